@@ -27,3 +27,9 @@ def team():
 def small():
     """Train, validation and test rows that any model fits in a moment."""
     return fr.synthetic_reviews(1500, 80, 60, words_per_review=12).split()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """A file's content stays out of test ids: an archive holds the time, and workers must agree."""
+    is_content = isinstance(val, bytes) or (isinstance(val, str) and len(val) > 100)
+    return argname if is_content else None

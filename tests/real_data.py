@@ -14,6 +14,7 @@ FILES = {
     "musical_instruments": "reviews_Musical_Instruments_5.json.gz",
     "subscription_boxes": "Subscription_Boxes.jsonl.gz",
     "imdb": "imdb_sample.parquet",
+    "beer": "beer_5.parquet",
     "instant_video": "instant_video_5_ratings.csv.gz",
     "toys": "toys_5_ratings.csv.gz",
     "all_beauty": "formats/All_Beauty_5.json.gz",

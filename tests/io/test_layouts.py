@@ -142,6 +142,7 @@ def test_a_layout_is_read_with_no_options(tmp_path, name):
     ("name", "sizes", "has_text"),
     [
         ("musical_instruments", (10_261, 1_429, 900), True),
+        ("beer", (95_107, 3_005, 4_982), True),
         ("subscription_boxes", (15_953, 15_237, 641), True),
         ("imdb", (77_765, 36_210, 1_125), True),
         ("instant_video", (37_126, 5_130, 1_685), False),

@@ -150,7 +150,6 @@ def test_parts_come_from_a_list_a_pattern_a_folder_or_an_archive(tmp_path, read)
         (JSON_LINES + '{"user": ' + "[" * 5000, "nested past the limit"),
         ("[" * 100_000, "nested past the limit"),
     ],
-    ids=lambda value: ascii(value[:30]),
 )
 def test_a_file_that_cannot_be_read_names_the_cause(read, content, cause):
     with pytest.raises(fr.DataError, match=cause):

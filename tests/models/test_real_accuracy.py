@@ -14,6 +14,7 @@ SEEDS = {
     "subscription_boxes": 2,
     "imdb_5_core": 1,
     "imdb": 1,
+    "beer": 1,
     "instant_video": 3,
     "toys": 1,
 }
@@ -24,6 +25,7 @@ CASES = [
     *itertools.product(["musical_instruments", "subscription_boxes"], [fr.HFT, fr.CMLE]),
     *itertools.product(["musical_instruments"], [fr.TopicMF, fr.JMARS]),
     *itertools.product(["imdb_5_core"], [fr.HFT, fr.CMLE, fr.TopicMF, fr.JMARS]),
+    *itertools.product(["beer"], [fr.HFT, fr.CMLE]),
 ]
 
 
