@@ -17,7 +17,9 @@ EVERY_MODEL = [*MODELS, *VARIANTS]
 
 
 def quick(name, **settings):
+    kind = MODELS[name.split("-")[0]]
+    brief = {"epochs": 3} if kind.iterative else {}
     try:
-        return MODELS[name.split("-")[0]](**{"epochs": 3} | VARIANTS.get(name, {}) | settings)
+        return kind(**brief | VARIANTS.get(name, {}) | settings)
     except MissingExtraError as error:
         pytest.skip(str(error))

@@ -5,6 +5,7 @@ from fastrev._version import __version__
 from fastrev.data.reviews import Reviews
 from fastrev.data.synthetic import synthetic_reviews
 from fastrev.data.tokens import tokenize
+from fastrev.data.twin_folds import TwinKFold
 from fastrev.errors import (
     DataError,
     DataWarning,
@@ -12,6 +13,7 @@ from fastrev.errors import (
     FastrevError,
     FastrevWarning,
     MissingExtraError,
+    MissingMethodError,
     ModelFileError,
     NotEnoughMemoryError,
     NotFittedError,
@@ -76,6 +78,7 @@ __all__ = [
     "ItemKNN",
     "Metrics",
     "MissingExtraError",
+    "MissingMethodError",
     "Model",
     "ModelFileError",
     "NeuMF",
@@ -89,6 +92,7 @@ __all__ = [
     "TopicMF",
     "TransNets",
     "TransNetsPlus",
+    "TwinKFold",
     "UnknownIdWarning",
     "__version__",
     "compare",

@@ -15,7 +15,8 @@ def spelled(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
     for column in zip(*rows, strict=True):
         largest = max((abs(x) for x in column if isinstance(x, float)), default=0) or 1
         exponent = math.floor(math.log10(largest))
-        places.append(min(max(0, min(4, 4 - exponent), -exponent), 12))
+        small = 2 - exponent if exponent < -3 else 0  # three digits, however small the scale
+        places.append(min(max(0, min(4, 4 - exponent), small), 12))
     return [[_spell(x, n) for x, n in zip(row, places, strict=True)] for row in rows]
 
 

@@ -22,7 +22,11 @@ class NotFittedError(FastrevError, AttributeError):
 
 
 class MissingExtraError(FastrevError, ImportError):
-    """A library of an optional extra is not installed."""
+    """A library that a model needs is not installed, or does not load."""
+
+
+class MissingMethodError(FastrevError, NotImplementedError):
+    """A model of one's own lacks a method that was needed."""
 
 
 class ModelFileError(DataError):
@@ -34,7 +38,7 @@ class NotEnoughMemoryError(FastrevError, MemoryError):
 
 
 class StudyError(FastrevError, RuntimeError):
-    """A study's workers cannot be reached, or have died."""
+    """A study's workers cannot be reached, have died, or do not have its code."""
 
 
 class FastrevWarning(UserWarning):
@@ -42,8 +46,8 @@ class FastrevWarning(UserWarning):
 
 
 class DataWarning(FastrevWarning):
-    """A file was read, but with some of its rows skipped."""
+    """A file was read, but some of its rows were skipped or something in it is doubtful."""
 
 
 class UnknownIdWarning(FastrevWarning):
-    """Most of the users or items to predict were not in the training data."""
+    """Candidates, or most of the users or items to predict, were not in the training data."""

@@ -160,3 +160,26 @@ def test_all_beauty_leaks_only_when_split_by_plain_rows():
 
     assert copied() == 0
     assert copied(group_twins=False) > 0.85
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [[0.1, 0.2], [0.3, 0.4]],
+        list(np.eye(2)),
+        [None, (1, 2)],
+        [np.array([0.5, 1], object), "fine"],
+        [[[0.1], [0.2]], None],
+        np.array([0.1, 0.2]),
+        [4, 5],
+    ],
+)
+def test_numbers_never_become_words(texts):
+    with pytest.raises(fr.DataError, match="numbers"):
+        fr.Reviews.from_arrays([1, 2], [1, 2], [4, 5], texts)
+
+
+def test_lists_of_words_and_a_review_that_is_a_number_are_texts():
+    texts = [["rated", 5, "stars"], np.array(["so", "good"]), 10, [], np.nan]
+    reviews = fr.Reviews.from_arrays(range(5), range(5), range(5), texts)
+    assert list(reviews.texts) == ["rated 5 stars", "so good", "10", "", ""]

@@ -6,26 +6,37 @@ import threading
 import pytest
 
 import fastrev as fr
+from fastrev.io import download
 from fastrev.io.catalogue import CATALOGUE
+from fastrev.io.checksums import CHECKSUMS
 
 NAME = "amazon2014/musical_instruments_5"
 BODY = gzip.compress(b'{"reviewerID": "A", "asin": "007", "overall": 4, "reviewText": "Good"}\n')
+TABLE = b"A,007,4,1400000000\nB,007,5,1400000000\n"
+PAGE = b"<!DOCTYPE html>\n<html><body>Please sign in, or try again, later.</body></html>\n"
+
+
+def whole(body):
+    return 200, body, len(body)
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """Stands in for the publisher. Set `status` or `body` to change what it sends."""
+    """Stands in for the publisher. It sends `replies` in turn, and then the last one again."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
+            status, body, length = served.replies[min(served.n_requests, len(served.replies) - 1)]
             served.n_requests += 1
-            self.send_response(served.status)
-            self.send_header("Content-Length", len(BODY))
+            self.send_response(status)
+            if length is not None:
+                self.send_header("Content-Length", length)
             self.end_headers()
-            self.wfile.write(served.body)
+            self.wfile.write(body)
 
+    monkeypatch.setattr(download, "_SECONDS_BETWEEN_TRIES", (0, 0))
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.n_requests, served.status, served.body = 0, 200, BODY
+        served.n_requests, served.replies = 0, [whole(BODY)]
         url = f"http://127.0.0.1:{served.server_port}/reviews.json.gz"
         source = CATALOGUE[NAME]._replace(url=url, checksum=hashlib.sha256(BODY).hexdigest())
         monkeypatch.setitem(CATALOGUE, NAME, source)
@@ -44,21 +55,53 @@ def test_a_set_is_downloaded_once_with_progress_and_its_citation(server, capsys)
     assert "100%" in shown.err
 
 
+def without_checksum(file_name):
+    url = CATALOGUE[NAME].url.replace("reviews.json.gz", file_name)
+    CATALOGUE[NAME] = CATALOGUE[NAME]._replace(url=url, checksum=None)
+
+
 @pytest.mark.parametrize(
-    ("status", "body", "checked"),
-    [(403, BODY, True), (200, BODY[::-1], True), (200, BODY[:9], False)],
+    ("file_name", "reply", "n_tries"),
+    [
+        (None, (403, BODY, len(BODY)), 1),
+        (None, (503, BODY, len(BODY)), 3),
+        (None, whole(BODY + BODY), 1),
+        ("reviews.json.gz", (200, BODY[:9], len(BODY)), 3),
+        ("reviews.json.gz", whole(BODY[:-9]), 3),
+        ("reviews.json.gz", whole(PAGE), 1),
+        ("ratings.csv", whole(PAGE), 1),
+        ("ratings.csv", whole(b'{"error": "busy", "code": 1, "retry": 2}\n'), 1),
+        ("ratings.csv", whole(b""), 3),
+        ("ratings.csv", whole(TABLE[:-4]), 3),
+        ("ratings.csv", (200, TABLE[: len(TABLE) // 2], None), 3),
+    ],
 )
 def test_a_failed_download_keeps_nothing_and_says_where_to_put_the_file(
-    server, tmp_path, status, body, checked
+    server, tmp_path, file_name, reply, n_tries
 ):
-    server.status, server.body, place = status, body, tmp_path / "amazon2014" / "reviews.json.gz"
-    if not checked:
-        CATALOGUE[NAME] = CATALOGUE[NAME]._replace(checksum=None)
+    if file_name:
+        without_checksum(file_name)
+    server.replies, place = [reply], tmp_path / "amazon2014" / (file_name or "reviews.json.gz")
     with pytest.raises(fr.DataError, match=f"{CATALOGUE[NAME].url} and put it at {place}"):
         fr.datasets.load(NAME)
     assert not list(place.parent.iterdir())
-    place.write_bytes(BODY)
-    assert (len(fr.datasets.load(NAME)), server.n_requests) == (1, 1)
+    place.write_bytes(TABLE if place.suffix == ".csv" else BODY)
+    assert (set(fr.datasets.load(NAME).items), server.n_requests) == ({"007"}, n_tries)
+
+
+def test_a_passing_failure_is_tried_again(server):
+    without_checksum("ratings.csv")
+    server.replies = [(503, b"", 0), (200, TABLE[:5], len(TABLE)), whole(TABLE)]
+    assert len(fr.datasets.load(NAME)) == 2
+
+
+@pytest.mark.parametrize("content", [PAGE, b"", TABLE[:-4]])
+def test_a_bad_file_in_the_cache_is_fetched_again(server, tmp_path, content):
+    without_checksum("ratings.csv")
+    (tmp_path / "amazon2014").mkdir()
+    (tmp_path / "amazon2014" / "ratings.csv").write_bytes(content)
+    server.replies = [whole(TABLE)]
+    assert fr.datasets.fetch(NAME).read_bytes() == TABLE
 
 
 def test_offline_the_error_gives_the_address(server):
@@ -77,7 +120,7 @@ def test_the_catalogue_has_the_papers_sets_and_a_slip_gets_a_hint():
         "amazon_instant_video",
     ]:
         assert {f"amazon2014/{category}", f"amazon2014/{category}_5"} < set(fr.datasets.names())
-    assert sum(bool(source.checksum) for source in CATALOGUE.values()) == 12
+    assert sum(bool(source.checksum) for source in CATALOGUE.values()) == len(CHECKSUMS) == 96
     assert all(source.url.startswith("https://") for source in CATALOGUE.values())
     with pytest.raises(fr.DataError, match="nearest are: amazon2014/baby_5"):
         fr.read("amazon2014/baby5")

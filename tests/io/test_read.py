@@ -2,10 +2,13 @@
 
 import bz2
 import contextlib
+import csv
+import gc
 import gzip
 import io
 import json
 import lzma
+import warnings
 import zipfile
 
 import pandas as pd
@@ -138,6 +141,7 @@ def test_parts_come_from_a_list_a_pattern_a_folder_or_an_archive(tmp_path, read)
         ("user,item,liked\na,b,1", r"No column looks like the rating.*'liked'"),
         ("user,item,rating\na,b,1/5\na,c,9/10", "different scales"),
         ("user;item;rating\na;b;1,234", "decimals or thousands"),
+        ("user,item,rating\na,b,1e16", "beyond the limit of ±1e\\+15"),
         (CSV.encode("cp1252"), "encoding="),
         (CSV.encode("utf-16"), "encoding="),
         (SPELLINGS["json array"][:-9], "cut off"),
@@ -245,3 +249,48 @@ def test_damaged_text_gives_reviews_or_a_data_error(tmp_path_factory, seed, edit
                 reviews.users, reviews.items, reviews.ratings, strict=True
             )
         )
+
+
+def test_an_encoding_that_failed_is_not_advised(read):
+    with pytest.raises(fr.DataError, match=r"--encoding utf-8\) or utf-16"):
+        read(CSV.replace("é", "Á"), encoding="Windows-1252")
+    with pytest.raises(fr.SettingError, match="no encoding 'hex'"):
+        read(CSV, encoding="hex")
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_reading_leaves_no_file_open_and_no_setting_changed(read, name):
+    limit = csv.field_size_limit()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        read(SPELLINGS[name])
+        with pytest.raises(fr.DataError):
+            read(SPELLINGS[name], user="nobody")
+        gc.collect(1)
+    assert not [warning for warning in caught if warning.category is ResourceWarning]
+    assert csv.field_size_limit() == limit < LONGEST_RECORD
+
+
+def test_a_field_may_be_longer_than_pythons_own_limit(read):
+    assert len(read("user,item,rating,text\na,b,1," + "x" * 200_000).texts[0]) == 200_000
+
+
+@pytest.mark.parametrize(
+    ("names", "is_a_split"),
+    [
+        (["train.csv", "valid.csv", "test.csv"], True),
+        (["toys_trainSet.csv", "toys_dev.csv"], True),
+        (["train/part0.csv", "test/part0.csv"], True),
+        (["reviews.csv", "reviews-test.csv"], True),
+        (["train-00000.csv", "train-00001.csv"], False),
+        (["latest.csv", "contest.csv", "trains.csv"], False),
+    ],
+)
+def test_merged_files_are_listed_and_a_merged_split_is_warned_of(tmp_path, names, is_a_split):
+    for n, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"user,item,rating\na{n},x,1\nb{n},y,2\n")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        reviews = fr.read(tmp_path)
+    assert any("parts of a split" in str(warning.message) for warning in caught) == is_a_split
+    assert sorted(reviews.merged_files) == sorted(names)
+    assert f"Merged {len(names)} files" in str(fr.compare(reviews, "bias", 1))

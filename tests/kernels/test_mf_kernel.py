@@ -19,7 +19,7 @@ def problem(size, k, sizes=(30, 20)):
     return (users, items, values), Grid(users, items, values, *sizes, 1), weights
 
 
-def plain_epoch(grid, tables, shifts, rate, scale):
+def plain_epoch(grid, tables, shifts, rate, scale, damped=False):
     loss = 0
     for shift in shifts:
         for group in range(grid.n_groups):
@@ -29,9 +29,11 @@ def plain_epoch(grid, tables, shifts, rate, scale):
                 user, item = tables[0][u].copy(), tables[1][i].copy()
                 error = value - user[BIAS] - item[BIAS] - user[:BIAS] @ item[:BIAS]
                 loss += error**2
+                closed = rate * (user[:BIAS] @ user[:BIAS] + item[:BIAS] @ item[:BIAS])
+                step = rate * error / (max(closed, 1) if damped else 1)
                 for row, other in (tables[0][u], item), (tables[1][i], user):
                     row[BIAS] += rate * (row[BIAS_STEP] * error - row[BIAS_DECAY] * row[BIAS])
-                    row[:BIAS] += rate * error * other[:BIAS]
+                    row[:BIAS] += step * other[:BIAS]
                     row[:BIAS] /= 1 + rate * scale * row[FACTOR_PENALTY]
     return loss
 
@@ -47,6 +49,22 @@ def test_an_epoch_matches_the_plain_loop(instruction_set, team, size, k):
     assert loss == pytest.approx(plain_epoch(grid, expected, shifts, 0.03, 0.5), rel=1e-4)
     for got, want in zip(weights.rows, expected, strict=True):
         np.testing.assert_allclose(got, want, atol=2e-5)
+
+
+@pytest.mark.parametrize("k", [3, 19])
+def test_a_damped_epoch_matches_the_plain_loop_where_steps_would_overshoot(
+    instruction_set, team, k
+):
+    _, grid, weights = problem(60, k)
+    for side in 0, 1:
+        weights.factors(side)[::3] *= 200 / k**0.5
+    expected, undamped = ([rows.astype(float) for rows in weights.rows] for _ in range(2))
+    shifts = np.zeros(1, np.int64)
+    loss = mf.sgd_epoch(grid, *weights.rows, shifts, 0.01, 0.5, team, True)
+    assert loss == pytest.approx(plain_epoch(grid, expected, shifts, 0.01, 0.5, True), rel=1e-4)
+    assert plain_epoch(grid, undamped, shifts, 0.01, 0.5) > 10 * loss
+    for got, want in zip(weights.rows, expected, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-3)
 
 
 def test_a_small_step_follows_the_gradient(team):

@@ -48,6 +48,37 @@ def test_item_knn_equals_its_definition(seed, k, shrinkage):
     )
 
 
+@pytest.mark.parametrize("n_heavy", [1, 3])
+@pytest.mark.parametrize("shrinkage", [0, 3])
+def test_item_knn_equals_its_definition_for_very_heavy_users_and_beside_them(n_heavy, shrinkage):
+    rng, shape = np.random.default_rng(n_heavy), (60, 1500)
+    rated = rng.random(shape) < np.where(np.arange(60) < n_heavy, 0.8, 0.01)[:, None]
+    rated[5, :400] = True  # enough overlap that a heavy user's list is read and not searched
+    table = np.where(rated, rng.integers(1, 6, shape), np.nan)
+    model = fr.ItemKNN(n_neighbors=5, shrinkage=shrinkage)
+    model.fit(fr.Reviews.from_arrays(*np.nonzero(rated), table[rated]))
+    order = model.item_ids_.astype(int)  # ties go to the earlier of these
+    centred = np.nan_to_num(table - np.nanmean(table, axis=1, keepdims=True))[:, order]
+    table, rated = table[:, order], rated[:, order]
+    pairs, expected = [], []
+    for item in range(0, len(order), 29):
+        products, n = centred[:, item] @ centred, rated[:, item].astype(float) @ rated
+        lengths = np.sqrt((centred[:, item] ** 2 @ rated) * (rated[:, item] @ centred**2))
+        alike = products * n / (lengths * (n + shrinkage) + 1e-30) * (products > 1e-4)
+        alike[item] = 0
+        for user in range(8):
+            own = (alike * rated[user]).astype(np.float32)
+            best = np.argsort(-own, kind="stable")[:5]
+            ratings = np.nan_to_num(table[user, best])
+            pairs.append((user, order[item]))
+            expected.append(
+                np.average(ratings, weights=own[best]) if own.any() else np.nanmean(table[user])
+            )
+    together = model.predict(pairs)
+    np.testing.assert_allclose(together, expected, atol=1e-4)
+    np.testing.assert_array_equal([model.predict([pair])[0] for pair in pairs], together)
+
+
 @pytest.mark.parametrize(
     ("model", "share"), [(fr.ItemKNN(), 0.8), (fr.PMF(learning_rate=0.03, l2=0.01, epochs=60), 0.3)]
 )

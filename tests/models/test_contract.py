@@ -1,6 +1,7 @@
 """What every model promises."""
 
 import dataclasses
+import functools
 import multiprocessing
 import signal
 import warnings
@@ -12,8 +13,9 @@ from helpers import mse, rebuilt
 from quick_models import EVERY_MODEL, quick
 
 import fastrev as fr
+from fastrev._kernels.team import Team
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning", "ignore:.*one pass")
 
 
 @pytest.fixture(params=EVERY_MODEL, scope="module")
@@ -42,12 +44,54 @@ def test_every_form_of_pairs_gives_the_same_predictions(fitted, small):
     assert fitted.predict([]).shape == (0,)
 
 
-def test_a_seed_gives_the_same_bits_on_a_refit_at_any_thread_count(name, fitted, small):
+def test_a_refit_gives_the_same_bits(name, fitted, small):
     model = quick(name).fit(small[1])
-    for model.n_threads in 1, 3:
-        np.testing.assert_array_equal(
-            model.fit(small[0]).predict(small[2]), fitted.predict(small[2])
-        )
+    np.testing.assert_array_equal(model.fit(small[0]).predict(small[2]), fitted.predict(small[2]))
+
+
+@functools.cache
+def enough_to_divide():
+    return fr.synthetic_reviews(30_000, 600, 500, words_per_review=10).split()
+
+
+def test_threads_change_no_bit_where_the_work_is_really_divided(name, monkeypatch):
+    divided, plain_map = [], Team.map
+
+    def watched_map(team, work, tasks):
+        tasks = list(tasks)
+        divided.append(min(team.size, len(tasks)) > 1)
+        return plain_map(team, work, tasks)
+
+    monkeypatch.setattr(Team, "map", watched_map)
+    model = quick(name)
+    if hasattr(model, "batch_size"):
+        model.set_params(epochs=1, batch_size=4096)
+    if hasattr(model, "word_vectors"):
+        model.word_vectors = "random"
+    train, _, test = enough_to_divide()
+    found = {model.set_params(n_threads=n).fit(train).predict(test).tobytes() for n in (1, 3)}
+    assert len(found) == 1
+    assert any(divided) or name == "globalmean"
+
+
+def test_a_setting_that_a_model_has_no_use_for_is_not_taken_silently(name, small):
+    model = quick(name, epochs=2)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(small[0][:300])
+    warned = any("no use for epochs" in str(warning.message) for warning in caught)
+    assert warned == (len(model.history_) == 1)
+
+
+def test_the_search_space_holds_only_valid_settings(name, small):
+    for setting, values in quick(name).search_space.items():
+        for value in values:
+            quick(name, **{setting: value}).check(small[0])
+    assert quick(name).search_space or name == "globalmean"
+
+
+def test_a_model_says_that_it_reads_text_if_text_can_change_it(name, fitted, small):
+    shuffled = quick(name).fit(small[0].shuffle_texts()).predict(small[2])
+    assert fitted.reads_text or (shuffled == fitted.predict(small[2])).all()
 
 
 def test_rows_outside_training_change_nothing(name, fitted, small):

@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 import fastrev as fr
 from fastrev.models import storage
 
-pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning", "ignore:.*one pass")
 
 
 @pytest.fixture(params=EVERY_MODEL, scope="module")
@@ -163,8 +163,9 @@ def test_scikit_learn_can_clone_search_and_cross_validate(name, fitted, parts):
     assert is_regressor(model)
     assert not hasattr(model, "history_")
     np.testing.assert_array_equal(
-        model.fit(pairs, ratings).predict(pairs), fitted.predict(parts[0])
+        model.fit(X=pairs, y=ratings).predict(X=pairs), fitted.predict(parts[0])
     )
+    assert model.score(X=pairs, y=ratings) == fitted.score(pairs, ratings)
     model.set_params(epochs=1)
     assert np.isfinite(cross_val_score(model, pairs.to_numpy()[:200], ratings[:200], cv=2)).all()
     search = GridSearchCV(model, {"clip": [True]}, cv=2, scoring="neg_mean_squared_error")
@@ -177,3 +178,14 @@ def test_threads_and_a_pickle_get_the_same_predictions(name, fitted, parts, smal
         for got in threads.map(fresh.predict, [small[2]] * 8):
             np.testing.assert_array_equal(got, expected)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fresh)).predict(small[2]), expected)
+
+
+def test_folding_in_from_several_threads_loses_no_one(fitted):
+    model, items = copy.copy(fitted), fitted.item_ids_[:2]
+    newcomers = [
+        fr.Reviews.from_arrays([f"new{n}"] * 2, items, [2, 4], ["fine", "good"]) for n in range(12)
+    ]
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(model.fold_in, newcomers))
+    assert set(model.user_ids_) - set(fitted.user_ids_) == {f"new{n}" for n in range(12)}
+    assert len(pickle.loads(pickle.dumps(model)).user_ids_) == len(model.user_ids_)

@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,19 +46,67 @@ print(json.dumps({{name: fr.load(name).predict({pairs}).tolist() for name in os.
     assert json.loads(run_python(code, cwd=tmp_path)) == expected
 
 
-def test_a_failed_save_leaves_the_old_file_whole_and_nothing_else(small, tmp_path, monkeypatch):
+def test_a_failed_save_leaves_the_old_file_whole_and_nothing_else(small, tmp_path):
+    pytest.importorskip("resource")
     fr.Bias().fit(small[0]).save(tmp_path / "model")
     before = (tmp_path / "model").read_bytes()
-
-    def disk_full(path, data):
-        with path.open("wb") as file:
-            file.write(data[:100])
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", disk_full)
-    with pytest.raises(OSError, match="No space"):
-        fr.MF().fit(small[0]).save(tmp_path / "model")
+    code = """
+import resource, fastrev as fr
+model = fr.MF().fit(fr.synthetic_reviews(1000))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+try: model.save("model")
+except OSError as error: print(error)
+"""
+    assert "File too large" in run_python(code, cwd=tmp_path)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+@pytest.mark.parametrize("action", ["model.save('model')", "fr.load('model')"])
+def test_under_any_memory_cap_a_file_is_handled_or_the_error_is_plain(tmp_path, action):
+    code = f"""
+import resource, psutil, fastrev as fr
+model = fr.MF(n_factors=512, epochs=1).fit(fr.Reviews.from_arrays(*[range(8000)] * 3))
+model.save("model"), fr.load("model")
+for room in range(5, 150, 10):
+    cap = psutil.Process().memory_info().vms + room * 2**20
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
+    try: {action}; print("done")
+    except (MemoryError, OSError): print("refused")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stderr, set(done.stdout.split())) == ("", {"done", "refused"})
+    assert len(fr.load(tmp_path / "model").user_ids_) == 8000
+
+
+def test_saving_keeps_a_files_permissions(small, tmp_path):
+    (tmp_path / "plain").touch()
+    (tmp_path / "private").touch(0o640)
+    modes = [(tmp_path / name).stat().st_mode for name in ("plain", "private")]
+    for name in "new", "private":
+        fr.Bias().fit(small[0]).save(tmp_path / name)
+    assert [(tmp_path / name).stat().st_mode for name in ("new", "private")] == modes
+
+
+def test_a_model_of_ones_own_is_told_which_method_it_lacks(small, tmp_path, monkeypatch):
+    class Bare(fr.Model):
+        def _train(self, training):
+            yield 1.0, fr.Factors.zeros(training.sizes, 0)
+
+    model = Bare().fit(small[0])
+    model.save(tmp_path / "model")
+    with pytest.raises(fr.ModelFileError, match=r"fastrev\.register"):
+        fr.load(tmp_path / "model")
+    monkeypatch.setitem(MODELS, "bare", Bare)
+    for call, method in [
+        (lambda: fr.load(tmp_path / "model"), "_restore"),
+        (lambda: model.fold_in(fr.Reviews.from_arrays(["new"], ["new"], [3])), "_fold_in"),
+        (lambda: model.explain("user1", "item1"), "_account"),
+    ]:
+        with pytest.raises(fr.FastrevError, match=f"no {method} method"):
+            call()
 
 
 def test_a_cut_off_or_changed_file_is_refused_or_unharmed(tmp_path):

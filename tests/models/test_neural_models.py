@@ -1,11 +1,14 @@
 import functools
 import gzip
 import importlib
+import io
+import zipfile
 
 import numpy as np
 import pytest
 from helpers import mse, rebuilt, run_python
 from quick_models import quick
+from real_data import real_set
 
 import fastrev as fr
 from fastrev.data.vector_files import read_vectors
@@ -14,6 +17,7 @@ from fastrev.models import MODELS
 torch = pytest.importorskip("torch")
 
 from fastrev.models.neural import tables, text_layers, word_vectors  # noqa: E402
+from fastrev.models.neural.runtime import resolve_device  # noqa: E402
 
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 NEURAL = ["neumf", *TEXT_MODELS]
@@ -166,3 +170,58 @@ def test_kernels_trees_and_torch_share_a_process_in_either_order(imports):
     fits = "[len(m.fit(r).predict(r)) for m in (fr.Blend(), fr.NeuMF(epochs=1), fr.MF())]"
     code = f"import {imports}; r = fr.synthetic_reviews(400, 40, 40); print({fits})"
     assert run_python(code).strip() == "[400, 400, 400]"
+
+
+@pytest.mark.parametrize("accelerator", [torch.cuda, torch.backends.mps], ids=["cuda", "mps"])
+def test_no_default_takes_a_path_that_has_never_run(accelerator, small, tmp_path, monkeypatch):
+    quick("neumf", device="auto").fit(small[0]).save(tmp_path / "model")
+    monkeypatch.setattr(accelerator, "is_available", lambda: True)
+    for model in [*(MODELS[name]() for name in NEURAL), fr.load(tmp_path / "model")]:
+        assert resolve_device(model.device).type == "cpu"
+
+
+def test_mps_is_used_only_by_name(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert [resolve_device(name).type for name in ("auto", "mps")] == ["cpu", "mps"]
+
+
+def test_without_validation_rows_a_text_network_chooses_its_epoch_and_keeps_every_row(small):
+    train = small[0]
+    model = quick("deepconn", epochs=4).fit(train)
+    assert model.best_epoch_ == 1 + np.argmin([epoch.validation_mse for epoch in model.history_])
+    assert model.fitted_.seen.nnz == len(train)
+    model.predict(train, unknown="error")
+    assert quick("deepconn", patience=None).fit(train).history_[0].validation_mse is None
+
+
+@pytest.mark.parametrize("name", ["deepconn", "transnets++", "mpcn"])
+def test_a_default_fit_on_real_reviews_beats_the_mean(name):
+    train, test = real_set("musical_instruments").split(fractions=(0.8, 0.2))
+    assert mse(MODELS[name]().fit(train), test) < mse(fr.GlobalMean().fit(train), test)
+
+
+def zipped(content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("glove.txt", content)
+    return buffer.getvalue()
+
+
+VECTORS = "".join(f"word{n} {n} 0.5\n" for n in range(3000)).encode()
+PACKED = gzip.compress(VECTORS, mtime=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("v.txt.gz", PACKED[:-30], "cut off or damaged"),
+        ("v.txt.gz", PACKED[:10] + b"\xff" * 40 + PACKED[50:], "cut off or damaged"),
+        ("glove.zip", zipped(VECTORS), "zip archive"),
+        ("cc.en.bin", (793712314).to_bytes(4, "little") + b"\x0c\0\0\0 a b\n", "fastText"),
+        ("glove.bin", VECTORS, "begins with its numbers"),
+    ],
+)
+def test_a_file_that_holds_no_vectors_is_called_what_it_is(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(fr.DataError, match=cause):
+        read_vectors(str(tmp_path / name), ["word1"])

@@ -1,7 +1,10 @@
 """What particular models promise once they are fitted."""
 
 import copy
+import functools
+import sys
 
+import numpy as np
 import pytest
 from helpers import mse
 from quick_models import quick
@@ -118,6 +121,65 @@ def test_a_fit_that_cannot_fit_in_memory_says_so_before_it_starts(monkeypatch):
         fr.HFT(n_factors=1024).fit(reviews)
 
 
-def test_ratings_on_another_scale_are_not_folded_in(small):
+def model_on(levels):
+    ratings = np.random.default_rng(0).choice(levels, 300)
+    return fr.Bias().fit(fr.Reviews.from_arrays(range(300), np.arange(300) % 60, ratings))
+
+
+def newcomer(ratings):
+    return fr.Reviews.from_arrays(["new"] * len(ratings), range(len(ratings)), ratings)
+
+
+@pytest.mark.parametrize(
+    ("levels", "ratings"),
+    [
+        (range(1, 6), [80]),
+        (range(1, 6), [8]),
+        (range(1, 6), [0, 1, 1, 0, 1, 0]),
+        (range(101), [5] * 30),
+        (range(101), [9, 7, 10]),
+        (range(20, 101, 20), [4]),
+        (range(1, 11), [1, 2, 3, 4, 5] * 12),
+        ([0, 1], [5, 4]),
+    ],
+)
+def test_ratings_on_another_scale_are_not_folded_in_unless_the_user_insists(levels, ratings):
+    model = model_on(levels)
     with pytest.raises(fr.DataError, match="model's scale"):
-        fr.MF().fit(small[0]).fold_in(fr.Reviews.from_arrays(["new"], ["item1"], [80]))
+        model.fold_in(newcomer(ratings))
+    assert "new" not in model.user_ids_
+    assert "new" in model.fold_in(newcomer(ratings), check_scale=False).user_ids_
+
+
+@pytest.mark.parametrize(
+    ("levels", "ratings"),
+    [
+        (range(1, 6), [1] * 60),
+        (range(1, 11), [1, 2, 1, 3, 5]),
+        (range(101), [5]),
+        (range(101), [0] * 30),
+        (range(101), [5, 3, 60]),
+        ([4, 5], [1, 5]),
+        ([*[1, 2, 3] * 30, 9, 30, 90, 300], [1, 2, 5, 1]),
+    ],
+)
+def test_a_harsh_newcomer_is_folded_in(levels, ratings):
+    assert "new" in model_on(levels).fold_in(newcomer(ratings)).user_ids_
+
+
+def test_even_one_unknown_candidate_is_named(small):
+    model, candidates = fr.MF().fit(small[0]), ["Product code", *set(small[0].items)]
+    with pytest.warns(fr.UnknownIdWarning, match="1 of 61 candidates.*'Product code'"):
+        model.recommend("user1", candidates=candidates)
+    with pytest.raises(fr.DataError, match="'Product code'"):
+        model.recommend("user1", candidates=candidates, unknown="error")
+
+
+def test_blend_without_openmp_gives_the_remedy_before_any_fit(small, tmp_path, monkeypatch):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('Library not loaded: libomp.dylib')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    monkeypatch.setattr(fr.Bias, "_train", None)
+    for run in fr.compare, functools.partial(fr.study, "text"):
+        with pytest.raises(fr.MissingExtraError, match="brew install libomp"):
+            run(small[0], models="blend")

@@ -16,7 +16,7 @@ from scipy import stats
 
 import fastrev as fr
 from fastrev.evaluation.ranking import hit_rate
-from fastrev.studies import published, trials, tuning
+from fastrev.studies import published, trials
 from fastrev.studies.designs import Design, twins_in_training
 
 QUICK = {"hft": fr.HFT(epochs=2), "cmle": fr.CMLE(epochs=2)}
@@ -84,7 +84,7 @@ def test_zhangs_tables_and_t_test(reviews):
     }
     row = report["zhang-table"].rows[1]
     assert row[-1] == pytest.approx(stats.ttest_rel(*by_model.values()).pvalue)
-    assert report["alpha"].rows[0][1] == row[1]
+    assert report["alpha"].rows[2][1] == report["zhang-table"].rows[2][1]
     assert [len(report[f"ablation-{name}"].rows) for name in ("review-vectors", "projection")] == [
         4,
         2,
@@ -146,37 +146,6 @@ def test_useless_text_is_called_helpful_no_more_often_than_the_level_allows():
         assert all(row[4] for row in rows)
         verdicts.append(any(row[1] == "helps" for row in rows))
     assert sum(verdicts) <= stats.binom.ppf(0.95, 60, 0.025)
-
-
-def test_tuning_spends_one_budget_and_chooses_on_validation_alone(reviews, fits):
-    models = {"mf": fr.MF(n_factors=3), "hft": fr.HFT(epochs=2)}
-    report = fr.study(
-        "sachdeva-table", reviews.k_core(5), models=models, seeds=1, tune=7, workers=1
-    )
-    assert [run["trials"] for run in report.runs] == [7, 7, 7]
-    tried = [trial for trial in fits if type(trial.model) is fr.MF]
-    assert {trial.model.n_factors for trial in tried} == {3}
-    bench = trials.Bench({tried[0].fingerprint: reviews.k_core(5)})
-    assert report.runs[1]["outcome"]["validation_mse"] == min(
-        bench.run(t, 1).validation_mse for t in tried
-    )
-
-
-def test_compare_tunes_and_test_ratings_never_change_its_choice(reviews):
-    in_test = np.isin(reviews.times, reviews.split(0)[2].times)
-    altered = rebuilt(reviews, ratings=np.where(in_test, 6 - reviews.ratings, reviews.ratings))
-    first, second = (fr.compare(x, ["pmf"], 1, tune=8)["pmf"].runs[0] for x in (reviews, altered))
-    assert first.tuned == second.tuned != {}
-    assert first.mse != second.mse
-
-
-def test_the_grid_is_the_papers(reviews):
-    pytest.importorskip("torch")
-    assert [tuning.n_fits(m, "grid", reviews) for m in (fr.Bias(), fr.MF(), fr.NARRE())] == [
-        4,
-        20,
-        80,
-    ]
 
 
 def test_stored_trials_are_reused_only_for_the_same_data_and_settings(reviews, tmp_path, fits):

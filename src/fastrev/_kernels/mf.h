@@ -13,9 +13,10 @@ typedef struct {
     float *users, *items;
     int vectors;
     float rate, penalty_scale;
+    int damped; /* shorten a step on the factors that would overshoot its own rating */
 } BlockJob;
 
-INLINE double descend(const BlockJob *job, int vectors) {
+INLINE double descend(const BlockJob *job, int damped, int vectors) {
     const Rating *ratings = job->ratings;
     vec *users = (vec *)job->users, *items = (vec *)job->items;
     const int64_t stride = vectors + 1, size = job->n_ratings;
@@ -37,6 +38,11 @@ INLINE double descend(const BlockJob *job, int vectors) {
         float step = rate * error;
         user[BIAS] = user_bias * (1 - rate * user[BIAS_DECAY]) + step * user[BIAS_STEP];
         item[BIAS] = item_bias * (1 - rate * item[BIAS_DECAY]) + step * item[BIAS_STEP];
+        if (damped) {
+            /* The share of its error that the step would remove. Past 2 the error grows. */
+            float closed = rate * total(products(p, p, vectors) + products(q, q, vectors))[0];
+            if (closed > 1) step /= closed;
+        }
         for (int v = 0; v < vectors; v++) {
             vec old_p = p[v], old_q = q[v];
             p[v] = (old_p + step * old_q) * keep_p;
@@ -48,8 +54,9 @@ INLINE double descend(const BlockJob *job, int vectors) {
 }
 
 INLINE double descend_block_body(BlockJob *job) {
-    if (job->vectors == 0) return descend(job, 0);
-    RETURN_FOR_WIDTH(job->vectors, descend, job)
+    if (job->vectors == 0) return descend(job, 0, 0);
+    if (job->damped) return descend(job, 1, job->vectors);
+    RETURN_FOR_WIDTH(job->vectors, descend, job, 0)
 }
 DISPATCH(descend_block, BlockJob)
 

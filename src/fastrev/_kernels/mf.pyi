@@ -10,5 +10,6 @@ def sgd_epoch(
     rate: float,
     penalty_scale: float,
     team: Team,
+    damped: bool = False,
 ) -> float: ...
 def score(user_rows: Float32s, item_rows: Float32s, users: Int32s, items: Int32s) -> Float64s: ...

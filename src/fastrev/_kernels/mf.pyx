@@ -22,6 +22,7 @@ cdef extern from "mf.h" nogil:
         int vectors
         float rate
         float penalty_scale
+        int damped
     double descend_block(BlockJob *job, bint avx2)
     int64_t claim_before(int64_t *next, int64_t stop)
     void await_round(const int64_t *rounds_done, int64_t round)
@@ -73,17 +74,21 @@ def sgd_epoch(
     float rate,
     float penalty_scale,
     team,
+    bint damped=False,
 ):
     """Visit every rating once, updating the rows in place; return the summed squared error.
 
-    Round r takes the blocks (g, g + shifts[r]) for every group g.
+    Round r takes the blocks (g, g + shifts[r]) for every group g. With `damped`, no step on
+    the factors removes more than the whole of its error.
     """
     cdef int64_t width = factor_width(users, items), n_blocks = grid.n_groups * grid.n_groups
     require((users.shape[0], items.shape[0]) == grid.sizes, "rows do not match the grid")
     require(sorted(np.asarray(shifts)) == list(range(grid.n_groups)), "shifts are no permutation")
     cdef _Epoch epoch = _Epoch()
     epoch.grid, epoch.shifts = grid, shifts
-    epoch.job = BlockJob(NULL, 0, &users[0, 0], &items[0, 0], width // LANES, rate, penalty_scale)
+    epoch.job = BlockJob(
+        NULL, 0, &users[0, 0], &items[0, 0], width // LANES, rate, penalty_scale, damped
+    )
     epoch.rounds_done = np.zeros((2, grid.n_groups), np.int64)
     epoch.losses = losses = np.zeros(n_blocks)
     n_calls = min(1 + grid.n_ratings * (width + LANES) // FLOATS_PER_CALL, n_blocks)

@@ -57,4 +57,4 @@ def main() -> None:
     try:
         app(prog_name="fastrev")
     except (FastrevError, OSError, MemoryError) as error:
-        sys.exit(f"{type(error).__name__}: {printable(error)}")
+        sys.exit(f"{type(error).__name__}: {printable(error) or 'There is not enough memory.'}")

@@ -9,6 +9,7 @@ from fastrev._terminal import printable
 from fastrev.cli import options
 from fastrev.data.summary import summary
 from fastrev.io.catalogue import CATALOGUE
+from fastrev.io.merging import merged_note
 from fastrev.io.read import read
 
 _BAR = 40
@@ -19,6 +20,8 @@ def _listed(counts: Mapping[str, int] | None) -> str:
 
 
 def _lines(facts: Mapping[str, Any]) -> Iterator[str]:
+    if facts["merged"]:
+        yield f"Files:    {merged_note(facts['merged'])}"
     yield f"Layout:   {facts['layout']}"
     yield "Columns:  " + ", ".join(f"{role}={name!r}" for role, name in facts["columns"].items())
     yield "Counts:   {rows:,} rows, {users:,} users, {items:,} items".format_map(facts)

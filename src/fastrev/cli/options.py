@@ -21,6 +21,8 @@ Tune = Annotated[
         metavar="N|grid", help="Trials for each model on each split, or the paper's grid."
     ),
 ]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The encoding, if not UTF-8.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 
@@ -39,14 +41,18 @@ _READ_OPTIONS = {
     "rating": _named("The rating column."),
     "text": _named("The text column; '' leaves it out."),
     "time": _named("The time column; '' leaves it out."),
-    "encoding": _named("The text encoding, if not UTF-8."),
-    "sheet": _named("The workbook's sheet."),
+    "encoding": Encoding,
+    "sheet": Sheet,
     "day_first": Annotated[
         bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")
     ],
     "on_bad_rows": Annotated[
         str | None,
         typer.Option(metavar="skip|error", help="For broken rows.  [default: skip only a few]"),
+    ],
+    "allow_outliers": Annotated[
+        bool | None,
+        typer.Option("--allow-outliers", help="Accept ratings far off the others' scale."),
     ],
 }
 

@@ -1,7 +1,10 @@
 """`fastrev train` and `fastrev fold-in`."""
 
+import contextlib
 import json
 import sys
+import warnings
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -9,8 +12,11 @@ import typer
 from fastrev._settings import Real, check_fields
 from fastrev._terminal import printable
 from fastrev.cli import options
-from fastrev.cli.output import check_target
+from fastrev.cli.output import check_model_target
+from fastrev.data.reviews import Reviews
+from fastrev.errors import DataWarning
 from fastrev.evaluation.metrics import evaluate
+from fastrev.io.merging import merged_note
 from fastrev.io.read import read
 from fastrev.models import MODELS, model_class
 from fastrev.models.bias import Bias
@@ -37,6 +43,13 @@ def _say(text: str, quiet: bool) -> None:
         print(printable(text), file=sys.stderr)
 
 
+def _read(files: list[str], reading: dict[str, Any], quiet: bool) -> Reviews:
+    reviews = read(files, **reading)
+    if reviews.merged_files:
+        _say(merged_note(reviews.merged_files), quiet)
+    return reviews
+
+
 @options.reads_files
 def train(
     files: options.Files,
@@ -58,8 +71,8 @@ def train(
     chosen = model_class(model)(n_threads=threads).set_params(**dict(map(_setting, settings or [])))
     check_fields(chosen)
     Real(high=1).check("--validation", validation)
-    check_target(out, *files)
-    reviews = read(files, **reading).k_core(k_core)
+    check_model_target(out, files, chosen.input_files())
+    reviews = _read(files, reading, quiet).k_core(k_core)
     rows, held_out = (
         reviews.split(fractions=(1 - validation, validation)) if validation else (reviews, None)
     )
@@ -75,9 +88,22 @@ def train(
         _say(
             f"Validation MSE {ours:.4f} at epoch {chosen.best_epoch_}; Bias has {bias:.4f}.", quiet
         )
-        chosen.fold_in(held_out)  # so that no id is unknown, and no rated item is recommended
+        # So that no id is unknown, and no rated item is recommended.
+        chosen.fold_in(held_out, check_scale=False)
     chosen.save(out)
-    _say(f"Saved {chosen.name()}, fitted on {len(rows):,} rows, to {out}", quiet)
+    chose_epoch = chosen.history_[0].validation_mse is not None and held_out is None
+    how = ", some of which chose the epoch" if chose_epoch else ""
+    _say(f"Saved {chosen.name()}, fitted on {len(rows):,} rows{how}, to {out}", quiet)
+
+
+def _turn_to_update(model: str, out: str) -> contextlib.AbstractContextManager[object]:
+    """Two commands that updated one file at once would each save it without the other's ids."""
+    from filelock import FileLock
+
+    path = Path(model).expanduser().resolve()
+    if not path.is_file() or path != Path(out).expanduser().resolve():
+        return contextlib.nullcontext()
+    return FileLock(path.with_name(f".{path.name}.lock"))
 
 
 @options.reads_files
@@ -85,14 +111,27 @@ def fold_in(
     model: options.ModelFile,
     files: options.Files,
     out: Out,
+    check_scale: Annotated[
+        bool, typer.Option(help="Refuse ratings that look as if they were on another scale.")
+    ] = True,
     quiet: options.Quiet = False,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Add a file's new users and items to a saved model, without retraining."""
-    check_target(out, *files)
-    loaded = load(model)
-    before = loaded.fitted_.sizes
-    loaded.fold_in(read(files, **reading)).save(out)
+    check_model_target(out, files)
+    reviews = _read(files, reading, quiet)
+    with _turn_to_update(model, out):
+        loaded = load(model)
+        before = loaded.fitted_.sizes
+        user_rows, item_rows = loaded.locate(reviews)
+        loaded.fold_in(reviews, check_scale=check_scale).save(out)
     users, items = (now - then for now, then in zip(loaded.fitted_.sizes, before, strict=True))
     _say(f"Added {users:,} users and {items:,} items, and saved to {out}", quiet)
+    if n_unused := int(((user_rows >= 0) & (item_rows >= 0)).sum()):
+        warnings.warn(
+            f"{n_unused:,} of {len(reviews):,} ratings were not learned from, because the model "
+            "knew both their ids. They only count as seen. Train again to use them.",
+            DataWarning,
+            stacklevel=1,
+        )

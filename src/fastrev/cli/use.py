@@ -1,7 +1,6 @@
 """`fastrev predict`, `recommend` and `explain`."""
 
 import json
-import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -9,14 +8,21 @@ import typer
 
 from fastrev._settings import Whole
 from fastrev.cli import options
-from fastrev.cli.output import check_target, write_rows
-from fastrev.io.read import read_ids, read_pairs
+from fastrev.cli.output import RowOutput
+from fastrev.data.ids import IdColumn, IdIndex
+from fastrev.io.id_lists import read_ids
+from fastrev.io.read import read_pairs
 from fastrev.models.loading import load
+from fastrev.models.predictor import report_unknown_ids
+from fastrev.models.ranking import Rankings
 
 Out = Annotated[
     str | None,
     typer.Option(
-        "--out", "-o", metavar="FILE", help="A .csv, .json or .xlsx file.  [default: print]"
+        "--out",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.  [default: print]",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON, not CSV.")]
@@ -33,10 +39,22 @@ def predict(
     reading: dict[str, Any],
 ) -> None:
     """Predict a rating for each row's user and item."""
-    check_target(out, model, *files)
+    output = RowOutput(out, as_json, model, files)
     loaded, pairs = load(model), read_pairs(files, **reading)
+    output.require_room(len(pairs))
     rows = zip(pairs.users, pairs.items, loaded.predict(pairs).tolist(), strict=True)
-    write_rows(["user", "item", "prediction"], rows, out, as_json)
+    output.write(["user", "item", "prediction"], rows)
+
+
+def _listed(source: str | None, role: str, index: IdIndex, reading: dict[str, Any]) -> list[str]:
+    if source is None:
+        return []
+    return read_ids(source, role, lambda raw_id: index.row(raw_id) >= 0, **reading)
+
+
+def _warn_of_unknown(ids: list[str], index: IdIndex, noun: str, outcome: str) -> None:
+    column = IdColumn.of(ids, noun)
+    report_unknown_ids("warn", column.raw(), index.rows(column), noun, outcome)
 
 
 def recommend(
@@ -58,6 +76,14 @@ def recommend(
     out: Out = None,
     as_json: Json = False,
     quiet: options.Quiet = False,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of the --users file.")
+    ] = None,
+    item: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of the --candidates file.")
+    ] = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """List the best items for users."""
     from rich.console import Console
@@ -65,40 +91,45 @@ def recommend(
 
     if like and (ids or users or candidates or include_seen):
         raise typer.BadParameter("--like takes no users, --candidates or --include-seen.")
+    if (user and not users) or (item and not candidates):
+        raise typer.BadParameter("--user and --item name a column of --users and --candidates.")
     Whole(1).check("-n", n)
-    check_target(out, model, users, candidates)
+    output = RowOutput(out, as_json, model, [path for path in (users, candidates) if path])
     loaded = load(model)
-    among = read_ids(candidates, "item") if candidates else None
-    asked = (
-        like
-        or [*(ids or []), *(read_ids(users, "user") if users else [])]
-        or loaded.user_ids_.tolist()
-    )
+    known = loaded.fitted_
+    reading = {"user": user, "item": item, "encoding": encoding, "sheet": sheet}
+    among = list(dict.fromkeys(_listed(candidates, "item", known.items, reading))) or None
+    named = [*(ids or []), *_listed(users, "user", known.users, reading)]
+    _warn_of_unknown(named, known.users, "users", "They get the list for an average user.")
+    _warn_of_unknown(among or [], known.items, "candidates", "They are scored as average items.")
+    asked = like or named or loaded.user_ids_.tolist()
+    output.require_room(len(asked) * min(n, len(among or known.items)))
     step = 1 + _PLACES_PER_BATCH // max(n, 100)
+
+    def ranked(batch: list[str]) -> Rankings:
+        if like:
+            return loaded.similar_items(batch, n)
+        return loaded.recommend(
+            batch, n, candidates=among, exclude_seen=not include_seen, unknown="ignore"
+        )
 
     def rows() -> Iterator[tuple[Any, ...]]:
         starts, console = range(0, len(asked), step), Console(stderr=True)
-        shown = not quiet and console.is_terminal and (out or not sys.stdout.isatty())
+        shown = not quiet and console.is_terminal and not output.is_terminal
         for start in track(starts, "Ranking", console=console, transient=True) if shown else starts:
-            batch = asked[start : start + step]
-            found = (
-                loaded.similar_items(batch, n)
-                if like
-                else loaded.recommend(batch, n, candidates=among, exclude_seen=not include_seen)
-            )
-            yield from zip(*found.to_columns().values(), strict=True)
+            yield from zip(*ranked(asked[start : start + step]).to_columns().values(), strict=True)
 
-    write_rows(["like" if like else "user", "rank", "item", "score"], rows(), out, as_json)
+    output.write(["like" if like else "user", "rank", "item", "score"], rows())
 
 
 def explain(
     model: options.ModelFile, user: str, item: str, out: Out = None, as_json: options.Json = False
 ) -> None:
     """Show what one prediction is made of."""
-    check_target(out, model)
+    output = RowOutput(out, as_json, model, [])
     explanation = load(model).explain(user, item)
     if out:
         columns = explanation.to_columns()
-        write_rows(list(columns), zip(*columns.values(), strict=True), out, as_json)
+        output.write(list(columns), zip(*columns.values(), strict=True))
     else:
         print(json.dumps(explanation.to_dict(), indent=2) if as_json else explanation)

@@ -52,15 +52,20 @@ def _named(header: Sequence[str], role: str, name: str) -> str:
     return alike[0]
 
 
-def _recognised(header: Sequence[str], role: str) -> str | None:
+def candidates(header: Sequence[str], role: str) -> list[str]:
+    """The columns whose names suit the role best."""
     for names in _NAMES[role]:
-        found = [column for column in header if simplify(column) in names.split()]
-        if len(found) > 1:
-            options = " and ".join(map(repr, found))
-            raise DataError(f"Columns {options} could each be the {role}. Choose {_option(role)}.")
-        if found:
-            return found[0]
-    return None
+        if found := [column for column in header if simplify(column) in names.split()]:
+            return found
+    return []
+
+
+def _recognised(header: Sequence[str], role: str) -> str | None:
+    found = candidates(header, role)
+    if len(found) > 1:
+        options = " and ".join(map(repr, found))
+        raise DataError(f"Columns {options} could each be the {role}. Choose {_option(role)}.")
+    return found[0] if found else None
 
 
 def _option(role: str) -> str:

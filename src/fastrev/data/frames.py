@@ -8,7 +8,9 @@ import numpy as np
 
 from fastrev.data.columns import choose_columns
 from fastrev.data.ids import IdColumn
+from fastrev.data.outliers import usual_range
 from fastrev.data.reviews import Reviews
+from fastrev.data.texts import TextColumn
 from fastrev.data.values import as_ratings, is_missing
 from fastrev.errors import DataError
 
@@ -58,9 +60,25 @@ def id_pairs(pairs: Any) -> tuple[IdColumn, IdColumn]:
     return IdColumn.of(users, "user"), IdColumn.of(items, "item")
 
 
+def unrated_rows(pairs: Any) -> Reviews:
+    """Every row of scikit-learn's X in order, repeated pairs included, with ratings of zero."""
+    if isinstance(pairs, Reviews):
+        return pairs
+    users, items, texts = _columns(pairs)
+    user_column = IdColumn.of(users, "user")
+    has_text = texts is not None and not all(map(is_missing, texts))
+    return Reviews(
+        user_column,
+        IdColumn.of(items, "item"),
+        np.zeros(len(user_column.codes)),
+        TextColumn.of(texts) if has_text else None,
+    )
+
+
 def reviews_from(pairs: Any, ratings: Any) -> Reviews:
     """From scikit-learn's X and y. X has the users, the items and, if wanted, the texts."""
     if isinstance(pairs, Reviews):
-        return dataclasses.replace(pairs, ratings=as_ratings(ratings))
+        ratings = as_ratings(ratings)
+        return dataclasses.replace(pairs, ratings=ratings, usual_range=usual_range(ratings))
     users, items, texts = _columns(pairs)
     return Reviews.from_arrays(users, items, ratings, texts)

@@ -16,6 +16,7 @@ from fastrev._tables import as_frame
 from fastrev.data import splits
 from fastrev.data.duplicates import latest_of_each_pair, twin_leaders
 from fastrev.data.ids import IdColumn
+from fastrev.data.outliers import OUTLIER_REMEDY, UsualRange, usual_range
 from fastrev.data.texts import TextColumn
 from fastrev.data.times import as_times
 from fastrev.data.values import as_ratings
@@ -44,6 +45,10 @@ class Reviews:
     """How many rows were kept with a value mended or left out, by reason."""
     protocol: tuple[Step, ...] = ()
     """The steps that led from the source to these rows."""
+    original_digests: Int64s | None = None
+    """A hash of each row's own text, where that text is left out, blanked or shuffled."""
+    usual_range: UsualRange | None = None
+    """Where the source had outliers, the range of its other ratings."""
 
     def __post_init__(self) -> None:
         columns: dict[str, np.ndarray | None] = {
@@ -62,15 +67,28 @@ class Reviews:
 
     @classmethod
     def from_arrays(
-        cls, users: Any, items: Any, ratings: Any, texts: Any = None, times: Any = None
+        cls,
+        users: Any,
+        items: Any,
+        ratings: Any,
+        texts: Any = None,
+        times: Any = None,
+        *,
+        allow_outliers: bool = False,
     ) -> Self:
-        """Of a repeated user-item pair the latest row is kept, and `dropped` counts the others."""
+        """Of a repeated user-item pair the latest row is kept, and `dropped` counts the others.
+
+        Models refuse a rating that lies far off the others' scale, unless `allow_outliers` is set.
+        """
+        Flag().check("allow_outliers", allow_outliers)
+        ratings = as_ratings(ratings)
         return cls(
             IdColumn.of(users, "user"),
             IdColumn.of(items, "item"),
-            as_ratings(ratings),
+            ratings,
             None if texts is None else TextColumn.of(texts),
             None if times is None else as_times(times),
+            usual_range=None if allow_outliers else usual_range(ratings),
         ).without_repeats()
 
     def without_repeats(self) -> Self:
@@ -85,6 +103,18 @@ class Reviews:
             )
         dropped = self.dropped | {"repeated pair": int((~keep).sum())}
         return dataclasses.replace(self.take(keep), dropped=dropped)
+
+    def refuse_outliers(self) -> None:
+        """Raise a DataError that names the first rating far off the others' scale, if any is."""
+        if self.usual_range is None:
+            return
+        outliers = self.take(self.usual_range.excludes(self.ratings))
+        if len(outliers):
+            raise DataError(
+                f"{len(outliers):,} of {len(self):,} ratings lie far outside the others, which run "
+                f"from {self.usual_range} (first: {outliers.ratings[0]:g}, by the user "
+                f"{outliers.users[0]!r} for the item {outliers.items[0]!r}). {OUTLIER_REMEDY}"
+            )
 
     def __len__(self) -> int:
         return len(self.ratings)
@@ -106,6 +136,16 @@ class Reviews:
             ratings=self.ratings[rows],
             text_column=self.text_column.take(rows) if self.text_column else None,
             time_column=None if self.time_column is None else self.time_column[rows],
+            protocol=(*self.protocol, *steps),
+            original_digests=None if self.original_digests is None else self.original_digests[rows],
+        )
+
+    def with_texts(self, texts: TextColumn, *steps: Step) -> Self:
+        """The same rows, and so the same twins, with other texts."""
+        return dataclasses.replace(
+            self,
+            text_column=texts,
+            original_digests=self.twin_keys(),
             protocol=(*self.protocol, *steps),
         )
 
@@ -143,15 +183,25 @@ class Reviews:
         return self.text_column is not None and not np.array_equal(*self.text_column.bounds())
 
     @property
+    def merged_files(self) -> list[str]:
+        """The files that these rows were read from, if there were several."""
+        return [name for step in self.protocol for name in step.get("merged", [])]
+
+    @property
     def is_synthetic(self) -> bool:
         return any(step["step"] == "synthetic" for step in self.protocol)
+
+    def twin_keys(self) -> Int64s | None:
+        """A hash of the text that each row was written with; None if there never was any."""
+        if self.original_digests is None and self.text_column is not None:
+            return self.text_column.digests()
+        return self.original_digests
 
     @functools.cached_property
     def twin_groups(self) -> Int64s:
         """For each row, the first row in which its user wrote the same text."""
-        if self.text_column is None:
-            return np.arange(len(self))
-        return twin_leaders(self.user_column.codes, self.text_column.digests())
+        keys = self.twin_keys()
+        return np.arange(len(self)) if keys is None else twin_leaders(self.user_column.codes, keys)
 
     @functools.cached_property
     def n_twins(self) -> int:
@@ -160,7 +210,7 @@ class Reviews:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of the rows' ids, ratings, texts and times, in order."""
+        """A hash of the rows' ids, ratings, texts, times and twins, in order."""
         digest = hashlib.sha256(self.ratings.astype("<f8").data)
         for column in self.user_column, self.item_column:
             used = column.used()
@@ -174,6 +224,8 @@ class Reviews:
             digest.update(
                 b"times" + np.nan_to_num(self.time_column, nan=-np.inf).astype("<f8").tobytes()
             )
+        if self.original_digests is not None and self.n_twins:
+            digest.update(b"twins" + self.twin_groups.astype("<i8").tobytes())
         return digest.hexdigest()[:16]
 
     def to_frame(self) -> Any:
@@ -239,10 +291,8 @@ class Reviews:
             raise DataError("These reviews have no text to shuffle.")
         leaders, group = np.unique(self.twin_groups, return_inverse=True)
         order = np.random.default_rng([seed, 1]).permutation(leaders)[group]
-        protocol = (*self.protocol, {"step": "shuffle_texts", "seed": int(seed)})
-        return dataclasses.replace(
-            self, text_column=self.text_column.take(order), protocol=protocol
-        )
+        step = {"step": "shuffle_texts", "seed": int(seed)}
+        return self.with_texts(self.text_column.take(order), step)
 
 
 def _read_only(values: Strings) -> Strings:

@@ -45,6 +45,7 @@ def summary(reviews: Reviews) -> dict[str, Any]:
     n_users, n_items = reviews.n_users, reviews.n_items
     return {
         "layout": source.get("layout"),
+        "merged": reviews.merged_files,
         "columns": source.get("columns", {}),
         "ratings_out_of": source.get("ratings_out_of"),
         "rows": len(reviews),

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastrev._arrays import Int32s, Int64s, Strings
 from fastrev._kernels.tokenizer import Tokenizer, digests, pack
 from fastrev.data.tokens import clean
-from fastrev.data.values import as_column, as_text
+from fastrev.data.values import as_column, as_review_text, as_text, refuse_numbers_as_texts
 
 _TEXTS_PER_BATCH, _BATCHES_AHEAD = 8192, 3
 # Models read only the tokens, so raw text past this size waits in an unnamed temporary file.
@@ -40,6 +40,7 @@ class TextColumn:
     @classmethod
     def of(cls, values: Any) -> "TextColumn":
         column = as_column(values, "texts")
+        refuse_numbers_as_texts(column)
         with TextBuilder() as builder:
             for start in range(0, len(column), _TEXTS_PER_BATCH):
                 builder.add(column[start : start + _TEXTS_PER_BATCH].tolist())
@@ -71,6 +72,11 @@ class TextColumn:
         return self.store.offsets[self.rows], self.store.offsets[self.rows + 1]
 
 
+def text_digests(values: list[Any]) -> Int64s:
+    """What `TextColumn.digests` would give, without the work of tokenising."""
+    return digests(*pack([value if type(value) is str else as_text(value) for value in values]))
+
+
 class TextBuilder:
     """Takes texts in batches, and tokenises each on a second thread while the next is read."""
 
@@ -91,7 +97,7 @@ class TextBuilder:
             self._file.close()
 
     def add(self, values: list[Any]) -> None:
-        texts = [value if type(value) is str else as_text(value) for value in values]
+        texts = [value if type(value) is str else as_review_text(value) for value in values]
         raw, cleaned = pack(texts), pack(texts, clean)
         encoding = self._thread.submit(self._absorb, raw[0], cleaned)
         self._pending.append((encoding, np.diff(raw[1]), digests(*raw)))

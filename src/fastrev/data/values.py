@@ -1,6 +1,7 @@
 """Turns a caller's columns into checked ratings and texts."""
 
 import math
+import numbers
 from typing import Any
 
 import numpy as np
@@ -68,3 +69,34 @@ def as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if is_missing(value) else str(value)
+
+
+def _is_vector(value: object) -> bool:
+    """Whether this holds numbers, where a list of words or sentences would hold strings."""
+    if isinstance(value, list | tuple):
+        parts = [part for part in value if not is_missing(part)]
+        return bool(parts) and all(_is_number(part) or _is_vector(part) for part in parts)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OSUT":
+        return _is_vector(value.tolist())
+    return any(getattr(value, "shape", ()))  # an array, a tensor or a sparse row
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Number) and not is_missing(value)
+
+
+def as_review_text(value: object) -> str:
+    """Like `as_text`, but a vector is an error, as its numbers would become words."""
+    if _is_vector(value):
+        raise DataError(
+            f"A text is a vector of numbers ({repr(value)[:60]}). The text models read words, so "
+            "pass the reviews as they were written."
+        )
+    return as_text(value)
+
+
+def refuse_numbers_as_texts(column: NDArray[Any]) -> None:
+    """One review may be a number, but a column of nothing else is not the reviews."""
+    present = (value for value in column if not is_missing(value))
+    if _is_number(next(present, None)) and all(map(_is_number, present)):
+        raise DataError("The texts are all numbers. Pass the reviews as they were written.")

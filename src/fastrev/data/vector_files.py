@@ -9,10 +9,18 @@ from typing import IO
 import numpy as np
 
 from fastrev._arrays import Float32s
+from fastrev._files import shows_damage
 from fastrev._kernels.arrays import MAX_WIDTH
 from fastrev.errors import DataError
 
 _LONGEST_LINE = 1 << 16
+# Files that are mistaken for word vectors, by their first bytes.
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "it is a zip archive. Unpack it, and name the file of vectors inside",
+    b"\xba\x16\x4f\x2f": "it is a fastText model. Name the .vec file of its vectors instead",
+    b"\x93NUMPY": "it is a NumPy array, which has no words. Save it in word2vec's format",
+    b"\x80": "it is a pickle, such as gensim's own. Write it again with save_word2vec_format",
+}
 
 
 def _binary_entries(stream: IO[bytes], count: int, size: int) -> Iterator[tuple[bytes, bytes]]:
@@ -36,11 +44,16 @@ def _text_entries(lines: Iterator[bytes], size: int) -> Iterator[tuple[bytes, by
 def _read(stream: IO[bytes], words: list[str], binary: bool) -> Float32s:
     lines = iter(functools.partial(stream.readline, _LONGEST_LINE), b"")
     first = next(lines, b"").removeprefix(b"\xef\xbb\xbf")
+    for signature, problem in _OTHER_FORMATS.items():
+        if first.startswith(signature):
+            raise ValueError(problem)
     fields = first.split()
     has_header = len(fields) == 2 and all(map(bytes.isdigit, fields))
     size = int(fields[1]) if has_header else len(fields) - 1
     if not 0 < size <= MAX_WIDTH:
         raise ValueError(f"its first line gives no width from 1 to {MAX_WIDTH}")
+    if binary and not has_header:
+        raise ValueError("a binary file begins with its numbers of words and of columns")
     if binary:
         entries = _binary_entries(stream, int(fields[0]), size)
     else:
@@ -71,8 +84,12 @@ def read_vectors(path: str, words: list[str]) -> Float32s:
     try:
         with xopen(path, "rb", threads=0) as stream:
             return _read(stream, words, binary=".bin" in PurePath(path.lower()).suffixes[-2:])
-    except (OSError, EOFError, ValueError) as error:
+    except Exception as error:
+        if not (isinstance(error, ValueError) or shows_damage(error)):
+            raise
+        is_explained = isinstance(error, ValueError) or getattr(error, "errno", None)
+        problem = error if is_explained else f"it is cut off or damaged ({error})"
         raise DataError(
             f"word_vectors={path!r} is not 'word2vec', 'random' or a readable file of "
-            f"vectors: {error}."
+            f"vectors: {problem}."
         ) from None

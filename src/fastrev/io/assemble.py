@@ -1,22 +1,25 @@
 """Turns collected columns into Reviews, and decides what becomes of broken rows."""
 
+import dataclasses
 import warnings
 from typing import Any
 
 import numpy as np
 
 from fastrev._arrays import Bools, Float64s
+from fastrev.data.outliers import OUTLIER_REMEDY, usual_range
 from fastrev.data.reviews import Reviews, Step
 from fastrev.data.times import as_times
 from fastrev.data.values import LARGEST_RATING
 from fastrev.errors import DataError, DataWarning
-from fastrev.io.collector import Collector
+from fastrev.io.collector import LEFT_OUT_TEXT, Collector
 from fastrev.io.spellings import spelled_ratings, spelled_times
 from fastrev.io.tables import BrokenRows
 
 FEW_ROWS = 0.02
 _SPREADSHEET_1970 = 25_569
 _NOT_FINITE = "rating is not finite"
+_TOO_LARGE = f"rating is beyond the limit of ±{LARGEST_RATING:g}"
 
 
 def _times(collector: Collector, day_first: bool | None) -> tuple[Float64s, int]:
@@ -53,7 +56,8 @@ def assemble(
         "no item": items.missing(),
         "no rating": codes == 0,
         "rating is not a number": (codes > 0) & np.isnan(ratings),
-        _NOT_FINITE: ~(np.abs(ratings) <= LARGEST_RATING),
+        _NOT_FINITE: ~np.isfinite(ratings),
+        _TOO_LARGE: np.abs(ratings) > LARGEST_RATING,
     }
     for reason, rows in faults.items():
         if (rows := rows & sound).any():
@@ -70,6 +74,7 @@ def assemble(
             times, n_unreadable = _times(collector, day_first)
         except DataError as error:
             time_problem = str(error)
+    text_is_left_out = LEFT_OUT_TEXT in collector.roles
     reviews = Reviews(
         users,
         items,
@@ -80,8 +85,34 @@ def assemble(
         dropped=dict(collector.dropped + broken.counts),
         repaired={"time is not a date": n_unreadable} if n_unreadable else {},
         protocol=(step | ({"ratings_out_of": out_of} if out_of else {}),),
+        original_digests=np.concatenate(collector.left_out_digests) if text_is_left_out else None,
     )
     return reviews, sound
+
+
+def with_outliers_judged(
+    reviews: Reviews, sound: Bools, collector: Collector, places: list[tuple[str, str]], policy: str
+) -> tuple[Reviews, Bools]:
+    """Raise or warn about outliers. Unless they are skipped, they stay for a model to refuse."""
+    usual = usual_range(reviews.ratings[sound])
+    if usual is None:
+        return reviews, sound
+    outliers = sound & usual.excludes(reviews.ratings)
+    first = int(np.argmax(outliers))
+    part, place = collector.locate(first)
+    name, unit = places[part]
+    found = (
+        f"{name}: {outliers.sum():,} of {sound.sum():,} ratings lie far outside the others, which "
+        f"run from {usual}. The first is {reviews.ratings[first]:g}, at {unit} {place:,}."
+    )
+    if policy == "error":
+        raise DataError(f"{found} {OUTLIER_REMEDY}")
+    if policy == "skip":
+        warnings.warn(f"{found} They were skipped.", DataWarning, stacklevel=4)
+        dropped = reviews.dropped | {"rating is an outlier": int(outliers.sum())}
+        return dataclasses.replace(reviews, dropped=dropped), sound & ~outliers
+    warnings.warn(f"{found} No model will take them.", DataWarning, stacklevel=4)
+    return dataclasses.replace(reviews, usual_range=usual), sound
 
 
 def judge(broken: BrokenRows, n_sound: int, places: list[tuple[str, str]], policy: str) -> None:
@@ -96,7 +127,8 @@ def judge(broken: BrokenRows, n_sound: int, places: list[tuple[str, str]], polic
         f"{name}: {n_broken:,} of {n_broken + n_sound:,} rows are broken ({reasons}). "
         f"The first is {unit} {place:,}: {problem}."
     )
-    few = n_broken <= FEW_ROWS * (n_broken + n_sound) and _NOT_FINITE not in broken.counts
+    serious = broken.counts.keys() & {_NOT_FINITE, _TOO_LARGE}
+    few = n_broken <= FEW_ROWS * (n_broken + n_sound) and not serious
     if n_sound and (policy == "skip" or (policy == "auto" and few)):
         warnings.warn(f"{found} They were skipped.", DataWarning, stacklevel=4)
     else:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fastrev.io.checksums import CHECKSUMS
+
 
 class DataSet(NamedTuple):
     url: str
@@ -58,31 +60,10 @@ _OTHERS = {
         for size in ("100k", "1m", "20m")
     },
 }
-_CHECKSUMS = """
-amazon2014/musical_instruments_5
-    03f9cc27ae13a454cb4ea6cb620fb10546cc1194ef921441d1c5f34addff2748
-amazon2014/musical_instruments
-    8b46e724abe8da4316b30f51b692843d5dc0abb645d72ad2c44f5aa740d230b0
-amazon2014/musical_instruments_ratings
-    c541cf84fcc75d98cc595ebd856b0ebd351efce134671171c2de0d54b9573b9c
-amazon2018/musical_instruments_5
-    e3ae8a3f0d70bf63242a49539a8847d30216a3aa2938c049c7f43d0473fef1bc
-amazon2018/video_games_5
-    a0bd63e90ad3bd577778678672bb2e7e88b8c085683c86aca2f18c1ab543cb84
-amazon2018/musical_instruments_ratings
-    8933b17434e4984bcce8cf4ec43d847e0af6aa6d46add28bbb37b80e06da1b06
-amazon2023/sports_and_outdoors
-    8f6ddb51c2674d048387533f1c58e22840e5eee639a59737eae979d66a87d642
-amazon2023/digital_music_ratings md5:592aaf8554ad1fec842edee82ba4d9e6
-beer/beeradvocate 1e62c122f3645e46bffa6fd00d5d8b46ee4f61dc01fc8a60b0c35be16c2315a8
-movielens/100k md5:0e33842e24a9c977be4e0107933c0723
-movielens/1m md5:c4d9eecfca2ab87c1945afe126590906
-movielens/20m md5:cd245b17a1ae2cc31bb14903e1204af3
-"""
 
 
 def _entries() -> Iterator[tuple[str, DataSet]]:
-    sources, words = dict(_OTHERS), _CHECKSUMS.split()
+    sources = dict(_OTHERS)
     for release, (citation, categories, base, forms) in _AMAZON.items():
         for category in categories.split():
             for form, path in forms.items():
@@ -90,9 +71,8 @@ def _entries() -> Iterator[tuple[str, DataSet]]:
                     base + path.format(category),
                     citation,
                 )
-    checksums = dict(zip(words[::2], words[1::2], strict=True))
     for name in sorted(sources):
-        yield name, DataSet(*sources[name], checksums.get(name))
+        yield name, DataSet(*sources[name], CHECKSUMS.get(name))
 
 
 CATALOGUE = dict(_entries())

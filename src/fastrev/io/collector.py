@@ -9,9 +9,11 @@ import numpy as np
 from fastrev._arrays import Bools, Float64s, Int32s, Int64s
 from fastrev._kernels.codes import number_values
 from fastrev.data.ids import IdColumn
-from fastrev.data.texts import TextBuilder
+from fastrev.data.texts import TextBuilder, text_digests
 from fastrev.io.layouts import Drop, Plan
 from fastrev.io.tables import Table, is_blank
+
+LEFT_OUT_TEXT = "left-out text"
 
 
 class Ids:
@@ -67,28 +69,34 @@ def _sentences(value: Any) -> Any:
     return value
 
 
+def _flattened(texts: list[Any]) -> list[Any]:
+    return list(map(_sentences, texts)) if list in set(map(type, texts)) else texts
+
+
 class Collector:
     def __init__(self, texts: TextBuilder) -> None:
         self.users, self.items, self.ratings, self.times = Ids(), Ids(), Numbers(), Numbers()
         self.texts = texts
+        self.left_out_digests: list[Int64s] = [np.zeros(0, np.int64)]
         self.roles: set[str] = set()
         self.dropped: Counter[str] = Counter()
         self.part_sizes: list[int] = []
         self._places: list[Int64s] = [np.zeros(0, np.int64)]
 
     def add(self, table: Table, plan: Plan) -> None:
-        self.roles.update(plan.columns)
+        wanted = plan.columns | ({LEFT_OUT_TEXT: plan.left_out_text} if plan.left_out_text else {})
+        self.roles.update(wanted)
         self.part_sizes.append(0)
-        names = [*plan.columns.values(), *(column for _, column in plan.drops)]
+        names = [*wanted.values(), *(column for _, column in plan.drops)]
         for places, columns in table.batches(names):
             keep = np.ones(len(places), bool)
-            for (drop, _), values in zip(plan.drops, columns[len(plan.columns) :], strict=True):
+            for (drop, _), values in zip(plan.drops, columns[len(wanted) :], strict=True):
                 keep &= ~self._dropped(drop, values, keep)
             if not keep.all():
                 rows = np.flatnonzero(keep).tolist()
                 places, *columns = ([column[n] for n in rows] for column in (places, *columns))
             if len(places):
-                self._add_batch(places, dict(zip(plan.columns, columns, strict=False)))
+                self._add_batch(places, dict(zip(wanted, columns, strict=False)))
 
     def _dropped(self, drop: Drop, values: list[Any], among: Bools) -> Bools:
         distinct: dict[Any, int] = {}
@@ -104,8 +112,11 @@ class Collector:
         self.items.add(cells["item"])
         self.ratings.add(cells.get("rating") or [0.0] * len(places))
         self.times.add(cells.get("time") or [np.nan] * len(places))
-        texts = cells.get("text") or [""] * len(places)
-        self.texts.add(list(map(_sentences, texts)) if list in set(map(type, texts)) else texts)
+        self.texts.add(_flattened(cells.get("text") or [""] * len(places)))
+        if LEFT_OUT_TEXT in cells:
+            self.left_out_digests.append(text_digests(_flattened(cells[LEFT_OUT_TEXT])))
+        else:
+            self.left_out_digests.append(np.zeros(len(places), np.int64))
 
     def locate(self, row: int) -> tuple[int, int]:
         """The part that a row came from, and its place there."""

@@ -1,21 +1,39 @@
 """CSV, TSV and their kin."""
 
-import csv
+import dataclasses
+import functools
+import importlib.util
 from collections.abc import Iterator
 from itertools import chain
+from types import ModuleType
 
+from fastrev._spreadsheet import unguarded
 from fastrev.io.layouts import recognise
 from fastrev.io.parts import LONGEST_RECORD, numbered_lines, too_long
 from fastrev.io.rows import HEADER_WITHIN, Row, header_score, row_table
-from fastrev.io.tables import BrokenRows, Reading, Table
+from fastrev.io.tables import Batch, BrokenRows, Reading, Table
 
 # "::" is MovieLens's.
 _SEPARATORS = "\t", ";", "|", "::", ","
+# The columns by which the output of `predict` and `recommend` is recognised.
+_OWN_COLUMNS = {"user", "item", "prediction"}, {"rank", "item", "score"}
+
+
+@functools.cache
+def _private_csv() -> ModuleType:
+    """A second instance of the csv module, since its limit on a field is for the whole process."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(LONGEST_RECORD)
+    return module
 
 
 def _csv_rows(blocks: Iterator[str], separator: str, broken: BrokenRows) -> Iterator[Row]:
     lines = (line + "\n" for _, line in numbered_lines(blocks))
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
+    csv = _private_csv()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     while True:
@@ -55,7 +73,17 @@ def delimited_table(start: str, blocks: Iterator[str], reading: Reading) -> Tabl
     if separator == "::" or (separator == "\t" and not _uses_quotes(header)):
         rows: Iterator[Row] = ((n, line.split(separator)) for n, line in numbered_lines(blocks))
         return row_table(rows, reading)
-    return row_table(_csv_rows(blocks, separator, reading.broken), reading)
+    table = row_table(_csv_rows(blocks, separator, reading.broken), reading)
+    is_own_output = any(columns <= set(table.header) for columns in _OWN_COLUMNS)
+    return _without_formula_guards(table) if is_own_output else table
+
+
+def _without_formula_guards(table: Table) -> Table:
+    def read(names: list[str]) -> Iterator[Batch]:
+        for places, columns in table.batches(names):
+            yield Batch(places, [list(map(unguarded, column)) for column in columns])
+
+    return dataclasses.replace(table, batches=read)
 
 
 def _uses_quotes(header: list[str]) -> bool:

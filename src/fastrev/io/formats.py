@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, cast
 
+from fastrev._files import shows_damage
 from fastrev.errors import DataError, FastrevError
 from fastrev.io.columnar import parquet_table, workbook_table
 from fastrev.io.delimited import delimited_table
@@ -18,20 +19,9 @@ from fastrev.io.tables import Reading, Table, in_batches, record_table
 # Comment lines above JSON are blanked, which keeps the line numbers.
 _REMARKS = re.compile(r"\A(?:\s*+(?://|#).*+)++(?=\s*+[{\[])")
 _WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-# Each decompressor and binary reader has error classes of its own, with no base in common.
-_READER_MODULES = {
-    "_lzma",
-    "isal",
-    "igzip_lib",
-    "zlib",
-    "zlib_ng",
-    "zipfile",
-    "pyarrow",
-    "python_calamine",
-}
 
 
-def _table(stream: IO[bytes], reading: Reading) -> Table:
+def _table(stream: IO[bytes], reading: Reading, opened: contextlib.ExitStack) -> Table:
     head = cast(io.BufferedReader, stream).peek(512)[:512]
     if head.startswith(b"PAR1"):
         return parquet_table(stream)
@@ -39,6 +29,7 @@ def _table(stream: IO[bytes], reading: Reading) -> Table:
         return workbook_table(stream, reading)
     is_snap = SNAP_FIELD.match(head.decode("latin-1").lstrip("ï»¿ \r\n"))
     blocks = text_blocks(stream, reading.encoding or ("latin-1" if is_snap else "utf-8"))
+    opened.callback(blocks.close)
     start = _REMARKS.sub(lambda lines: "\n" * lines[0].count("\n"), next(blocks, ""))
     opening = start.lstrip()[:10_000].partition("\n")[0]
     if "\0" in opening:
@@ -59,8 +50,8 @@ def _table(stream: IO[bytes], reading: Reading) -> Table:
 def open_table(part: Part, reading: Reading) -> Iterator[Table]:
     """Whatever goes wrong with the file inside the block is a DataError that names it."""
     try:
-        with part.open() as stream:
-            yield _table(stream, reading)
+        with part.open() as stream, contextlib.ExitStack() as opened:
+            yield _table(stream, reading, opened)
     except DataError as error:
         raise DataError(f"{part.name}: {error}") from None
     except (FastrevError, MemoryError):
@@ -68,11 +59,6 @@ def open_table(part: Part, reading: Reading) -> Iterator[Table]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno:
             raise DataError(f"{part.name}: {error.strerror}.") from error
-        if isinstance(error, EOFError | OSError) or _is_from_a_reader(error):
+        if shows_damage(error):
             raise DataError(f"{part.name}: The file is cut off or damaged ({error}).") from error
         raise
-
-
-def _is_from_a_reader(error: Exception) -> bool:
-    kind = type(error)
-    return kind.__module__.split(".")[0] in _READER_MODULES or kind.__name__ == "ZstdError"

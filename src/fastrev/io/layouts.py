@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fastrev.data.columns import Choice, choose_columns, simplify
+from fastrev.data.columns import Choice, candidates, choose_columns, simplify
 from fastrev.data.ids import canonical_id
 
 
@@ -112,6 +112,8 @@ class Plan(NamedTuple):
     """The column for each role that has one."""
     drops: list[tuple[Drop, str]]
     """The layout's rules that apply, each with its column."""
+    left_out_text: str | None
+    """The text column that the caller left out. It is still what shows the twins."""
 
 
 def plan(
@@ -119,11 +121,16 @@ def plan(
 ) -> Plan:
     """`blank` holds the columns that look empty, which a layout passes over if it can."""
     layout, spelled = recognise(header), {simplify(name): name for name in header}
-    choices = dict(choices)
+    preferred = {}
     for role, names in layout.columns.items():
-        present = [spelled[name] for name in names.split() if name in spelled]
-        if choices.get(role, False) is None and present:
-            choices[role] = min(present, key=blank.__contains__)
+        if present := [spelled[name] for name in names.split() if name in spelled]:
+            preferred[role] = min(present, key=blank.__contains__)
+    choices = {role: preferred.get(role) if x is None else x for role, x in choices.items()}
+    columns = choose_columns(header, choices, required)
+    left_out_text = None
+    if choices.get("text") is False:
+        free = [name for name in header if name not in columns.values()]
+        left_out_text = preferred.get("text") or next(iter(candidates(free, "text")), None)
     drops = [(drop, spelled[drop.column]) for drop in layout.drops if drop.column in spelled]
     drops = drops if "rating" in required else []  # an unrated pair can still be predicted
-    return Plan(layout, choose_columns(header, choices, required), drops)
+    return Plan(layout, columns, drops, left_out_text)

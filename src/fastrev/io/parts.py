@@ -1,5 +1,6 @@
 """Finds the files that a path, pattern, folder, list or zip archive stands for, and opens them."""
 
+import codecs
 import contextlib
 import functools
 import glob
@@ -7,7 +8,7 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
@@ -18,6 +19,7 @@ from fastrev.io.download import fetch, is_named
 
 LONGEST_RECORD = 4 << 20
 _CHARACTERS_PER_BLOCK = 1 << 21
+_USUAL_ENCODINGS = "utf-8", "cp1252", "utf-16"
 _DATA_SUFFIXES = {
     ".csv",
     ".tsv",
@@ -35,6 +37,8 @@ _RATINGS_FILES = {"u.data", "ratings.dat", "ratings.csv", "yelp_academic_dataset
 
 class Part(NamedTuple):
     name: str
+    path: str
+    """The file on disk, which for a member of an archive is the archive."""
     open: Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
     """Gives the bytes, decompressed."""
 
@@ -79,33 +83,44 @@ def find_parts(source: Any) -> list[Part]:
             raise DataError(f"{path}: There is no such file.")
         return find_parts(_in_natural_order(matches))
     if not path.lower().endswith(".zip"):
-        return [Part(path, functools.partial(_decompressed, path))]
+        return [Part(path, path, functools.partial(_decompressed, path))]
     try:
         with zipfile.ZipFile(path) as archive:
             members = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
     except zipfile.BadZipFile:
         raise DataError(f"{path}: The archive is cut off or damaged.") from None
     return [
-        Part(f"{path}:{member}", functools.partial(_decompressed, path, member))
+        Part(f"{path}:{member}", path, functools.partial(_decompressed, path, member))
         for member in _data_files(members, path)
     ]
 
 
-def text_blocks(stream: IO[bytes], encoding: str) -> Iterator[str]:
+def source_files(source: Any) -> list[str]:
+    """Every file on disk that reading this source opens."""
+    return list(dict.fromkeys(part.path for part in find_parts(source)))
+
+
+def _not_text(encoding: str, error: UnicodeError) -> DataError:
+    tried = codecs.lookup(encoding).name
+    first, *others = (name for name in _USUAL_ENCODINGS if name != tried)
+    return DataError(
+        f"The file is not {encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, "
+        f"or name its encoding, as in encoding={first!r} (--encoding {first}) or {others[0]}."
+    )
+
+
+def text_blocks(stream: IO[bytes], encoding: str) -> Generator[str, None, None]:
     """The decoded text, a piece at a time, with every kind of line end as a newline."""
-    read = functools.partial(io.TextIOWrapper(stream, encoding).read, _CHARACTERS_PER_BLOCK)
-    try:
-        block = read().removeprefix("\ufeff")
-        with ThreadPoolExecutor(1) as thread:  # decompresses a block while the last is parsed
+    # The thread decompresses a block while the last is parsed.
+    with io.TextIOWrapper(stream, encoding) as text, ThreadPoolExecutor(1) as thread:
+        try:
+            block = text.read(_CHARACTERS_PER_BLOCK).removeprefix("\ufeff")
             while block:
-                coming = thread.submit(read)
+                coming = thread.submit(text.read, _CHARACTERS_PER_BLOCK)
                 yield block
                 block = coming.result()
-    except UnicodeError as error:
-        raise DataError(
-            f"The file is not {encoding} text ({getattr(error, 'reason', error)}). Save it as "
-            "UTF-8, or name its encoding, as in encoding='cp1252' (--encoding cp1252) or utf-16."
-        ) from None
+        except UnicodeError as error:
+            raise _not_text(encoding, error) from None
 
 
 def too_long(line: int) -> DataError:

@@ -95,4 +95,4 @@ def row_table(rows: Iterator[Row], reading: Reading, unit: str = "line") -> Tabl
             yield Batch([place for place, _ in kept], columns)
 
     blank = {name for n, name in enumerate(header) if n not in filled}
-    return Table(header, read, unit, blank, assumption)
+    return Table(header, read, unit, blank, assumption, has_named_columns=False)

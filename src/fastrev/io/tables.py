@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fastrev.data.columns import Choice
 from fastrev.data.values import is_missing
+from fastrev.errors import SettingError
 
 ROWS_PER_BATCH = 8192
 SAMPLE_ROWS = 1000
@@ -29,6 +30,8 @@ class Table:
     """Columns with no value in the first rows."""
     assumption: str | None = None
     """What had to be assumed to name the columns."""
+    has_named_columns: bool = True
+    """False where the header is only the first row, which may be data."""
 
 
 @dataclasses.dataclass
@@ -55,6 +58,12 @@ class Reading:
     broken: BrokenRows = dataclasses.field(default_factory=BrokenRows)
     header: list[str] | None = None
     """Of the last part, for a later one that was cut from the same file and has none."""
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, TypeError):
+            raise SettingError(f"There is no encoding {self.encoding!r}.") from None
 
 
 def is_blank(value: object) -> bool:

@@ -1,9 +1,10 @@
 """The Bias baseline."""
 
 import dataclasses
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from fastrev._settings import OneOf, Real, Whole
+from fastrev.models.base import SearchSpace
 from fastrev.models.factors import FactorModel, Factors
 from fastrev.models.ridge import ridge_biases
 from fastrev.models.sgd import RatingSGD
@@ -20,12 +21,23 @@ class Bias(FactorModel):
     the lowest leave-one-out error on the training rows.
     """
 
+    search_space: ClassVar[SearchSpace] = {"user_l2": (0.5, 50), "item_l2": (0.5, 50)}
+    l2_form = "once"
+
     epochs: Annotated[int, Whole(1)] = 100
     solver: Annotated[str, OneOf("als", "sgd")] = "als"
     l2: Annotated[float | None, Real()] = None
     user_l2: Annotated[float | None, Real()] = None
     item_l2: Annotated[float | None, Real()] = None
     learning_rate: Annotated[float, Real(zero=False)] = 0.05
+
+    def tunable_settings(self) -> set[str]:
+        """A side's own penalty would override a chosen `l2`, and two of them leave `l2` idle."""
+        if self.l2 is not None:
+            return super().tunable_settings() - {"user_l2", "item_l2"}
+        if self.user_l2 is not None and self.item_l2 is not None:
+            return super().tunable_settings() - {"l2"}
+        return super().tunable_settings()
 
     def _train(self, training: Training) -> Epochs:
         penalties = (

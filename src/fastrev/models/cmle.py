@@ -1,7 +1,7 @@
 """Collaborative Multi-Level Embedding (Zhang, Yuan, Han & Wang, 2016)."""
 
 import dataclasses
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, ClassVar, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fastrev._settings import OneOf, Real, Whole
 from fastrev.data.bags import row_sums
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, SettingError
+from fastrev.models.base import WIDTHS, SearchSpace
 from fastrev.models.cmle_ablations import equated, review_topics
 from fastrev.models.explanation import Evidence
 from fastrev.models.factors import Factors
@@ -47,6 +48,11 @@ class CMLE(MF):
 
     needs_text = True
     divergence_remedy = "Lower learning_rate, text_learning_rate or alpha."
+    search_space: ClassVar[SearchSpace] = {
+        **WIDTHS,
+        "alpha": (0.02, 0.6),
+        "learning_rate": (0.03, 0.2),
+    }
 
     alpha: Annotated[float, Real()] = 0.1
     text_learning_rate: Annotated[float, Real(zero=False)] = 0.1
@@ -57,6 +63,11 @@ class CMLE(MF):
     min_count: Annotated[int, Whole(1)] = 1
     variant: Annotated[str, OneOf("full", "random_d", "random_w", "lda", "equivalence")] = "full"
     sampling: Annotated[str, OneOf("negative", "nce")] = "negative"
+
+    def check(self, train: Reviews) -> None:
+        super().check(train)
+        if self.variant == "lda":
+            import_extra("gensim", "gensim", "CMLE's LDA variant")
 
     def prepare(self, train: Reviews) -> None:
         if self.variant == "lda" and self.random_state is not None:

@@ -1,6 +1,7 @@
 """Settings as dataclass fields, with the methods that scikit-learn looks for."""
 
 import dataclasses
+import os
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,21 @@ class Estimator:
         return {
             k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()
         }
+
+    def unchanged_settings(self) -> set[str]:
+        """The settings that still have their defaults."""
+        unchanged = set()
+        for field in dataclasses.fields(self):
+            factory, value = field.default_factory, getattr(self, field.name)
+            default = field.default if factory is dataclasses.MISSING else factory()
+            if value is default or (not isinstance(value, np.ndarray) and value == default):
+                unchanged.add(field.name)
+        return unchanged
+
+    def input_files(self) -> list[str]:
+        """The files that the settings name, such as one of word vectors."""
+        paths = (x for x in self.get_params().values() if isinstance(x, str | os.PathLike))
+        return [os.fspath(path) for path in paths if os.path.isfile(path)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)

@@ -1,7 +1,7 @@
 """Hidden Factors as Topics (McAuley & Leskovec, 2013)."""
 
 import dataclasses
-from typing import Annotated, cast
+from typing import Annotated, ClassVar, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastrev._kernels.arrays import MAX_WIDTH, padded
 from fastrev._kernels.lbfgs import MANY_PARAMETERS
 from fastrev._kernels.topics import TopicSampler
 from fastrev._settings import OneOf, Real, Whole
+from fastrev.models.base import WIDTHS, SearchSpace
 from fastrev.models.explanation import Evidence
 from fastrev.models.factors import FactorModel, Factors
 from fastrev.models.folding import TextPrior
@@ -55,6 +56,12 @@ class HFT(FactorModel):
 
     needs_text = True
     divergence_remedy = "Lower text_weight, or raise l2."
+    search_space: ClassVar[SearchSpace] = {
+        **WIDTHS,
+        "text_weight": (0.01, 10),
+        "topics": ["item", "user"],
+    }
+    l2_form = "once"
 
     n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 8
     lbfgs_iterations: Annotated[int, Whole(1)] = 20

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fastrev._arrays import Float32s, Float64s, Int32s, Int64s
 from fastrev._kernels.neighbours import Neighbours
 from fastrev._kernels.team import Team
 from fastrev._settings import Real, Whole
-from fastrev.models.base import Model
+from fastrev.models.base import Model, SearchSpace
 from fastrev.models.explanation import Account, Evidence
 from fastrev.models.storage import Stored
 from fastrev.models.training import ITEMS, SIDE_NAMES, SIDES, USERS, Epochs, Newcomers, Training
@@ -99,6 +99,7 @@ class ItemKNN(Model):
     """
 
     iterative = False
+    search_space: ClassVar[SearchSpace] = {"n_neighbors": [5, 10, 30, 100], "shrinkage": (0.1, 200)}
 
     n_neighbors: Annotated[int, Whole(1)] = 30
     shrinkage: Annotated[float, Real(high=1e9)] = 0.0

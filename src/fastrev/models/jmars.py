@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, ClassVar, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastrev._kernels.arrays import MAX_WIDTH
 from fastrev._settings import Real, Whole
 from fastrev.data.bags import word_counts
 from fastrev.models import ranking
-from fastrev.models.base import Model
+from fastrev.models.base import WIDTHS, Model, SearchSpace
 from fastrev.models.explanation import Account
 from fastrev.models.jmars_objective import AspectObjective
 from fastrev.models.jmars_start import NEUTRAL, first_tables, item_topics
@@ -56,6 +56,12 @@ class JMARS(Model):
 
     needs_text = True
     divergence_remedy = "Lower text_weight, or raise l2."
+    search_space: ClassVar[SearchSpace] = {
+        **WIDTHS,
+        "text_weight": (0.002, 0.2),
+        "n_aspects": [3, 5, 7],
+    }
+    l2_form = "once"
 
     epochs: Annotated[int, Whole(1)] = 20
     n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 8

@@ -7,8 +7,8 @@ import numpy as np
 from fastrev._files import Pathlike
 from fastrev._settings import SEED, Whole, check_fields
 from fastrev.data.ids import IdIndex
-from fastrev.errors import ModelFileError
-from fastrev.models import model_class, storage
+from fastrev.errors import MissingMethodError, ModelFileError
+from fastrev.models import MODELS, storage
 from fastrev.models.base import Model
 from fastrev.models.fitted import Epoch, Fitted
 from fastrev.models.training import RatingScale
@@ -16,7 +16,12 @@ from fastrev.models.training import RatingScale
 
 def _model(path: Pathlike) -> Model:
     header, stored = storage.read(path)
-    model = model_class(header["model"])(**header["settings"])
+    if (name := header["model"]) not in MODELS:
+        raise ModelFileError(
+            f"There is no model {str(name)[:60]!r} here. A model of one's own must be passed to "
+            "fastrev.register before its file is loaded."
+        )
+    model = MODELS[name](**header["settings"])
     check_fields(model)
     users, items = IdIndex(stored.strings("users")), IdIndex(stored.strings("items"))
     rated_users = stored.within("rated_users", np.int32, None, below=len(users))
@@ -38,7 +43,7 @@ def load(path: Pathlike) -> Model:
     """Open a file that `save` wrote. Nothing in it is ever run."""
     try:
         return _model(path)
-    except ModelFileError as error:
+    except (ModelFileError, MissingMethodError) as error:
         raise ModelFileError(f"{os.fspath(path)}: {error}") from None
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         problem = f"{type(error).__name__}: {error}"[:400]

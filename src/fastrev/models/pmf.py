@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
 from fastrev._kernels import mf
 from fastrev._kernels.arrays import MAX_WIDTH
 from fastrev._settings import Real, Whole
+from fastrev.models.base import WIDTHS, SearchSpace
 from fastrev.models.factors import FACTOR_PENALTY, NO_BIAS, FactorModel, Factors
 from fastrev.models.sgd import randomise
 from fastrev.models.training import SIDES, Epochs, Newcomers, Training, decayed
@@ -24,6 +25,12 @@ class PMF(FactorModel):
 
     A pair with an unknown id gets the training mean.
     """
+
+    search_space: ClassVar[SearchSpace] = {
+        **WIDTHS,
+        "learning_rate": (0.002, 0.04),
+        "l2": (0.005, 0.3),
+    }
 
     n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 40
     learning_rate: Annotated[float, Real(zero=False)] = 0.01

@@ -1,6 +1,7 @@
 """What a fitted model can do: predict, recommend, take in new ids, explain and save itself."""
 
 import dataclasses
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Self
@@ -15,11 +16,18 @@ from fastrev.data.frames import id_pairs
 from fastrev.data.ids import IdColumn
 from fastrev.data.reviews import Reviews
 from fastrev.data.values import as_ratings
-from fastrev.errors import DataError, DivergenceError, NotFittedError, UnknownIdWarning
+from fastrev.errors import (
+    DataError,
+    DivergenceError,
+    MissingMethodError,
+    NotFittedError,
+    UnknownIdWarning,
+)
 from fastrev.models import ranking, storage
 from fastrev.models.estimator import Estimator
 from fastrev.models.explanation import Account, Explanation
 from fastrev.models.fitted import Epoch, Fitted
+from fastrev.models.scale_check import require_same_scale
 from fastrev.models.training import Newcomers, RatingScale, Weights
 
 _PAIRS_PER_CALL = 1 << 17
@@ -33,18 +41,32 @@ class Predictor(Estimator):
     clip: Annotated[bool, Flag()] = True
     n_threads: Annotated[int | None, Whole(1, 1024)] = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def _changing(self) -> threading.RLock:
+        """Held while the fit is replaced, so that no thread builds on one that is out of date."""
+        lock: threading.RLock = vars(self).setdefault("_lock", threading.RLock())
+        return lock
+
+    def _lacks(self, method: str, purpose: str) -> MissingMethodError:
+        return MissingMethodError(
+            f"{type(self).__name__} cannot {purpose}, because its class has no {method} method. "
+            "Write one, or derive the class from FactorModel."
+        )
+
     def _weights(self) -> Weights:
         return self.fitted_.weights
 
     def _restore(self, stored: storage.Stored, sizes: tuple[int, int]) -> Weights:
-        raise NotImplementedError
+        raise self._lacks("_restore", "be loaded")
 
     def _fold_in(self, new: Newcomers) -> Weights:
         """New weights that cover the new ids, and score the known ones exactly as before."""
-        raise NotImplementedError
+        raise self._lacks("_fold_in", "fold in new ids")
 
     def _account(self, user: int, item: int) -> Account:
-        raise NotImplementedError
+        raise self._lacks("_account", "explain a prediction")
 
     def _ranking_vectors(self) -> Callable[[int, Int32s], Float32s] | None:
         """Each side's vectors for some ids, if their products rank items as the scores do."""
@@ -75,16 +97,14 @@ class Predictor(Estimator):
         fitted: Fitted = vars(self)["_fitted"]
         return fitted
 
-    def _as_fitted(self) -> Self:
-        """A twin with the settings of the fit, which may have been changed here since."""
-        twin = type(self)(**self._fitted_settings())
-        vars(twin)["_fitted"] = self.fitted_
+    def _as_fitted(self, fitted: Fitted) -> Self:
+        """A twin with this fit and its settings, which may have been changed here since."""
+        twin = type(self)(**self._fitted_settings(fitted))
+        vars(twin)["_fitted"] = fitted
         return twin
 
-    def _fitted_settings(self) -> dict[str, Any]:
-        return self.fitted_.settings | {
-            k: v for k, v in self.settings().items() if k in _SETTINGS_OF_USE
-        }
+    def _fitted_settings(self, fitted: Fitted) -> dict[str, Any]:
+        return fitted.settings | {k: v for k, v in self.settings().items() if k in _SETTINGS_OF_USE}
 
     @property
     def history_(self) -> list[Epoch]:
@@ -112,19 +132,19 @@ class Predictor(Estimator):
             raise DataError(f"There are {len(users.codes):,} users but {len(items.codes):,} items.")
         return fitted.users.rows(users), fitted.items.rows(items)
 
-    def predict(self, pairs: Any, *, unknown: str = "warn") -> Float64s:
+    def predict(self, X: Any, *, unknown: str = "warn") -> Float64s:
         """Ratings for Reviews, a data frame or (user, item) pairs.
 
         An unknown id adds nothing to the mean and the other side's bias. By default a warning
         says when most users or most items are unknown; `unknown` can be "ignore" or "error".
         """
-        users, items = self.locate(pairs)
+        users, items = self.locate(X)
         _report_unknown(unknown, user=users, item=items)
         return self._ratings(self._weights(), self.fitted_.scale, users, items, self.clip)
 
-    def score(self, pairs: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any) -> float:
         """R squared, as for any of scikit-learn's regressors."""
-        ratings, predictions = as_ratings(y), self.predict(pairs, unknown="ignore")
+        ratings, predictions = as_ratings(y), self.predict(X, unknown="ignore")
         if not len(ratings) == len(predictions) > 0:
             raise DataError(f"There are {len(predictions):,} pairs and {len(ratings):,} ratings.")
         error, spread = float(np.mean((predictions - ratings) ** 2)), float(ratings.var())
@@ -141,7 +161,8 @@ class Predictor(Estimator):
     ) -> ranking.Rankings:
         """Each user's n items with the highest unclipped scores. Ties go to the more often rated.
 
-        An unknown user gets the items that score best for someone of whom nothing is known.
+        An unknown user gets the items that score best for someone of whom nothing is known. An
+        unknown candidate is scored as an average item, and by default a warning names it.
         """
         Whole(1).check("n", n)
         Flag().check("exclude_seen", exclude_seen)
@@ -155,7 +176,8 @@ class Predictor(Estimator):
             column = _ids(candidates, "item")
             column = IdColumn(column.names, column.used())
             items, names = fitted.items.rows(column), column.raw()
-        _report_unknown(unknown, user=rows, item=items)
+        _report_unknown(unknown, user=rows)
+        report_unknown_ids(unknown, names, items, "candidates", "They are scored as average items.")
         order, seen = ranking.by_popularity(fitted, items), fitted.seen
 
         def score(users: Int32s, items: Int32s) -> Float64s:
@@ -178,14 +200,22 @@ class Predictor(Estimator):
         found = ranking.similar_items(self.fitted_, rows, n, self._item_similarity())
         return ranking.Rankings(asked.raw(), *found, label="like")
 
-    def fold_in(self, reviews: Reviews) -> Self:
+    def fold_in(self, reviews: Reviews, *, check_scale: bool = True) -> Self:
         """Add the users and items that the model does not know yet, learned from these rows alone.
 
         No prediction for a known user and a known item moves. Such a row only counts as seen.
+        Ratings that look as if they were on another scale are refused, unless `check_scale` is off.
         """
-        fitted = self.fitted_
-        require_rows(reviews, "set to fold in")
-        fitted.scale.require_alike(reviews.ratings)
+        Flag().check("check_scale", check_scale)
+        with self._changing():
+            fitted = self.fitted_
+            require_rows(reviews, "set to fold in")
+            if check_scale:
+                require_same_scale(fitted.scale, len(fitted.rated[0]), reviews.ratings)
+            vars(self)["_fitted"] = self._grown(fitted, reviews)
+        return self
+
+    def _grown(self, fitted: Fitted, reviews: Reviews) -> Fitted:
         users, items = (
             fitted.users.extended(reviews.user_column),
             fitted.items.extended(reviews.item_column),
@@ -210,21 +240,18 @@ class Predictor(Estimator):
                     team,
                     fitted.sizes,
                 )
-                weights = self._as_fitted()._fold_in(new)
+                weights = self._as_fitted(fitted)._fold_in(new)
             if not weights.is_finite():
                 raise self._diverged("while folding in")
         rated = np.r_[fitted.rated[0], ids[0]], np.r_[fitted.rated[1], ids[1]]
-        vars(self)["_fitted"] = dataclasses.replace(
-            fitted, users=users, items=items, rated=rated, weights=weights
-        )
-        return self
+        return dataclasses.replace(fitted, users=users, items=items, rated=rated, weights=weights)
 
     def explain(self, user: object, item: object, *, unknown: str = "warn") -> Explanation:
         """One prediction as a sum of terms, with the words or neighbours that the model used."""
         columns, scale = id_pairs([(user, item)]), self.fitted_.scale
         users, items = self.locate([(user, item)])
         _report_unknown(unknown, user=users, item=items)
-        account = self._as_fitted()._account(int(users[0]), int(items[0]))
+        account = self._as_fitted(self.fitted_)._account(int(users[0]), int(items[0]))
         unclipped, prediction = (
             float(self._ratings(self._weights(), scale, users, items, x)[0])
             for x in (False, self.clip)
@@ -243,7 +270,7 @@ class Predictor(Estimator):
         fitted = self.fitted_
         header = {
             "model": self.name(),
-            "settings": self._fitted_settings() | {"n_threads": None},
+            "settings": self._fitted_settings(fitted) | {"n_threads": None},
             "history": fitted.history,
             "best_epoch": fitted.best_epoch,
             "seed": fitted.seed,
@@ -278,9 +305,23 @@ def _report_unknown(policy: str, **sides: Int32s) -> None:
             warnings.warn(f"{found}. {advice}", UnknownIdWarning, stacklevel=3)
 
 
+def report_unknown_ids(policy: str, ids: Strings, rows: Int32s, noun: str, outcome: str) -> None:
+    """Name the first of the ids whose row is -1, however few they are."""
+    unknown = ids[rows < 0]
+    if policy == "ignore" or not len(unknown):
+        return
+    shown = ", ".join(map(repr, unknown[:3])) + ", ..." * (len(unknown) > 3)
+    found = f"{len(unknown):,} of {len(ids):,} {noun} are unknown to the model: {shown}."
+    if policy == "error":
+        raise DataError(found)
+    warnings.warn(f"{found} {outcome}", UnknownIdWarning, stacklevel=3)
+
+
 def require_rows(reviews: object, name: str) -> None:
+    """Raise unless these are Reviews that a model can be fitted or judged on."""
     if not isinstance(reviews, Reviews):
         kind = type(reviews).__name__
         raise DataError(f"The {name} must be Reviews, not {kind}. Pass it through fastrev.read.")
     if not len(reviews):
         raise DataError(f"The {name} is empty.")
+    reviews.refuse_outliers()

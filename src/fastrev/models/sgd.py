@@ -15,6 +15,9 @@ from fastrev.models.training import SIDES, Training
 # A bias moves this many learning rates toward its optimum in an epoch, however many ratings it has.
 _BIAS_PACE = 5.0
 _INITIAL_NORM = 0.3
+# Two rows that fit a rating z deviations out have squared lengths that sum to 2z. At the default
+# rate of 0.1, their plain steps therefore grow the error once z nears 10.
+_FARTHEST_PLAIN_RATING = 8.0
 
 
 def randomise(factors: Float32s, rng: np.random.Generator) -> None:
@@ -22,6 +25,11 @@ def randomise(factors: Float32s, rng: np.random.Generator) -> None:
         uniform = rng.random(factors[rows].shape, np.float32)
         uniform -= 0.5
         np.multiply(uniform, _INITIAL_NORM * math.sqrt(12 / factors.shape[1]), out=factors[rows])
+
+
+def needs_damping(ratings: Float32s) -> bool:
+    """Whether these standardised ratings have a tail so long that plain steps could diverge."""
+    return bool(max(ratings.max(), -ratings.min()) > _FARTHEST_PLAIN_RATING)
 
 
 class RatingSGD:
@@ -36,6 +44,7 @@ class RatingSGD:
     ) -> None:
         self._training, self._rng = training, training.rng("ratings")
         self._adaptive = l2 is None
+        self._damped = needs_damping(training.ratings)
         ridge = ridge_biases(training, *bias_l2)
         self.weights, self._mse = Factors.zeros(training.sizes, n_factors), ridge.mse
         self.weights.penalties[:] = newcomer_penalties(training, ridge, l2, per_rating=True)
@@ -56,6 +65,7 @@ class RatingSGD:
         shifts = self._rng.permutation(grid.n_groups)
         # The noise edge is per unit of noise, and the last epoch's error estimates the noise.
         scale = math.sqrt(self._mse) if self._adaptive else 1.0
-        loss = mf.sgd_epoch(grid, *self.weights.rows, shifts, rate, scale, self._training.team)
+        team = self._training.team
+        loss = mf.sgd_epoch(grid, *self.weights.rows, shifts, rate, scale, team, self._damped)
         self._mse = loss / grid.n_ratings
         return self._mse

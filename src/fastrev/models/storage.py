@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastrev._arrays import Strings
-from fastrev._files import Pathlike, write_whole
+from fastrev._files import Pathlike, replacing
 from fastrev._version import __version__
 from fastrev.errors import ModelFileError
 
 FORMAT = 1
 _LARGEST_WEIGHT = 1e18
+_SPARE_BYTES = 1 << 20
 
 
 def _checksum(header: str, arrays: Mapping[str, NDArray[Any]]) -> str:
@@ -28,14 +29,20 @@ def _checksum(header: str, arrays: Mapping[str, NDArray[Any]]) -> str:
 
 def write(path: Pathlike, header: Mapping[str, Any], contents: Mapping[str, Any]) -> None:
     """An array of strings is stored as the bytes of a JSON list."""
-    from safetensors.numpy import save
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
 
     arrays = {name: np.asarray(value, order="C") for name, value in contents.items()}
     for name, array in arrays.items():
         if array.dtype == object:
             arrays[name] = np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
     text = json.dumps({"format": FORMAT, "version": __version__, **header})
-    write_whole(path, save(arrays, {"fastrev": text, "crc32": _checksum(text, arrays)}))
+    with replacing(path) as draft:
+        try:
+            # Straight to the file: building it in memory would double a large model's size.
+            save_file(arrays, draft, {"fastrev": text, "crc32": _checksum(text, arrays)})
+        except SafetensorError as error:
+            raise OSError(f"{os.fspath(path)} could not be written: {error}") from None
 
 
 class Stored:
@@ -99,6 +106,8 @@ def read(path: Pathlike) -> tuple[dict[str, Any], Stored]:
                     f"It has format {header['format']!r} from a newer fastrev "
                     f"({header.get('version')}), and this one reads {FORMAT}. Upgrade fastrev."
                 )
+            # Short of memory, safetensors panics, where this raises a plain MemoryError.
+            np.empty(os.path.getsize(path) + _SPARE_BYTES, np.uint8)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise ModelFileError(f"It is cut off, or is not a fastrev model ({error}).") from None

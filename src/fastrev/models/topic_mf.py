@@ -1,7 +1,7 @@
 """TopicMF (Bao, Fang & Zhang, 2014)."""
 
 import dataclasses
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, ClassVar, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastrev._kernels.blocks import ReviewBlocks
 from fastrev._kernels.topicmf import ReviewWords
 from fastrev._settings import OneOf, Real, Whole
 from fastrev.data.bags import inverse_frequencies, weighted, word_counts
+from fastrev.models.base import WIDTHS, SearchSpace
 from fastrev.models.explanation import Evidence
 from fastrev.models.factors import Factors
 from fastrev.models.folding import TextPrior
@@ -32,6 +33,9 @@ from fastrev.models.training import (
 _FIRST_KAPPA = {"additive": 20.0, "multiplicative": 100.0}
 _TOPIC_UPDATES = 3
 _HOLD = 20.0
+# No review's vector is longer than one. Unbounded, a topic that hardly any review uses would grow
+# until its gradient blew the factors up.
+_LONGEST_TOPIC = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,6 +65,11 @@ class TopicMF(MF):
     needs_text = True
     fold_in_rounds = 8
     divergence_remedy = "Lower learning_rate or text_weight."
+    search_space: ClassVar[SearchSpace] = {
+        **WIDTHS,
+        "text_weight": (0.1, 10),
+        "transform": ["additive", "multiplicative"],
+    }
 
     n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 8
     transform: Annotated[str, OneOf("additive", "multiplicative")] = "additive"
@@ -103,6 +112,7 @@ class TopicMF(MF):
             by_word, by_topic = np.split(sums.sum(axis=0)[:, :k], [n_words])
             for _ in range(_TOPIC_UPDATES):
                 phi[:] *= by_word / (np.einsum("wj,jk->wk", phi, by_topic) + 1e-20)
+                phi[:] /= np.maximum(np.linalg.norm(phi, axis=0) / _LONGEST_TOPIC, 1)
                 np.maximum(phi, 1e-9, out=phi)  # zero could never grow again
 
         for epoch in range(self.epochs):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, Self
@@ -27,6 +26,12 @@ class Size(NamedTuple):
     ids: int
     tokens: int
 
+    @classmethod
+    def of(cls, reviews: Reviews) -> Self:
+        """The numbers of rows, of users and items together, and of words."""
+        n_tokens = reviews.text_column.n_tokens() if reviews.text_column else 0
+        return cls(len(reviews), reviews.n_users + reviews.n_items, n_tokens)
+
 
 class RatingScale(NamedTuple):
     """Models train on ratings with mean 0 and deviation 1, so one default suits every scale."""
@@ -42,15 +47,6 @@ class RatingScale(NamedTuple):
         if low == high:
             return cls(low, 0.0, low, high)
         return cls(float(ratings.mean()), float(ratings.std()), low, high)
-
-    def require_alike(self, ratings: Float64s) -> None:
-        """Refuse ratings so far outside this range that they must be on another scale."""
-        room = self.high - self.low or math.inf
-        if ratings.min() < self.low - room or ratings.max() > self.high + room:
-            raise DataError(
-                f"These ratings run from {ratings.min():g} to {ratings.max():g}, and the model's "
-                f"from {self.low:g} to {self.high:g}. Put them on the model's scale."
-            )
 
     def standardise(self, ratings: Float64s) -> Float32s:
         centred = ratings - self.mean
@@ -88,6 +84,8 @@ class Training:
     ratings: Float32s
     seed: int
     team: Team
+    given: Reviews | None = dataclasses.field(default=None, kw_only=True)
+    """The training rows as the user gave them, with any that the model holds out itself."""
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that one part's draws never shift another's."""

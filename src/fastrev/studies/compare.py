@@ -5,7 +5,7 @@ import platform
 import statistics
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from fastrev._kernels import cpu
 from fastrev._kernels.team import usable_cores
@@ -17,8 +17,11 @@ from fastrev.evaluation.metrics import evaluate
 from fastrev.evaluation.paired import paired_difference
 from fastrev.models import model_class
 from fastrev.models.base import Model
+from fastrev.models.bias import Bias
+from fastrev.models.training import Size
 from fastrev.studies import tuning
 from fastrev.studies.comparison import Comparison, ModelResult, Run
+from fastrev.studies.notes import describe
 from fastrev.studies.progress import FitProgress
 
 Models = str | Iterable[str | Model] | Mapping[str, str | Model]
@@ -39,6 +42,8 @@ def named_models(models: Models, n_threads: int | None) -> dict[str, Model]:
     if not named:
         raise SettingError("No model was named.")
     named = {"bias": model_class("bias")()} | named
+    if not isinstance(named["bias"], Bias):
+        raise SettingError("The label 'bias' is for the baseline. Give this model another one.")
     named = {
         k: dataclasses.replace(m, n_threads=m.n_threads or n_threads) for k, m in named.items()
     }
@@ -95,26 +100,28 @@ def compare(
     with FitProgress(show=progress) as shown:
         for model in named.values():
             model.check(reviews)
-        fitter = _Fitter(
-            shown, {k: len(seeds) * tuning.n_fits(m, tune, reviews) for k, m in named.items()}
-        )
+        tuners = {k: tuning.Tuner(model, tune, Size.of(reviews)) for k, model in named.items()}
+        fitter = _Fitter(shown, {k: len(seeds) * tuner.n_fits for k, tuner in tuners.items()})
         for seed in seeds:
             train, validation, test = reviews.split(seed, fractions=shares, group_twins=group_twins)
             for label, template in named.items():
-                searching = tuning.search(
-                    dataclasses.replace(template, random_state=seed), tune, reviews
-                )
-                model, seconds, n_failed = fitter.best(label, searching, train, validation)
-                metrics = evaluate(model, test, unknown="ignore")
-                usual = template.settings()
-                chosen = {
-                    k: v
-                    for k, v in model.settings().items()
-                    if v != usual[k] and k != "random_state"
-                }
+                given = dataclasses.replace(template, random_state=seed)
+                tuner = tuning.Tuner(given, tune, Size.of(train))
+                best = fitter.best(label, tuner.search(), train, validation)
+                metrics = evaluate(best.model, test, unknown="ignore")
+                usual, chosen = given.settings(), best.model.settings()
                 runs[label].append(
                     Run(
-                        seed, metrics.mse, metrics.mae, seconds, model.best_epoch_, chosen, n_failed
+                        seed=seed,
+                        mse=metrics.mse,
+                        mae=metrics.mae,
+                        fit_seconds=best.seconds,
+                        best_epoch=best.model.best_epoch_,
+                        tuned={k: chosen[k] for k in tuner.space if chosen[k] != usual[k]},
+                        diverged_trials=best.n_diverged,
+                        trials=best.n_trials,
+                        validation_mse=best.validation_mse,
+                        at_edge=tuner.edges(best.model),
                     )
                 )
             splits.append(
@@ -150,6 +157,14 @@ def compare(
     )
 
 
+class _Best(NamedTuple):
+    model: Model
+    validation_mse: float
+    seconds: float
+    n_trials: int = 1
+    n_diverged: int = 0
+
+
 @dataclasses.dataclass
 class _Fitter:
     """Fits one model at a time in this process, so that nothing disturbs its timing."""
@@ -177,13 +192,14 @@ class _Fitter:
 
     def best(
         self, label: str, searching: tuning.Search, train: Reviews, validation: Reviews
-    ) -> tuple[Model, float, int]:
-        """The model that did best on validation, its time, and how many others diverged."""
-        best, failures, models = None, [], next(searching)
+    ) -> _Best:
+        """The trial that did best on the validation rows. A tie goes to the earlier one."""
+        best, failures, n_trials, models = None, [], 0, next(searching)
         while models:
             errors: list[float | None] = []
             for template in models:
                 model = dataclasses.replace(template)
+                n_trials += 1
                 try:
                     seconds = self._timed(label, model, train, validation)
                 except DivergenceError as failure:
@@ -191,12 +207,12 @@ class _Fitter:
                     errors.append(None)
                     continue
                 errors.append(error := model.history_[model.best_epoch_ - 1].validation_mse or 0.0)
-                if best is None or error < best[0]:
-                    best = error, model, seconds
+                if best is None or error < best.validation_mse:
+                    best = _Best(model, error, seconds)
             models = tuning.next_models(searching, errors)
         if best is None:
             raise failures[0]
-        return best[1], best[2], len(failures)
+        return best._replace(n_trials=n_trials, n_diverged=len(failures))
 
 
 def _summary(model: Model, runs: list[Run], baseline: list[Run], ratio: float) -> ModelResult:
@@ -209,15 +225,3 @@ def _summary(model: Model, runs: list[Run], baseline: list[Run], ratio: float) -
         settings={k: v for k, v in model.settings().items() if k != "random_state"},
         runs=runs,
     )
-
-
-def describe(reviews: Reviews) -> dict[str, Any]:
-    return {
-        "fingerprint": reviews.fingerprint,
-        "synthetic": reviews.is_synthetic,
-        "rows": len(reviews),
-        "users": reviews.n_users,
-        "items": reviews.n_items,
-        "twins": reviews.n_twins,
-        "dropped": dict(reviews.dropped),
-    }

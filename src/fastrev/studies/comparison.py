@@ -8,6 +8,7 @@ from fastrev._tables import Tabular
 from fastrev._terminal import printable
 from fastrev._version import __version__
 from fastrev.evaluation.paired import Difference
+from fastrev.studies.notes import Tuned, origin_notes, tuning_notes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Run:
     tuned: dict[str, Any]
     """The settings that tuning changed."""
     diverged_trials: int
+    trials: int
+    """How many fits the search had. The first has the settings that were given."""
+    validation_mse: float
+    at_edge: dict[str, str]
+    """The settings whose best value was the "lowest" or "highest" that could be tried."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Comparison(Tabular):
         data, n = self.data, len(self.seeds)
         kind = "synthetic reviews" if data["synthetic"] else "reviews"
         lines = [f"{data['rows']:,} {kind}, {data['users']:,} users, {data['items']:,} items."]
-        lines += [f"Dropped {count:,}: {reason}." for reason, count in data["dropped"].items()]
+        lines += origin_notes(data)
         shares = ":".join(f"{100 * share:g}" for share in self.protocol["fractions"])
         twins = "kept with their copies" if self.protocol["group_twins"] else "split like any row"
         lines.append(f"{n} random {shares} split{'s' * (n > 1)}; {data['twins']:,} twins, {twins}.")
@@ -118,16 +124,19 @@ class Comparison(Tabular):
         ]
         exceptions = f", except for {', '.join(unclipped)}" if unclipped else ""
         lines = [
+            "MAE is in rating points, and MSE, its SD and its interval in squared rating points.",
             "Lower is better. An interval that spans 0 does not show a difference from Bias.",
             f"Predictions are clipped to the training ratings' range{exceptions}.",
         ]
         if (budget := self.protocol["tune"]) != 1:
             n_failed = sum(run.diverged_trials for r in self.models.values() for run in r.runs)
-            spent = "the grid" if budget == "grid" else f"{budget} trials a model"
-            lines.append(
-                f"Tuned on validation rows with {spent}; {n_failed} trials diverged. "
-                "Times are the chosen fit's."
-            )
+            searches = [
+                Tuned(label, run.trials, run.at_edge)
+                for label, result in self.models.items()
+                for run in result.runs
+            ]
+            lines += tuning_notes(budget, searches)
+            lines.append(f"{n_failed} trials diverged. Times are the chosen fit's.")
         if self.shared_seconds >= 0.05:
             lines.append(f"Word vectors took another {self.shared_seconds:.1f} s a split, shared.")
         return [*lines, f"fastrev {self.version}, data fingerprint {self.data['fingerprint']}."]

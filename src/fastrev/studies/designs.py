@@ -1,6 +1,6 @@
 """How a trial's training, validation and test rows come from a data set."""
 
-import dataclasses
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -37,30 +37,41 @@ class Design(NamedTuple):
             # One order for all levels, so that each blanks all that a lower one does.
             order = np.random.default_rng([self.seed, 2]).permutation(len(train))
             blank = order[: round(self.masked * len(train))]
-            train = dataclasses.replace(train, text_column=train.text_column.blanked(blank))
+            train = train.with_texts(train.text_column.blanked(blank))
         return train.shuffle_texts(self.seed) if self.shuffled else train, *held_out
 
     def _warm(self, train: Reviews, held_out: list[Reviews]) -> tuple[Reviews, list[Reviews]]:
-        try:
-            train = train.k_core(self.min_training_rows)
-        except DataError:
-            raise DataError(
-                f"No users and items have {self.min_training_rows} training rows each. "
-                "Ask for fewer with min_training_rows=N (--min-training-rows N)."
-            ) from None
-        return train, [
-            part.take(
-                np.isin(part.user_column.codes, train.user_column.codes)
-                & np.isin(part.item_column.codes, train.item_column.codes)
-            )
-            for part in held_out
-        ]
+        if warm := _warm_parts(train, held_out, self.min_training_rows):
+            return warm
+        most = next(k for k in itertools.count(1) if not _warm_parts(train, held_out, k)) - 1
+        raise DataError(
+            f"Too few users and items have {self.min_training_rows} training rows each. Ask for "
+            f"fewer with min_training_rows=N (--min-training-rows N): this split allows {most}."
+        )
+
+
+def _warm_parts(
+    train: Reviews, held_out: list[Reviews], k: int
+) -> tuple[Reviews, list[Reviews]] | None:
+    """Only the ids that have k training rows, or None if that leaves a part empty."""
+    try:
+        train = train.k_core(k)
+    except DataError:
+        return None
+    held_out = [
+        part.take(
+            np.isin(part.user_column.codes, train.user_column.codes)
+            & np.isin(part.item_column.codes, train.item_column.codes)
+        )
+        for part in held_out
+    ]
+    return (train, held_out) if all(map(len, held_out)) else None
 
 
 def twins_in_training(train: Reviews, test: Reviews) -> int:
     """Test rows whose user wrote the same text in a training row."""
-    if train.text_column is None or test.text_column is None:
+    known, keys = train.twin_keys(), test.twin_keys()
+    if known is None or keys is None:
         return 0
-    known = train.text_column.digests() + train.user_column.codes
-    digests = test.text_column.digests()
-    return int((np.isin(digests + test.user_column.codes, known) & (digests != 0)).sum())
+    shared = np.isin(keys + test.user_column.codes, known + train.user_column.codes)
+    return int((shared & (keys != 0)).sum())

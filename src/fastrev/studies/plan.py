@@ -2,16 +2,19 @@
 
 import dataclasses
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fastrev.data.reviews import Reviews
 from fastrev.models import model_class
 from fastrev.models.base import Model
+from fastrev.models.training import Size
 from fastrev.studies.designs import Design
+from fastrev.studies.notes import core_taken
 from fastrev.studies.report.table import Table
 from fastrev.studies.schedule import Cell
 from fastrev.studies.trials import Outcome
+from fastrev.studies.tuning import Budget, Tuner
 
 Finish = Callable[[], list[Table]]
 """A study returns this, to be called once its cells have run."""
@@ -43,7 +46,7 @@ class Runs:
         ours, theirs = self.mean(), other.mean()
         if isinstance(ours, str) or isinstance(theirs, str):
             return self.problem or "failed"
-        return 100 * (ours - theirs) / (theirs or 1)
+        return 100 * (ours - theirs) / theirs if theirs else "undefined"
 
 
 @dataclasses.dataclass
@@ -54,33 +57,54 @@ class Plan:
     chosen: dict[str, Model] | None
     """The models that the caller named in place of a study's own."""
     min_training_rows: int
+    budget: Budget
     cells: list[Cell] = dataclasses.field(default_factory=list)
+    _sizes: dict[Design, Size] = dataclasses.field(default_factory=dict)
 
     def models(self, usual: Iterable[str]) -> dict[str, Model]:
         return self.chosen or {name: model_class(name)() for name in usual}
 
+    def core_name(self, k: int) -> str:
+        """What the k-core of these rows is of their source, which may have been cut already."""
+        return f"{max(k, core_taken(self.reviews))}-core"
+
+    def _training_size(self, design: Design) -> Size:
+        """Making the split here refuses a design that cannot be run before anything is fitted."""
+        design = design._replace(masked=0.0, shuffled=False)
+        if design not in self._sizes:
+            self._sizes[design] = Size.of(design.parts(self.reviews)[0])
+        return self._sizes[design]
+
     def runs(
-        self, label: str, model: Model, design: Design, seeds: Sequence[int] = (), **fixed: Any
+        self,
+        label: str,
+        model: Model,
+        design: Design,
+        seeds: Sequence[int] = (),
+        *,
+        protocol: Mapping[str, Any] = {},
+        varied: Mapping[str, Any] = {},
     ) -> Runs:
-        """`fixed` settings are not tuned. They go to a model that has them at their defaults."""
-        if model.needs_text and not self.reviews.has_text:
-            return Runs([])
-        defaults = {field.name: field.default for field in dataclasses.fields(model)}
-        fixed = {
-            k: v for k, v in fixed.items() if k in defaults and getattr(model, k) == defaults[k]
-        }
+        """Ask for a model's fits. Neither the `protocol`'s nor the `varied` settings are tuned.
+
+        The protocol's go to a model that has them at their defaults. The varied ones are what the
+        figure is said to be of, so they always apply.
+        """
+        if not self.reviews.has_text:
+            if model.needs_text or design.shuffled:
+                return Runs([])
+            design = design._replace(masked=0.0)  # there is nothing to blank
         if not self.reviews.n_twins:  # then both kinds of split are one, and can share trials
             design = design._replace(group_twins=True)
-        cells = [
-            Cell(
-                label,
-                self.reviews,
-                design._replace(seed=seed),
-                dataclasses.replace(model, **fixed, random_state=seed),
-                tuple(fixed),
-            )
-            for seed in seeds or self.seeds
-        ]
+        fixed = {k: v for k, v in protocol.items() if k in model.unchanged_settings()} | {**varied}
+        model = dataclasses.replace(model, **fixed)
+        model.check(self.reviews)
+        cells = []
+        for seed in seeds or self.seeds:
+            split = design._replace(seed=seed)
+            seeded = dataclasses.replace(model, random_state=seed)
+            tuner = Tuner(seeded, self.budget, self._training_size(split), tuple(fixed))
+            cells.append(Cell(label, self.reviews, split, tuner))
         self.cells += cells
         return Runs(cells)
 

@@ -11,7 +11,7 @@ from fastrev.evaluation.paired import paired_difference
 from fastrev.studies.designs import Design
 from fastrev.studies.plan import Finish, Plan, Runs, counted, splits_note
 from fastrev.studies.published import SACHDEVA_MODELS, sachdeva_figures
-from fastrev.studies.report.table import Plot, Table, Value
+from fastrev.studies.report.table import SQUARED_POINTS, Plot, Table, Value
 
 _FEWEST_ROWS = 100
 _SWEPT_CORES = 1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 120, 200, 300, 500
@@ -25,13 +25,11 @@ def _core_size(reviews: Reviews, k: int) -> int:
         return 0
 
 
-def _runs(plan: Plan, k: int, seeds: Sequence[int] = (), masked: float = 0) -> dict[str, Runs]:
+def _runs(plan: Plan, k: int, seeds: Sequence[int] = (), masked: float = 0.0) -> dict[str, Runs]:
     whole = _core_size(plan.reviews, k) == len(plan.reviews)
-    design = Design(k_core=0 if whole else k, group_twins=False)
+    design = Design(k_core=0 if whole else k, group_twins=False, masked=masked)
     return {
-        label: plan.runs(
-            label, model, design._replace(masked=masked * model.needs_text + 0.0), seeds, clip=False
-        )
+        label: plan.runs(label, model, design, seeds, protocol={"clip": False})
         for label, model in plan.models(SACHDEVA_MODELS).items()
     }
 
@@ -70,10 +68,11 @@ def table(plan: Plan) -> Finish:
                 notes.append(f"The 5-core has fewer than {_FEWEST_ROWS} rows, and was not run.")
             yield Table(
                 f"sachdeva-table-{k}-core",
-                f"Sachdeva & McAuley's Table 1, {k}-core",
+                f"Sachdeva & McAuley's Table 1, {plan.core_name(k)}",
                 columns,
                 rows,
                 notes,
+                unit=SQUARED_POINTS,
             )
 
     return lambda: list(tables())
@@ -97,23 +96,25 @@ def k_core_sweep(plan: Plan) -> Finish:
             [k, *(r.percent_above(runs["bias"]) for r in runs.values())]
             for k, runs in sweep.items()
         ]
-        sizes = "Rows: " + ", ".join(f"{size:,} at k={k}" for size, k in distinct.items()) + "."
+        notes = [note, *(f"At k={k}: {splits_note(runs.values())}" for k, runs in sweep.items())]
         return [
             Table(
                 "k-core",
                 "Test MSE by k-core",
                 ["k", *labels],
                 errors,
-                [note, sizes],
+                notes,
                 Plot("Test MSE"),
+                unit=SQUARED_POINTS,
             ),
             Table(
                 "k-core-relative",
-                "Test MSE above Bias's by k-core",
+                "Test MSE above Bias's by k-core, in percent",
                 ["k", *labels],
                 gaps,
-                [],
+                ["The fits are those of the table of test MSE by k-core."],
                 Plot("% above Bias"),
+                unit="percent of Bias's test MSE",
             ),
         ]
 
@@ -147,8 +148,11 @@ def coldness(plan: Plan) -> Finish:
                 [band, *(gain[n] for gain in gains)] for n, band in bands.items()
             ]
             sizes = ", ".join(f"{counts[n]:,}" for n in bands)
-            notes = [f"Higher is better. Test rows in each band, over all splits: {sizes}."]
-            title = f"Improvement on Bias by item coldness, {k}-core"
+            notes = [
+                f"Higher is better. Test rows in each band, over all splits: {sizes}.",
+                splits_note(by_model.values()),
+            ]
+            title = f"Improvement on Bias by item coldness, {plan.core_name(k)}"
             yield Table(
                 f"coldness-{k}-core",
                 title,
@@ -156,6 +160,7 @@ def coldness(plan: Plan) -> Finish:
                 rows,
                 notes,
                 Plot("Bias's MSE - the model's"),
+                unit=f"{SQUARED_POINTS}, as Bias's test MSE less the model's",
             )
 
     return lambda: list(tables())
@@ -170,11 +175,14 @@ def masking(plan: Plan) -> Finish:
             [round(100 * share), *(r.mean() for r in runs.values())]
             for share, runs in levels.items()
         ]
-        title, notes = (
-            f"Test MSE with training reviews blanked, {k}-core",
-            ["One split. Blanked reviews keep their ratings."],
-        )
-        return [Table("masking", title, ["% blanked", *levels[0]], rows, notes, Plot("Test MSE"))]
+        title = f"Test MSE with training reviews blanked, {plan.core_name(k)}"
+        notes = ["One split. Blanked reviews keep their ratings.", splits_note(levels[0].values())]
+        if not plan.reviews.has_text:
+            notes.append("There is no text to blank, so one fit stands at every level.")
+        columns = ["% blanked", *levels[0]]
+        return [
+            Table("masking", title, columns, rows, notes, Plot("Test MSE"), unit=SQUARED_POINTS)
+        ]
 
     return tables
 
@@ -197,10 +205,11 @@ def hit_rate(plan: Plan) -> Finish:
     return lambda: [
         Table(
             f"hit-rate-{k}-core",
-            f"Hit rate, {k}-core",
+            f"Hit rate, {plan.core_name(k)}",
             columns,
             [row(*x) for x in runs.items()],
-            notes,
+            [*notes, splits_note(runs.values())],
+            unit=f"MSE in {SQUARED_POINTS}, and HR@1 in percent of the users",
         )
         for k, runs in cores.items()
     ]

@@ -5,16 +5,15 @@ import dataclasses
 import heapq
 import itertools
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from fastrev.data.reviews import Reviews
-from fastrev.errors import StudyError
 from fastrev.models.base import Model
 from fastrev.studies import tuning
 from fastrev.studies.designs import Design
 from fastrev.studies.progress import FitProgress
-from fastrev.studies.trials import Outcome, Trial, TrialStore
-from fastrev.studies.workers import Workers
+from fastrev.studies.trials import Code, Outcome, Trial, TrialStore
+from fastrev.studies.workers import Codes, Workers
 
 
 @dataclasses.dataclass(eq=False)
@@ -24,8 +23,7 @@ class Cell:
     label: str
     reviews: Reviews
     design: Design
-    model: Model
-    fixed: tuple[str, ...]
+    tuner: tuning.Tuner
     tried: list[tuple[Model, Outcome]] = dataclasses.field(default_factory=list)
 
     @property
@@ -38,12 +36,14 @@ class Cell:
 
 
 class Schedule:
-    def __init__(self, cells: Sequence[Cell], budget: tuning.Budget, store: TrialStore) -> None:
+    def __init__(self, cells: Sequence[Cell], store: TrialStore) -> None:
         # Cells that share a split run together, while its word vectors are at hand.
         self._cells = sorted(cells, key=lambda cell: (cell.reviews.fingerprint, cell.design))
         self._store = store
-        self._searches = [tuning.search(c.model, budget, c.reviews, c.fixed) for c in self._cells]
-        self._fits = [tuning.n_fits(c.model, budget, c.reviews, c.fixed) for c in self._cells]
+        self._searches = [cell.tuner.search() for cell in self._cells]
+        # Taken before any fit, which may change what a user's class refers to.
+        kinds = {type(cell.tuner.model) for cell in self._cells}
+        self._codes = {kind: Code.of(kind) for kind in kinds}
         self._batches: dict[int, list[Trial]] = {}
         self._known: dict[str, Outcome] = {}
         self._waiting: dict[str, set[int]] = {}
@@ -52,7 +52,10 @@ class Schedule:
 
     def _propose(self, at: int, models: list[Model]) -> None:
         cell = self._cells[at]
-        self._batches[at] = [Trial(cell.reviews.fingerprint, cell.design, m) for m in models]
+        self._batches[at] = [
+            Trial(cell.reviews.fingerprint, cell.design, model, self._codes[type(model)])
+            for model in models
+        ]
         for trial in self._batches[at]:
             if trial.key not in self._known and (stored := self._store.get(trial)):
                 self._known[trial.key] = stored
@@ -72,20 +75,21 @@ class Schedule:
     def _left(self) -> list[tuple[str, int]]:
         """Each unfinished cell's model and number of fits to come."""
         left = []
-        for at, (cell, fits) in enumerate(zip(self._cells, self._fits, strict=True)):
+        for at, cell in enumerate(self._cells):
             if batch := self._batches[at]:
                 own = sum(min(self._waiting.get(trial.key, [-1])) == at for trial in batch)
-                left.append((cell.model.name(), fits - len(cell.tried) - len(batch) + own))
+                n_later = cell.tuner.n_fits - len(cell.tried) - len(batch)
+                left.append((cell.tuner.model.name(), n_later + own))
         return left
 
-    def run(self, start_workers: Callable[[int], Workers], progress: bool) -> None:
+    def run(self, start_workers: Callable[[int, Codes], Workers], progress: bool) -> None:
         for at, searching in enumerate(self._searches):
             self._propose(at, next(searching))
             self._advance(at)
         if not self._ready:
             return
         running: dict[Future[Outcome], Trial] = {}
-        workers = start_workers(sum(n for _, n in self._left()))
+        workers = start_workers(sum(n for _, n in self._left()), self._codes)
         with (
             contextlib.closing(workers),
             FitProgress(show=progress, n_stored=len(self._known)) as shown,
@@ -98,17 +102,11 @@ class Schedule:
                     running[workers.submit(trial)] = trial
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     trial = running.pop(future)
-                    self._finish(trial, future)
+                    self._finish(trial, workers.outcome(future))
                     shown.finish(trial.model.name(), self._known[trial.key].seconds)
 
-    def _finish(self, trial: Trial, future: Future[Outcome]) -> None:
-        try:
-            self._known[trial.key] = outcome = future.result()
-        except BrokenExecutor:
-            raise StudyError(
-                "A worker process died, perhaps for want of memory. Finished trials are stored: "
-                "run the study again with fewer workers (--workers N)."
-            ) from None
+    def _finish(self, trial: Trial, outcome: Outcome) -> None:
+        self._known[trial.key] = outcome
         self._store.put(trial, outcome)
         for at in sorted(self._waiting.pop(trial.key)):
             self._advance(at)

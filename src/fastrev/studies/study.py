@@ -2,24 +2,28 @@
 
 import dataclasses
 import functools
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastrev._files import Pathlike
+from fastrev._files import Pathlike, refuse_to_overwrite
 from fastrev._settings import OneOf, Whole
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, SettingError
+from fastrev.io.parts import source_files
 from fastrev.io.read import read
+from fastrev.models.base import Model
 from fastrev.studies import published, sachdeva, tuning, verdict, zhang
-from fastrev.studies.compare import Models, describe, named_models, seed_list
+from fastrev.studies.compare import Models, named_models, seed_list
+from fastrev.studies.notes import describe
 from fastrev.studies.plan import Finish, Plan
 from fastrev.studies.ray_cluster import RayCluster
-from fastrev.studies.report.report import Report
+from fastrev.studies.report.report import Report, files_replaced
 from fastrev.studies.schedule import Schedule
 from fastrev.studies.trials import TrialStore
-from fastrev.studies.workers import Workers, local_workers
+from fastrev.studies.workers import Codes, Workers, local_workers
 
 Part = Callable[[Plan], Finish]
 Data = Reviews | Pathlike | Sequence[Pathlike] | Mapping[str, Reviews]
@@ -78,17 +82,33 @@ def reproduce(paper: str, data: Data, **options: Any) -> Report:
     return _run(f"Reproduction of {title}", [text, *parts.values()], data, Options(**options))
 
 
-def _named_sets(data: Data, reading: Mapping[str, Any]) -> Mapping[str, Reviews]:
-    if isinstance(data, Reviews):
-        return {"synthetic reviews" if data.is_synthetic else "reviews": data}
-    if isinstance(data, Mapping) and data and all(isinstance(x, Reviews) for x in data.values()):
-        return data
+def _paths(data: Data) -> list[Any]:
+    """The data's paths; none if it is in memory already."""
+    in_memory = list(data.values()) if isinstance(data, Mapping) else [data]
+    if in_memory and all(isinstance(x, Reviews) for x in in_memory):
+        return []
     paths: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
         raise DataError("A study takes Reviews, paths, or a dict of names and Reviews.")
+    return paths
+
+
+def _named_sets(data: Data, reading: Mapping[str, Any]) -> Mapping[str, Reviews]:
+    if isinstance(data, Reviews):
+        return {"synthetic reviews" if data.is_synthetic else "reviews": data}
+    if isinstance(data, Mapping):
+        return data
+    paths = _paths(data)
     names = [Path(path).name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(os.fspath, paths))
     return {name: read(path, **reading) for name, path in zip(names, paths, strict=True)}
+
+
+def _spare_inputs(out: Path, paths: list[Any], models: Iterable[Model]) -> None:
+    if replaced := files_replaced(out):
+        inputs = source_files(paths) + [path for model in models for path in model.input_files()]
+        for path in replaced:
+            refuse_to_overwrite(path, inputs)
 
 
 def _run(title: str, parts: list[Part], data: Data, options: Options) -> Report:
@@ -101,27 +121,29 @@ def _run(title: str, parts: list[Part], data: Data, options: Options) -> Report:
         raise SettingError("workers is for local processes. A Ray cluster uses all its cores.")
     chosen = None if options.models is None else named_models(options.models, None)
     out = None if options.out is None else Path(options.out).expanduser()
-    store = TrialStore(out and out / "trials")
-    plans = [
-        Plan(
-            str(name),
-            x.k_core(options.k_core) if options.k_core else x,
-            seeds,
-            chosen,
-            options.min_training_rows,
-        )
-        for name, x in _named_sets(data, options.reading).items()
-    ]
-    finishes = [(plan, part(plan)) for plan in plans for part in parts]
+    paths = _paths(data)
+    if out:
+        _spare_inputs(out, paths, (chosen or {}).values())
+    plans: list[Plan] = []
+    finishes: list[tuple[Plan, Finish]] = []
+    for name, reviews in _named_sets(data, options.reading).items():
+        try:
+            reviews = reviews.k_core(options.k_core) if options.k_core else reviews
+            plan = Plan(str(name), reviews, seeds, chosen, options.min_training_rows, options.tune)
+            finishes += [(plan, part(plan)) for part in parts]
+        except DataError as error:
+            raise DataError(f"{name}: {error}") from None
+        plans.append(plan)
+    cells = [cell for plan in plans for cell in plan.cells]
 
-    def start_workers(n_trials: int) -> Workers:
+    def start_workers(n_trials: int, codes: Codes) -> Workers:
         shipped = {plan.reviews.fingerprint: plan.reviews for plan in plans}
         if options.ray is not None:
-            return RayCluster(shipped, options.ray)
-        return local_workers(shipped, options.workers, n_trials)
+            return RayCluster(shipped, codes, options.ray)
+        largest_fit = max(cell.tuner.model.memory_needed(cell.tuner.size) for cell in cells)
+        return local_workers(shipped, codes, options.workers, n_trials, largest_fit)
 
-    cells = [cell for plan in plans for cell in plan.cells]
-    Schedule(cells, options.tune, store).run(start_workers, options.progress)
+    Schedule(cells, TrialStore(out and out / "trials")).run(start_workers, options.progress)
     report = Report(
         title,
         [dataclasses.replace(t, data=plan.name) for plan, finish in finishes for t in finish()],
@@ -147,8 +169,9 @@ def _records(plan: Plan) -> list[dict[str, Any]]:
             "data": plan.name,
             "model": cell.label,
             "design": cell.design._asdict(),
-            "settings": settings,
+            "settings": json.loads(json.dumps(settings, default=repr)),
             "trials": len(cell.tried),
+            "at_edge": {} if outcome.failure else cell.tuner.edges(model),
             "failures": [tried.failure for _, tried in cell.tried if tried.failure],
             "outcome": None if outcome.failure else dataclasses.asdict(outcome),
         }

@@ -7,33 +7,33 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastrev._files import write_whole
+from fastrev._kernels import cpu
 from fastrev._version import __version__
 from fastrev.data.reviews import Reviews
-from fastrev.errors import DataError, DivergenceError, NotEnoughMemoryError
+from fastrev.errors import DataError, DivergenceError
 from fastrev.evaluation.ranking import hit_rate
 from fastrev.models.base import Model
 from fastrev.models.hft import HFT
-from fastrev.models.predictor import require_rows
 from fastrev.studies.designs import Design, twins_in_training
+from fastrev.studies.own_code import fastrev_digest, library_versions
+from fastrev.studies.user_code import digest_of
 
 
-@functools.cache
-def code_digest() -> str:
-    """Tells apart two checkouts that carry one version number."""
-    root, digest = Path(__file__).parents[1], hashlib.sha256()
-    sources = (
-        p
-        for folder in ("_kernels", "data", "evaluation", "models")
-        for p in (root / folder).rglob("*.py")
-    )
-    for path in [*sorted(sources), root / "studies" / "designs.py", Path(__file__)]:
-        digest.update(path.read_text("utf-8").encode())
-    return digest.hexdigest()[:12]
+class Code(NamedTuple):
+    """Digests of the code that a trial runs."""
+
+    fastrev: str
+    model: str
+
+    @classmethod
+    def of(cls, kind: type[Model]) -> Self:
+        """As it stands in this process."""
+        return cls(fastrev_digest(), digest_of(kind))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,22 +41,24 @@ class Trial:
     fingerprint: str
     design: Design
     model: Model
+    code: Code
 
     @functools.cached_property
     def identity(self) -> dict[str, Any]:
         """Everything that the outcome depends on."""
         settings, kind = self.model.settings(), type(self.model)
         del settings["n_threads"]
-        vectors = Path(settings.get("word_vectors", ""))
+        files = map(os.stat, self.model.input_files())
         return {
             "data": self.fingerprint,
             "design": self.design._asdict(),
             "model": f"{kind.__module__}.{kind.__qualname__}",
-            "settings": settings,
-            "files": [vectors.stat().st_size, vectors.stat().st_mtime_ns]
-            if vectors.is_file()
-            else [],
-            "version": [__version__, code_digest()],
+            "settings": json.loads(json.dumps(settings, default=digest_of)),
+            "files": [[file.st_size, file.st_mtime_ns] for file in files],
+            "version": __version__,
+            "code": self.code._asdict(),
+            "kernels": cpu.selected(),
+            "libraries": library_versions(),
         }
 
     @functools.cached_property
@@ -98,9 +100,8 @@ class Bench:
         model, started = dataclasses.replace(trial.model, n_threads=n_threads), time.perf_counter()
         try:
             train, validation, test = self._parts(trial.fingerprint, trial.design)
-            require_rows(test, "test set")
             predictions = model.fit(train, validation=validation).predict(test, unknown="ignore")
-        except (DataError, DivergenceError, NotEnoughMemoryError) as error:
+        except (DataError, DivergenceError, MemoryError) as error:
             return Outcome(f"{type(error).__name__}: {error}", not isinstance(error, MemoryError))
         misses, items = predictions - test.ratings, train.item_column
         coldness = np.frexp(

@@ -1,40 +1,31 @@
 """Which settings to try for a model. Only validation errors ever come back here."""
 
 import dataclasses
+import functools
 import itertools
+import math
+import random
 from collections.abc import Collection, Generator
 from typing import Any
 
-from fastrev._settings import Whole
-from fastrev.data.reviews import Reviews
-from fastrev.models import MODELS
-from fastrev.models.base import Model
+from fastrev._settings import Real, Whole
+from fastrev.errors import SettingError
+from fastrev.models.base import Model, SearchSpace
+from fastrev.models.training import Size
 
 Budget = int | str
 """A number of trials, of which the first is the model as given, or "grid"."""
 Search = Generator[list[Model], list[float | None], None]
 """Yields models to fit, and is sent their validation errors: None for a failure."""
 
-# A list is a choice, and a pair is a range on a log scale. A model takes its nearest class's line.
-_NETWORK = {"l2": (1e-7, 1e-3), "dropout": [0.1, 0.2, 0.4, 0.6, 0.8], "learning_rate": (5e-4, 5e-3)}
-_WIDTHS = {"n_factors": [4, 8, 16, 25, 50]}
-_SPACES: dict[str, dict[str, Any]] = {
-    "bias": {"user_l2": (0.5, 50), "item_l2": (0.5, 50)},
-    "itemknn": {"n_neighbors": [5, 10, 30, 100], "shrinkage": (0.1, 200)},
-    "pmf": _WIDTHS | {"learning_rate": (0.002, 0.04), "l2": (0.005, 0.3)},
-    "mf": _WIDTHS | {"learning_rate": (0.01, 0.2), "l2": (0.03, 1)},
-    "hft": _WIDTHS | {"text_weight": (0.01, 10), "topics": ["item", "user"]},
-    "topicmf": _WIDTHS | {"text_weight": (0.1, 10), "transform": ["additive", "multiplicative"]},
-    "jmars": _WIDTHS | {"text_weight": (0.002, 0.2), "n_aspects": [3, 5, 7]},
-    "cmle": _WIDTHS | {"alpha": (0.02, 0.6), "learning_rate": (0.03, 0.2)},
-    "blend": {"n_factors": [32, 64, 128, 192], "n_folds": [5, 10, 20]},
-    "neuralmodel": _WIDTHS | _NETWORK,
-}
-_GRID = {
+# Sachdeva & McAuley's. Its L2 is weight decay on a mean.
+_GRID: dict[str, list[float]] = {
     "n_factors": [1, 4, 8, 25, 50],
     "l2": [1e-4, 1e-5, 1e-6, 1e-7],
     "dropout": [0.2, 0.4, 0.6, 0.8],
 }
+_EDGE_SHARE = 0.05
+_MOST_PROPOSALS_A_TRIAL = 10
 
 
 def check_budget(name: str, budget: Budget) -> None:
@@ -42,59 +33,127 @@ def check_budget(name: str, budget: Budget) -> None:
         Whole(1, 10_000).check(f"{name}, unless it is 'grid',", budget)
 
 
-def _family(model: Model) -> str:
-    names = (kind.name() for kind in type(model).__mro__ if issubclass(kind, Model))
-    return next((name for name in names if name in _SPACES), "")
+def _check_space(model: Model) -> None:
+    for name, values in model.search_space.items():
+        where = f"{type(model).__name__}.search_space[{name!r}]"
+        if name not in model.get_params():
+            raise SettingError(f"{where} names no setting of the model.")
+        is_pair = isinstance(values, tuple) and len(values) == 2
+        is_range = is_pair and all(map(Real(zero=False).allows, values)) and values[0] < values[1]
+        if not (is_range or (isinstance(values, list) and values)):
+            raise SettingError(
+                f"{where} must be a list of choices or a pair (low, high) above 0, not {values!r}."
+            )
 
 
-def _free(model: Model, space: dict[str, Any], fixed: Collection[str]) -> dict[str, Any]:
-    """Without the settings that the caller or a protocol has chosen."""
-    defaults = {field.name: field.default for field in dataclasses.fields(model)}
-    unset = {k for k, v in defaults.items() if k in space and getattr(model, k) == v}
-    if _family(model) == "bias" and getattr(model, "l2", None) is not None:
-        return {}
-    return {name: values for name, values in space.items() if name in unset and name not in fixed}
+def _edge(value: Any, values: tuple[float, float] | list[Any]) -> str | None:
+    """Says "lowest" or "highest" if the value lies at that end of a range or a list of numbers."""
+    if isinstance(values, tuple):
+        place = math.log(value / values[0]) / math.log(values[1] / values[0])
+        return "lowest" if place < _EDGE_SHARE else "highest" if place > 1 - _EDGE_SHARE else None
+    if len(values) < 2 or not all(map(Real().allows, values)):
+        return None
+    return "lowest" if value == min(values) else "highest" if value == max(values) else None
 
 
-def _grid(model: Model, reviews: Reviews, fixed: Collection[str]) -> list[Model]:
-    """Sachdeva & McAuley's grid. Its L2 is weight decay on a mean, which is rescaled for sums."""
-    space, family = _free(model, _GRID, fixed), _family(model)
-    if "l2" in space and family != "neuralmodel":
-        once = isinstance(model, MODELS["bias"] | MODELS["hft"] | MODELS["jmars"])
-        scale = len(reviews) / 2 if once else (reviews.n_users + reviews.n_items) / 4
-        space["l2"] = [scale * decay for decay in space["l2"]]
-    points = itertools.product(*space.values())
-    return [dataclasses.replace(model, **dict(zip(space, point, strict=True))) for point in points]
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tuner:
+    """One model's search on one split. Its first trial is always the model as it was given."""
 
+    model: Model
+    budget: Budget
+    size: Size
+    """Of the training rows."""
+    fixed: Collection[str] = ()
+    """Settings that a protocol has chosen."""
 
-def n_fits(model: Model, budget: Budget, reviews: Reviews, fixed: Collection[str] = ()) -> int:
-    if isinstance(budget, str):
-        return len(_grid(model, reviews, fixed))
-    return budget if _free(model, _SPACES.get(_family(model), {}), fixed) else 1
+    def _grid(self) -> SearchSpace:
+        scales = {"weight decay": 1, "once": self.size.rows / 2, "per visit": self.size.ids / 4}
+        return _GRID | {"l2": [scales[self.model.l2_form] * decay for decay in _GRID["l2"]]}
 
+    @functools.cached_property
+    def space(self) -> SearchSpace:
+        """Without the settings that the user or a protocol has chosen."""
+        if self.budget == 1:
+            return {}
+        _check_space(self.model)
+        whole = self._grid() if self.budget == "grid" else self.model.search_space
+        free = self.model.tunable_settings().difference(self.fixed)
+        return {name: values for name, values in whole.items() if name in free}
 
-def search(model: Model, budget: Budget, reviews: Reviews, fixed: Collection[str] = ()) -> Search:
-    """The same errors always lead to the same proposals, which is what lets a study resume."""
-    yield _grid(model, reviews, fixed) if isinstance(budget, str) else [model]
-    if isinstance(budget, str) or n_fits(model, budget, reviews, fixed) == 1:
-        return
-    import optuna
+    @property
+    def _has_a_range(self) -> bool:
+        return any(isinstance(values, tuple) for values in self.space.values())
 
-    space: dict[str, Any] = {
-        name: optuna.distributions.CategoricalDistribution(values)
-        if isinstance(values, list)
-        else optuna.distributions.FloatDistribution(values[0], values[1], log=True)
-        for name, values in _free(model, _SPACES[_family(model)], fixed).items()
-    }
-    sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=(model.random_state or 0) % 2**32)
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(sampler=sampler)
-    optuna.logging.set_verbosity(verbosity)
-    for _ in range(budget - 1):
-        trial = study.ask(space)
-        [error] = yield [dataclasses.replace(model, **trial.params)]
-        study.tell(trial, float("inf") if error is None else error, skip_if_finished=True)
+    @functools.cached_property
+    def _points(self) -> list[dict[str, Any]]:
+        """For a space of choices alone: the grid's other points, or a sample of them."""
+        given = tuple(getattr(self.model, name) for name in self.space)
+        points = [point for point in itertools.product(*self.space.values()) if point != given]
+        if isinstance(self.budget, int) and self.budget <= len(points):
+            points = random.Random(self.model.random_state or 0).sample(points, self.budget - 1)
+        return [dict(zip(self.space, point, strict=True)) for point in points]
+
+    @property
+    def n_fits(self) -> int:
+        """The most trials that the search can have."""
+        return int(self.budget) if self._has_a_range else 1 + len(self._points)
+
+    def search(self) -> Search:
+        """The same errors always lead to the same proposals, which is what lets a study resume."""
+        if not self._has_a_range:
+            yield [self.model, *(dataclasses.replace(self.model, **x) for x in self._points)]
+            return
+        [error] = yield [self.model]
+        yield from self._proposals(error)
+
+    def _distributions(self) -> dict[str, Any]:
+        from optuna import distributions
+
+        found: dict[str, Any] = {}
+        for name, values in self.space.items():
+            if isinstance(values, list):  # by place, since Optuna takes only plain choices
+                found[name] = distributions.CategoricalDistribution(range(len(values)))
+            elif all(type(x) is int for x in (*values, getattr(self.model, name))):
+                found[name] = distributions.IntDistribution(
+                    int(values[0]), int(values[1]), log=True
+                )
+            else:
+                found[name] = distributions.FloatDistribution(*values, log=True)
+        return found
+
+    def _proposals(self, first_error: float | None) -> Search:
+        import optuna
+
+        seed = (self.model.random_state or 0) % 2**32
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        try:
+            sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=seed)
+            study = optuna.create_study(sampler=sampler)
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+        distributions = self._distributions()
+        errors = {repr([getattr(self.model, name) for name in self.space]): first_error}
+        for _ in range(_MOST_PROPOSALS_A_TRIAL * self.n_fits):
+            trial = study.ask(distributions)
+            point = {
+                name: values[trial.params[name]] if isinstance(values, list) else trial.params[name]
+                for name, values in self.space.items()
+            }
+            # A repeated proposal is no new trial.
+            if (key := repr(list(point.values()))) not in errors:
+                [errors[key]] = yield [dataclasses.replace(self.model, **point)]
+            if len(errors) == self.n_fits:
+                return
+            study.tell(trial, math.inf if errors[key] is None else errors[key])
+
+    def edges(self, best: Model) -> dict[str, str]:
+        """The settings that tuning took to the "lowest" or "highest" end of what it could try."""
+        if all(getattr(best, name) == getattr(self.model, name) for name in self.space):
+            return {}
+        found = {name: _edge(getattr(best, name), values) for name, values in self.space.items()}
+        return {name: edge for name, edge in found.items() if edge}
 
 
 def next_models(searching: Search, errors: list[float | None]) -> list[Model]:

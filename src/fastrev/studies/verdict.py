@@ -6,7 +6,7 @@ from fastrev.evaluation.paired import Difference, paired_difference
 from fastrev.models.bias import Bias
 from fastrev.studies.designs import Design
 from fastrev.studies.plan import Finish, Plan, Runs, counted
-from fastrev.studies.report.table import Table, Value
+from fastrev.studies.report.table import SQUARED_POINTS, Table, Value
 
 USUAL_MODELS = "hft", "topicmf", "jmars", "cmle"
 LEVEL = 0.95
@@ -24,14 +24,16 @@ def judge(differences: Sequence[float], n_models: int) -> tuple[str, Difference]
 
 
 def text_verdict(plan: Plan, usual: Sequence[str] = USUAL_MODELS) -> Finish:
-    models = {label: model for label, model in plan.models(usual).items() if model.needs_text}
-    bias = plan.runs("bias", Bias(), Design())
+    given = plan.models(usual)
+    models = {label: model for label, model in given.items() if model.reads_text}
+    bias = plan.runs("bias", given.get("bias", Bias()), Design())
     arms = {
         label: [
             plan.runs(label + ", shuffled" * s, model, Design(shuffled=s)) for s in (False, True)
         ]
         for label, model in models.items()
     }
+    others = [label for label in given if label not in models and label != "bias"]
 
     def row(label: str, real: Runs, shuffled: Runs) -> list[Value]:
         if problem := real.problem or shuffled.problem:
@@ -42,18 +44,21 @@ def text_verdict(plan: Plan, usual: Sequence[str] = USUAL_MODELS) -> Finish:
     def tables() -> list[Table]:
         rows = [row(label, *pair) for label, pair in arms.items()]
         helped = [str(row[0]) for row in rows if row[1] == "helps"]
+        judged = [str(row[0]) for row in rows if row[2] is not None]
         if not (plan.reviews.has_text and models):
             summary = "No model that reads text was run" + ": there is no text." * (
                 not plan.reviews.has_text
             )
+        elif not judged:
+            summary = "The fits failed, so nothing is known of whether text helps."
         elif len(plan.seeds) < 2:
             summary = "One split cannot show whether text helps. Use two or more seeds."
         elif helped:
             summary = (
-                f"Text helps {len(helped)} of {counted(len(models), 'model')}: {', '.join(helped)}."
+                f"Text helps {len(helped)} of {counted(len(judged), 'model')}: {', '.join(helped)}."
             )
         else:
-            summary = f"Text was not shown to help {' or '.join(models)}."
+            summary = f"Text was not shown to help {' or '.join(judged)}."
         columns = [
             "Model",
             "Verdict",
@@ -70,7 +75,11 @@ def text_verdict(plan: Plan, usual: Sequence[str] = USUAL_MODELS) -> Finish:
             f"The intervals hold together at {LEVEL:.0%}, and allow for splits sharing rows. "
             "A model that text helps can still be worse than Bias.",
         ]
-        found = [Table("verdict", "Does text help?", columns, rows, notes, summary=summary)]
+        if others:
+            notes.append(f"These read no text, and were left out: {', '.join(others)}.")
+        unit = f"{SQUARED_POINTS}, but percent of Bias's MSE in the last column"
+        title = "Does text help?"
+        found = [Table("verdict", title, columns, rows, notes, summary=summary, unit=unit)]
         for label, (real, _) in arms.items():
             if not real.problem and (topics := real.outcomes[0].topics):
                 words: list[list[Value]] = [

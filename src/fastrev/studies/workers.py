@@ -1,22 +1,31 @@
 """Where trials run: in this process, or in local worker processes."""
 
+import contextlib
 import dataclasses
 import os
 import threading
 import time
-from concurrent.futures import Future
-from typing import Protocol
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import BrokenExecutor, Future
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from fastrev._kernels.team import usable_cores
-from fastrev._memory import available_bytes
+from fastrev._memory import available_bytes, keep_to_share
 from fastrev.data.reviews import Reviews
-from fastrev.studies.trials import Bench, Outcome, Trial
+from fastrev.errors import FastrevWarning, StudyError
+from fastrev.models.base import Model
+from fastrev.studies.trials import Bench, Code, Outcome, Trial
+
+Codes = Mapping[type[Model], Code]
+"""Each class of model in a study, with its code as the calling process has it."""
 
 _THREAD_VARIABLES = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
-_BYTES_A_WORKER, _BYTES_A_ROW, _BYTES_A_TOKEN = 0.7e9, 600, 16
+_BYTES_A_WORKER, _BYTES_A_ROW, _BYTES_A_TOKEN = 0.7e9, 400, 8
 _bench: Bench
+Result = TypeVar("Result")
 
 
 class Workers(Protocol):
@@ -26,11 +35,16 @@ class Workers(Protocol):
 
     def submit(self, trial: Trial) -> Future[Outcome]: ...
 
+    def outcome(self, future: Future[Outcome]) -> Outcome:
+        """A finished trial's outcome, or a StudyError if its worker was lost."""
+
     def close(self) -> None: ...
 
 
-def for_shipping(data: dict[str, Reviews]) -> dict[str, Reviews]:
-    """Without the raw text, which no model reads."""
+def for_shipping(data: dict[str, Reviews], codes: Codes) -> dict[str, Reviews]:
+    """Without the raw text, unless there is a model of the user's, which might read it."""
+    if not all(kind.__module__.startswith("fastrev.") for kind in codes):
+        return data
     light = dict(data)
     for name, reviews in data.items():
         if texts := reviews.text_column:
@@ -52,6 +66,9 @@ class ThisProcess:
         future.set_result(self._bench.run(trial, usable_cores()))
         return future
 
+    def outcome(self, future: Future[Outcome]) -> Outcome:
+        return future.result()
+
     def close(self) -> None:
         pass
 
@@ -62,8 +79,9 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _start_worker(data: dict[str, Reviews], parent: int) -> None:
+def _start_worker(data: dict[str, Reviews], parent: int, share: float) -> None:
     global _bench
+    keep_to_share(share)
     _bench = Bench(data)
     # A study that is killed outright cannot stop its workers.
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
@@ -71,6 +89,20 @@ def _start_worker(data: dict[str, Reviews], parent: int) -> None:
 
 def _run(trial: Trial, n_threads: int) -> Outcome:
     return _bench.run(trial, n_threads)
+
+
+def _has_code(codes: Codes) -> bool:
+    return all(Code.of(kind) == code for kind, code in codes.items())
+
+
+def _result(future: Future[Result]) -> Result:
+    try:
+        return future.result()
+    except BrokenExecutor:
+        raise StudyError(
+            "A worker process died, perhaps for want of memory. Finished trials are stored: "
+            "run the study again with fewer workers (--workers N)."
+        ) from None
 
 
 class LocalProcesses:
@@ -81,7 +113,7 @@ class LocalProcesses:
         self._pool = loky.ProcessPoolExecutor(
             size,
             initializer=_start_worker,
-            initargs=(for_shipping(data), os.getpid()),
+            initargs=(data, os.getpid(), available_bytes() / size),
             env=dict.fromkeys(_THREAD_VARIABLES, str(self._n_threads)),
         )
 
@@ -89,17 +121,43 @@ class LocalProcesses:
         future: Future[Outcome] = self._pool.submit(_run, trial, self._n_threads)
         return future
 
+    def outcome(self, future: Future[Outcome]) -> Outcome:
+        return _result(future)
+
+    def have_code(self, codes: Codes) -> bool:
+        """A worker imports a module afresh, and so misses what has changed here or on disk."""
+        return bool(_result(self._pool.submit(_has_code, codes)))
+
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
 
 
-def local_workers(data: dict[str, Reviews], size: int | None, n_trials: int) -> Workers:
+def _workers_with_room(data: dict[str, Reviews], largest_fit: float) -> int:
+    """Each worker holds its libraries, all the data, and one fit."""
+    n_rows = sum(map(len, data.values()))
+    n_tokens = sum(len(x.text_column.store.tokens) for x in data.values() if x.text_column)
+    each = _BYTES_A_WORKER + _BYTES_A_ROW * n_rows + _BYTES_A_TOKEN * n_tokens + largest_fit
+    return int(available_bytes() / each)
+
+
+def local_workers(
+    data: dict[str, Reviews], codes: Codes, size: int | None, n_trials: int, largest_fit: float
+) -> Workers:
     """By default one process a core, or as many as the memory has room for."""
     if size is None:
-        tokens = sum(len(x.text_column.store.tokens) for x in data.values() if x.text_column)
-        each = (
-            _BYTES_A_WORKER + _BYTES_A_ROW * sum(map(len, data.values())) + _BYTES_A_TOKEN * tokens
-        )
-        size = min(usable_cores(), int(available_bytes() / each))
-    size = min(size, n_trials)
-    return LocalProcesses(data, size) if size > 1 else ThisProcess(data)
+        size = min(usable_cores(), _workers_with_room(data, largest_fit))
+    if (size := min(size, n_trials)) <= 1:
+        return ThisProcess(data)
+    with contextlib.ExitStack() as unless_returned:
+        processes = LocalProcesses(for_shipping(data, codes), size)
+        unless_returned.callback(processes.close)
+        if processes.have_code(codes):
+            unless_returned.pop_all()
+            return processes
+    warnings.warn(
+        "A new process does not get the code that this one has for these models, as happens when "
+        "a module is changed after its import. The trials will run in this process instead.",
+        FastrevWarning,
+        stacklevel=6,
+    )
+    return ThisProcess(data)

@@ -10,6 +10,7 @@ from fastrev._arrays import Float32s, Float64s, Int32s
 from fastrev._kernels.arrays import row_slices
 from fastrev._kernels.team import Team
 from fastrev._kernels.trees import leaf_sums
+from fastrev.errors import MissingExtraError
 from fastrev.models.blend.features import N_MODERATORS
 from fastrev.models.storage import Stored
 
@@ -33,11 +34,22 @@ _BOOSTING = {
 _ROWS_PER_TASK = 2048
 
 
+def import_lightgbm() -> Any:
+    """The library, or an error with the remedy. Its wheels leave OpenMP to the system."""
+    try:
+        import lightgbm
+    except (ImportError, OSError) as error:
+        raise MissingExtraError(
+            f"Blend needs LightGBM, which did not load ({error}). LightGBM needs the OpenMP "
+            "library: run `brew install libomp` on macOS, or install libgomp on Linux."
+        ) from error
+    return lightgbm
+
+
 def _boost(
     rows: Float32s, targets: Float32s, rng: np.random.Generator, team: Team
 ) -> list[dict[str, Any]]:
-    import lightgbm
-
+    lightgbm = import_lightgbm()
     stopped = threading.Event()
 
     def unless_stopped(state: Any) -> None:

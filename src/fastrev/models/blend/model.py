@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from fastrev._arrays import Float32s, Float64s, Int32s
 from fastrev._kernels.arrays import MAX_WIDTH, padded
 from fastrev._kernels.team import Team
 from fastrev._settings import Flag, Whole
-from fastrev.models.base import Model
+from fastrev.data.reviews import Reviews
+from fastrev.models.base import Model, SearchSpace
 from fastrev.models.blend.features import Features
-from fastrev.models.blend.head import Head
+from fastrev.models.blend.head import Head, import_lightgbm
 from fastrev.models.blend.profiles import Profiles, Rows, grown
 from fastrev.models.blend.reader import Reader
 from fastrev.models.explanation import Account
@@ -96,11 +97,20 @@ class Blend(Model):
 
     iterative = False
     divergence_remedy = "Check the ratings for values far outside the others."
+    search_space: ClassVar[SearchSpace] = {"n_factors": [32, 64, 128, 192], "n_folds": [5, 10, 20]}
 
     n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 128
     n_folds: Annotated[int, Whole(2, 100)] = 10
     use_text: Annotated[bool, Flag()] = True
     vocabulary_size: Annotated[int, Whole(1)] = 20_000
+
+    @property
+    def reads_text(self) -> bool:
+        return self.use_text
+
+    def check(self, train: Reviews) -> None:
+        super().check(train)
+        import_lightgbm()
 
     def _bytes_needed(self, size: Size) -> float:
         width = self.n_factors * (self.use_text and size.tokens > 0)

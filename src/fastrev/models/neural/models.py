@@ -11,8 +11,9 @@ from fastrev._extras import import_extra
 from fastrev._kernels.arrays import MAX_WIDTH
 from fastrev._settings import Flag, Real, Text, Whole
 from fastrev.data.reviews import Reviews
+from fastrev.errors import DataError
 from fastrev.models import ranking
-from fastrev.models.base import Model
+from fastrev.models.base import WIDTHS, Model, SearchSpace
 from fastrev.models.explanation import Account
 from fastrev.models.storage import Stored
 from fastrev.models.training import (
@@ -28,13 +29,26 @@ if TYPE_CHECKING:
     from fastrev.models.neural.weights import NeuralWeights
 
 _WIDTH = Whole(1, MAX_WIDTH)
+# Dropout can throw one prediction of a sound network this many deviations off. Among a few rows
+# that alone would double an epoch's error, though the next epoch is back to normal.
+_WILDEST_SOUND_MISS = 20
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class NeuralModel(Model):
-    """`device` is "auto", "cpu", "cuda", "cuda:1" or "mps". Change it to predict elsewhere."""
+    """`device` is "cpu", "cuda", "cuda:1", "mps", or "auto" for CUDA where there is one.
+
+    Change it to predict elsewhere.
+    """
 
     network_module: ClassVar[str]
+    search_space: ClassVar[SearchSpace] = {
+        **WIDTHS,
+        "l2": (1e-7, 1e-3),
+        "dropout": [0.1, 0.2, 0.4, 0.6, 0.8],
+        "learning_rate": (5e-4, 5e-3),
+    }
+    l2_form = "weight decay"
 
     epochs: Annotated[int, Whole(1)] = 10
     patience: Annotated[int | None, Whole(1)] = 3
@@ -43,7 +57,7 @@ class NeuralModel(Model):
     l2: Annotated[float, Real(high=1e30)] = 1e-6
     dropout: Annotated[float, Real(high=1)] = 0.5
     batch_size: Annotated[int, Whole(1)] = 128
-    device: Annotated[str, Text()] = "auto"
+    device: Annotated[str, Text()] = "cpu"
 
     def __post_init__(self) -> None:
         import_extra("torch", "neural", type(self).__name__)
@@ -62,6 +76,9 @@ class NeuralModel(Model):
         """Id vectors with their moments and best copy, and each side's text."""
         return 32 * self.n_factors * size.ids + 100 * size.rows + 12 * size.tokens * self.needs_text
 
+    def _diverged_error(self, n_rows: int) -> float:
+        return super()._diverged_error(n_rows) + _WILDEST_SOUND_MISS**2 / n_rows
+
     def _train(self, training: Training) -> Epochs:
         from fastrev.models.neural.trainer import train
 
@@ -73,7 +90,7 @@ class NeuralModel(Model):
     def _restore(self, stored: Stored, sizes: tuple[int, int]) -> "NeuralWeights":
         from fastrev.models.neural.weights import NeuralWeights
 
-        self.device = "cpu" if self.device == "cpu" else "auto"  # this may be another machine
+        self.device = "cpu"  # this may be another machine
         return NeuralWeights.restored(self, stored, sizes)
 
     def _fold_in(self, new: Newcomers) -> "NeuralWeights":
@@ -115,6 +132,16 @@ class TextModel(NeuralModel):
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"word_vectors": os.fspath(self.word_vectors)}
 
+    def check(self, train: Reviews) -> None:
+        super().check(train)
+        if self.word_vectors == "word2vec":
+            import_extra("gensim", "neural", "Training word vectors")
+        elif self.word_vectors != "random" and not os.path.exists(self.word_vectors):
+            raise DataError(
+                f"word_vectors={os.fspath(self.word_vectors)!r} is not 'word2vec', 'random' or a "
+                "readable file of vectors: there is no such file."
+            )
+
     def prepare(self, train: Reviews) -> None:
         from fastrev.models.neural.word_vectors import word_vectors
 
@@ -135,6 +162,7 @@ class DeepCoNN(ConvolutionalModel):
     """A factorisation machine over CNN encodings of the user's and the item's reviews."""
 
     network_module = "deepconn"
+    overfits = True
 
     document_length: Annotated[int, Whole(1, 100_000)] = 1000
 
@@ -142,6 +170,8 @@ class DeepCoNN(ConvolutionalModel):
 @dataclasses.dataclass(kw_only=True, eq=False)
 class DeepCoNNPlus(DeepCoNN):
     """DeepCoNN's encoders under a perceptron, plus user and item biases."""
+
+    overfits = False  # its biases hold it steady, so it gains more from having every row
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -173,6 +203,7 @@ class MPCN(TextModel):
     """Pointers pick one review from each side, and co-attention compares their words."""
 
     network_module = "mpcn"
+    overfits = True
 
     epochs: Annotated[int, Whole(1)] = 5
     n_factors: Annotated[int, _WIDTH] = 50

@@ -19,7 +19,7 @@ def resolve_device(name: str) -> torch.device:
     if name != "cpu" and torch.cuda.is_available():
         present[:0] = ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count()))]
     elif name != "cpu" and torch.backends.mps.is_available():
-        present[:0] = ["mps"]
+        present.append("mps")  # only by name: "auto" keeps to the CPU kernels
     if name != "auto" and name not in present:
         raise SettingError(f"device must be 'auto' or one of {present} here, not {name!r}.")
     return torch.device(present[0] if name == "auto" else name)

@@ -10,7 +10,10 @@ from fastrev.models.neural.corpus import Texts
 from fastrev.models.neural.runtime import TEAM
 from fastrev.models.neural.tables import Table
 
-_PRIOR_TEXTS, _REMEMBERED_TEXTS, _SMALLEST_VARIANCE = 8, 1000, 1e-4
+_PRIOR_TEXTS, REMEMBERED_TEXTS, _SMALLEST_VARIANCE = 8, 1000, 1e-4
+# Real reviews' features vary by several times this. Where texts are all but the same, dividing by
+# their own deviation would turn each step's drift of the filters into huge inputs.
+_VARIANCE_OF_LIKE_TEXTS = 2e-3
 
 
 def _array(tensor: Tensor) -> Any:
@@ -128,7 +131,8 @@ class Standardiser(nn.Module):
             mean = (features.sum(0) + prior * mean) / (n + prior)
             squares = ((features - mean) * present).square().mean(1).sum()
             variance = (squares + prior * variance) / (n + prior)
-            share = n / (self.seen.clamp(1e-9, _REMEMBERED_TEXTS) + n)
+            variance = variance.clamp(min=_VARIANCE_OF_LIKE_TEXTS)
+            share = n / (self.seen.clamp(1e-9, REMEMBERED_TEXTS) + n)
             self.mean = self.mean.lerp(mean.detach(), share)
             self.variance = self.variance.lerp(variance.detach(), share)
             self.seen = self.seen + n

@@ -8,10 +8,14 @@ from fastrev.models.neural.models import NeuralModel, TextModel
 from fastrev.models.neural.network import Batch, Biases
 from fastrev.models.neural.runtime import computing, resolve_device, seeded
 from fastrev.models.neural.tables import Adam, Table
+from fastrev.models.neural.text_layers import REMEMBERED_TEXTS, Standardiser
 from fastrev.models.neural.weights import NeuralWeights, unpacked
 from fastrev.models.neural.word_vectors import word_vectors
 from fastrev.models.ridge import ridge_biases
 from fastrev.models.training import SIDES, Epochs, Training, kernel_seed
+
+# With so few rows, the running averages would reach back to the filters' first, fast-moving steps.
+_FEW_ROWS = 5 * REMEMBERED_TEXTS
 
 
 def _start_from_ridge(biases: Biases, training: Training) -> None:
@@ -31,7 +35,9 @@ class Trainer:
         self.device = device = resolve_device(model.device)
         self.words, table = np.zeros(0, object), None
         if isinstance(model, TextModel):
-            vocabulary, vectors = word_vectors(model, training.reviews, training.seed)
+            vocabulary, vectors = word_vectors(
+                model, training.given or training.reviews, training.seed
+            )
             self.words = vocabulary.words
             weight = torch.from_numpy(np.pad(vectors, ((FIRST_WORD, 0), (0, 0))))
             table = Table(weight, trainable=model.train_word_vectors)
@@ -76,8 +82,19 @@ class Trainer:
             torch.autograd.backward(loss)
             self.optimiser.step()
             total += error.detach() * len(rows)
+        if len(order) <= _FEW_ROWS:
+            self._settle_averages(order.to(self.device), batch_size)
         self.network.eval()
         return float(total) / len(order)
+
+    @torch.no_grad()
+    def _settle_averages(self, order: torch.Tensor, batch_size: int) -> None:
+        """Take the features' averages afresh, under the weights that will predict."""
+        standardisers = [x for x in self.network.modules() if isinstance(x, Standardiser)]
+        for standardiser in standardisers:
+            standardiser.seen.zero_()
+        for rows in order[:REMEMBERED_TEXTS].split(batch_size) if standardisers else ():
+            self.network.losses(self.shelves, self.batch(rows))
 
 
 def train(model: NeuralModel, training: Training) -> Epochs:

@@ -25,7 +25,7 @@ def as_latex(table: Table) -> str:
     )
     sides = "".join("l" if text else "r" for text in is_text(table.rows, len(table.columns)))
     caption = " ".join(
-        [table.caption.rstrip(".") + "." * table.caption[-1].isalnum(), *table.notes]
+        [table.caption.rstrip(".") + "." * table.caption[-1].isalnum(), *table.footnotes]
     ).translate(_ESCAPES)
     opening = [r"\begin{table}[h]", r"\centering\footnotesize", rf"\caption{{{caption}}}"]
     body = [

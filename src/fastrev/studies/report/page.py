@@ -30,7 +30,7 @@ img { width: 46rem; max-width: 100%; }
 
 def table_html(table: Table) -> str:
     summary = f'<p class="summary">{escape(printable(table.summary))}</p>' if table.summary else ""
-    notes = "".join(f'<p class="note">{escape(printable(note))}</p>' for note in table.notes)
+    notes = "".join(f'<p class="note">{escape(printable(note))}</p>' for note in table.footnotes)
     grid = as_html(table.columns, table.rows)
     return f"<h3>{escape(table.caption)}</h3>{summary}<div>{grid}</div>{notes}"
 

@@ -9,12 +9,20 @@ from typing import Any
 
 from fastrev._files import Pathlike, write_whole
 from fastrev._spreadsheet import write_csv
+from fastrev._tables import as_frame
 from fastrev._terminal import printable
 from fastrev._version import __version__
+from fastrev.studies.notes import Tuned, origin_notes, tuning_notes
 from fastrev.studies.report.figures import render
 from fastrev.studies.report.latex import as_latex
 from fastrev.studies.report.page import as_page, table_html
 from fastrev.studies.report.table import Table, Value
+
+
+def files_replaced(folder: Path) -> list[Path]:
+    """The files already in a folder that saving a report there could replace."""
+    patterns = "report.html", "results.json", "tables/*", "figures/*"
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -34,15 +42,30 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
-    def _method(self) -> str:
-        budget, seeds = self.protocol["tune"], ", ".join(map(str, self.protocol["seeds"]))
-        spent = "Sachdeva & McAuley's grid" if budget == "grid" else f"{budget} trials a model"
-        tuned = (
-            "Settings were not tuned"
-            if budget == 1
-            else f"Tuned on each split's validation rows, with {spent}"
-        )
-        return f"{tuned}; validation rows chose the epoch. Seeds: {seeds}. fastrev {self.version}."
+    def to_frame(self) -> Any:
+        """Every table's cells as one pandas frame, a row for each. Tables have `to_frame` too."""
+        cells = [
+            (table.data, table.name, row[0], column, value, table.unit)
+            for table in self.tables
+            for row in table.rows
+            for column, value in zip(table.columns[1:], row[1:], strict=True)
+        ]
+        names = "data", "table", "row", "column", "value", "unit"
+        return as_frame({name: [cell[n] for cell in cells] for n, name in enumerate(names)})
+
+    def _method(self) -> list[str]:
+        notes = [
+            f"{printable(name)}: {note}"
+            for name, facts in self.data.items()
+            for note in origin_notes(facts)
+        ]
+        if (budget := self.protocol["tune"]) == 1 or not self.runs:
+            notes.append("Settings were not tuned.")
+        else:
+            searches = (Tuned(run["model"], run["trials"], run["at_edge"]) for run in self.runs)
+            notes += tuning_notes(budget, searches)
+        seeds = ", ".join(map(str, self.protocol["seeds"]))
+        return [*notes, f"Validation rows chose the epoch. Seeds: {seeds}. fastrev {self.version}."]
 
     def _failures(self) -> list[Table]:
         found = Counter(
@@ -81,7 +104,7 @@ class Report:
             "Texts",
         ]
         return [
-            Table("data", "Data", ["Data", *map(str.capitalize, fields)], sets, [self._method()]),
+            Table("data", "Data", ["Data", *map(str.capitalize, fields)], sets, self._method()),
             Table("designs", "Designs", columns, list(designs)),
         ]
 
@@ -116,23 +139,24 @@ class Report:
                 table.name + f"-{stems[table.name]}" * (stems[table.name] > 1),
                 io.StringIO(),
             )
-            write_csv(
-                text,
-                [["Data", *table.columns], *([printable(table.data), *row] for row in table.rows)],
-            )
+            rows = ([printable(table.data), *row, table.unit] for row in table.rows)
+            write_csv(text, [["Data", *table.columns, "Unit"], *rows])
             write_whole(folder / "tables" / f"{stem}.csv", text.getvalue())
             write_whole(folder / "tables" / f"{stem}.tex", as_latex(table))
             if (png := render(table, "png")) and (pdf := render(table, "pdf")):
                 write_whole(folder / "figures" / f"{stem}.png", png)
                 write_whole(folder / "figures" / f"{stem}.pdf", pdf)
                 images.append((table, png))
+            else:  # an earlier run's figure would pass for this table's
+                (folder / "figures" / f"{stem}.png").unlink(missing_ok=True)
+                (folder / "figures" / f"{stem}.pdf").unlink(missing_ok=True)
         closing = {"Protocol": self._protocol(), "Settings": self._settings()}
         page = as_page(self.title, [*self.tables, *self._failures()], images, closing)
         write_whole(folder / "report.html", page)
 
     def __str__(self) -> str:
         return "\n\n".join(
-            [self.title, *map(str, [*self.tables, *self._failures()]), self._method()]
+            [self.title, *map(str, [*self.tables, *self._failures()]), "\n".join(self._method())]
         )
 
     __repr__ = __str__

@@ -8,6 +8,7 @@ from fastrev._tables import Tabular, aligned
 from fastrev._terminal import printable
 
 Value = float | int | str | None
+SQUARED_POINTS = "squared rating points"
 
 
 class Plot(NamedTuple):
@@ -28,6 +29,13 @@ class Table(Tabular):
     plot: Plot | None = None
     summary: str | None = None
     data: str = ""
+    unit: str = ""
+    """Of the figures. Only a table that has none may leave it empty."""
+
+    @property
+    def footnotes(self) -> list[str]:
+        """The unit, and then the notes."""
+        return [f"Unit: {self.unit}.", *self.notes] if self.unit else list(self.notes)
 
     @property
     def caption(self) -> str:
@@ -38,4 +46,5 @@ class Table(Tabular):
 
     def __str__(self) -> str:
         heading = [self.caption, *([printable(self.summary)] if self.summary else [])]
-        return "\n".join([*heading, aligned(self.columns, self.rows), *map(printable, self.notes)])
+        grid = aligned(self.columns, self.rows)
+        return "\n".join([*heading, grid, *map(printable, self.footnotes)])

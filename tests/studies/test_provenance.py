@@ -1,0 +1,232 @@
+"""Every figure of every study equals that of fits made by hand, with the same rows and settings."""
+
+import csv
+import dataclasses
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastrev as fr
+from fastrev.evaluation.paired import paired_difference, paired_t_test
+from fastrev.evaluation.ranking import hit_rate
+from fastrev.studies import trials
+from fastrev.studies.study import STUDIES
+
+SEEDS = 0, 1
+
+
+class WordCounter(fr.FactorModel):
+    """Reads the raw text without saying so."""
+
+    def _train(self, training):
+        weights = fr.Factors.zeros(training.sizes, 0)
+        pleased = ["great" in text for text in training.reviews.texts]
+        weights.biases(1)[:] = np.bincount(training.ids[1], pleased) / 10
+        yield 1.0, weights
+
+
+# The settings that the studies vary are already changed, and no label is its model's name.
+MODELS = {
+    "bias": fr.Bias(item_l2=4),
+    "stack": fr.Blend(n_factors=8, n_folds=2),
+    "mine": fr.CMLE(epochs=2, n_factors=6, alpha=0.7, variant="random_w"),
+    "words": WordCounter(),
+}
+
+
+@functools.cache
+def data():
+    """It has twins, short reviews, and ids outside its 5-core."""
+    frame = fr.synthetic_reviews(900, 40, 110, words_per_review=6).to_frame()
+    return fr.read(pd.concat([frame, frame[:60].assign(item=frame["item"][:60] + " in red")]))
+
+
+def fit(model, seed, parts, **settings):
+    train, validation, test = parts
+    model = dataclasses.replace(model, random_state=seed, **settings)
+    predictions = model.fit(train, validation=validation).predict(test, unknown="ignore")
+    return predictions, predictions - test.ratings
+
+
+def errors(model, splits, **settings):
+    misses = [fit(model, seed, parts, **settings)[1] for seed, parts in enumerate(splits)]
+    return np.array([np.mean(x**2) for x in misses]), np.mean([np.abs(x).mean() for x in misses])
+
+
+def plain(k, seeds=SEEDS):
+    return [data().k_core(k).split(seed, group_twins=False) for seed in seeds]
+
+
+def verdict():
+    splits = [data().split(seed) for seed in SEEDS]
+    shuffled = [(train.shuffle_texts(seed), *rest) for seed, (train, *rest) in enumerate(splits)]
+    bias, rows = errors(MODELS["bias"], splits)[0].mean(), []
+    for name in "stack", "mine":
+        real, control = (errors(MODELS[name], x)[0] for x in (splits, shuffled))
+        interval = paired_difference((real - control).tolist(), 1 / 8, 0.975)
+        rows.append([real.mean(), control.mean(), *interval, 100 * (real.mean() / bias - 1)])
+    yield "verdict", rows
+
+
+def sachdeva_table():
+    for k in 0, 5:
+        bias, *others = (errors(model, plain(k), clip=False)[0] for model in MODELS.values())
+        rows = [[x.mean(), *paired_difference((x - bias).tolist(), 1 / 8)] for x in others]
+        yield f"sachdeva-table-{k}-core", [[bias.mean()], *rows]
+
+
+def k_core(report):
+    rows = np.array(
+        [
+            [errors(model, plain(k, [0]), clip=False)[0][0] for model in MODELS.values()]
+            for k in report["k-core"].to_columns()["k"]
+        ]
+    )
+    yield "k-core", rows
+    yield "k-core-relative", 100 * (rows / rows[:, :1] - 1)
+
+
+def coldness():
+    for k in 0, 5:
+        frames = []
+        for seed, parts in enumerate(plain(k)):
+            bias, *others = (fit(m, seed, parts, clip=False)[1] ** 2 for m in MODELS.values())
+            counts = pd.Series(parts[0].items).value_counts().reindex(parts[2].items, fill_value=0)
+            bands = [int(n).bit_length() for n in counts]
+            frames.append(pd.DataFrame(np.transpose(bias - others), bands))
+        yield f"coldness-{k}-core", pd.concat(frames).groupby(level=0).mean().to_numpy()
+
+
+def masking():
+    [(train, *rest)], rows = plain(5, [0]), []
+    order = np.random.default_rng([0, 2]).permutation(len(train))
+    for share in 0, 0.25, 0.5, 0.75, 0.95:
+        blanked = train.with_texts(train.text_column.blanked(order[: round(share * len(train))]))
+        assert np.mean(blanked.texts == "") == pytest.approx(share, abs=0.001)
+        rows.append([errors(m, [(blanked, *rest)], clip=False)[0][0] for m in MODELS.values()])
+    assert [len(set(column)) for column in zip(*rows, strict=True)] == [1, 5, 5, 5]
+    yield "masking", rows
+
+
+def hit_rates():
+    for k in 0, 5:
+        rows = []
+        for model in MODELS.values():
+            found = []
+            for seed, parts in enumerate(plain(k)):
+                scores, test = fit(model, seed, parts, clip=False)[0], parts[2]
+                found.append(hit_rate(test.user_column.codes, test.ratings, scores, 5, seed))
+            rates, n_users = np.transpose(found)
+            rate = [100 * np.average(rates, weights=n_users)] if n_users.any() else []
+            rows.append([errors(model, plain(k), clip=False)[0].mean(), *rate])
+        yield f"hit-rate-{k}-core", rows
+
+
+def warm_splits():
+    long_enough = data()[np.array([len(fr.tokenize(text)) >= 3 for text in data().texts])]
+    for seed in SEEDS:
+        train, *rest = long_enough.split(seed, fractions=(0.7, 0.1, 0.2), group_twins=False)
+        train = train.k_core(3)
+        yield (
+            train,
+            *(x[np.isin(x.users, train.users) & np.isin(x.items, train.items)] for x in rest),
+        )
+
+
+def zhang_rows(models, reference):
+    base = errors(reference, warm_splits(), clip=False)[0]
+    for model in models:
+        mse, mae = errors(model, warm_splits(), clip=False)
+        gaps = (mse - base).tolist()
+        tests = [*paired_difference(gaps, 2 / 7), paired_t_test(gaps)] if any(gaps) else []
+        yield [mse.mean(), mae, *tests]
+
+
+def cmle(**settings):
+    return dataclasses.replace(MODELS["mine"], **settings)
+
+
+def zhang_table():
+    yield "zhang-table", list(zhang_rows(MODELS.values(), MODELS["mine"]))
+
+
+def ablations():
+    for name, variants in [
+        ("review-vectors", ["random_d", "random_w", "lda", "full"]),
+        ("projection", ["equivalence", "full"]),
+    ]:
+        models = [cmle(variant=variant) for variant in variants]
+        yield f"ablation-{name}", list(zhang_rows(models, models[-1]))
+
+
+def alpha():
+    models = [cmle(alpha=x) for x in (0, 0.05, 0.1, 0.2, 0.3, 0.5, 1)]
+    yield "alpha", list(zhang_rows(models, models[2]))
+
+
+BY_HAND = {
+    "text": verdict,
+    "sachdeva-table": sachdeva_table,
+    "k-core": k_core,
+    "coldness": coldness,
+    "masking": masking,
+    "hit-rate": hit_rates,
+    "zhang-table": zhang_table,
+    "ablations": ablations,
+    "alpha": alpha,
+}
+
+
+def study(name, **options):
+    return fr.study(name, data(), models=MODELS, seeds=SEEDS, min_training_rows=3, **options)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_figure_is_that_of_its_own_fits_and_has_a_unit(name, tmp_path):
+    report = study(name, workers=1, out=tmp_path)
+    expected = dict(k_core(report) if name == "k-core" else BY_HAND[name]())
+    assert [table.name for table in report.tables] == list(expected)
+    for table in report.tables:
+        for row, by_hand in zip(table.rows, expected[table.name], strict=True):
+            assert [x for x in row if isinstance(x, float)] == pytest.approx(list(by_hand))
+        assert f"Unit: {table.unit}." in str(table)
+        assert table.unit.replace("'", "&#x27;") in (tmp_path / "report.html").read_text()
+        assert table.unit in (tmp_path / f"tables/{table.name}.tex").read_text()
+        with (tmp_path / f"tables/{table.name}.csv").open() as file:
+            assert next(csv.DictReader(file))["Unit"] == table.unit
+    cells = report.to_frame().query("table == @table.name")
+    assert list(cells["column"][: len(table.columns) - 1]) == list(table.columns[1:])
+    assert cells["value"].iloc[0] == table.rows[0][1]
+
+
+def test_workers_get_the_same_rows_and_text_as_this_process():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trials.Bench, "run", None)  # so that no trial can run here
+        apart = study("masking", workers=2)
+    assert apart["masking"].rows == study("masking", workers=1)["masking"].rows
+
+
+def test_a_table_names_the_core_that_it_was_measured_on():
+    report = fr.study("sachdeva-table,masking", data(), models="mf", seeds=1, k_core=6, workers=1)
+    assert all(table.title.endswith(" 6-core") for table in report.tables)
+
+
+def test_a_percentage_of_nothing_is_no_number():
+    constant = fr.Reviews.from_arrays(data().users, data().items, [5] * len(data()))
+    rows = fr.study("k-core", constant, models="mf", workers=1)["k-core-relative"].rows
+    assert {cell for row in rows for cell in row[1:]} == {"undefined"}
+
+
+def test_only_a_bias_can_stand_as_the_baseline():
+    with pytest.raises(fr.SettingError, match="baseline"):
+        fr.compare(data(), {"bias": fr.MF()})
+
+
+def test_a_study_that_cannot_be_run_is_refused_once_before_any_fit(monkeypatch, tmp_path):
+    monkeypatch.setattr(trials.Bench, "run", None)
+    sets = {"dense": fr.synthetic_reviews(3000, 60, 60), "sparse": data()}
+    with pytest.raises(fr.DataError, match=r"^sparse: Too few.*--min-training-rows.*allows \d"):
+        fr.reproduce("zhang2016", sets, workers=1, out=tmp_path)
+    assert not list(tmp_path.iterdir())

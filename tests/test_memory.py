@@ -1,0 +1,49 @@
+"""The limits that a job's memory is held against."""
+
+import pytest
+
+from fastrev import _memory
+
+GB = 10**9
+
+
+@pytest.fixture
+def groups(tmp_path, monkeypatch):
+    def lay_out(own, files):
+        for name, content in {"own": own, **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{content}\n")
+
+    monkeypatch.setattr(_memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(_memory, "GROUPS_ROOT", tmp_path)
+    return lay_out
+
+
+def test_slurms_limit_on_a_job_counts_with_all_its_processes_but_not_its_cache(groups):
+    files = {
+        "memory.max": "max",
+        "slurm/job/memory.max": GB,
+        "slurm/job/memory.current": GB * 9 // 10,
+        "slurm/job/memory.stat": f"anon 5\ninactive_file {GB // 10}\nactive_file {GB // 10}",
+        "slurm/job/step/memory.max": "max",
+    }
+    groups("0::/slurm/job/step", files)
+    assert _memory.available_bytes() == 0.3 * GB
+
+
+@pytest.mark.parametrize("folder", ["memory/slurm/job", "memory"])  # a container sees only its own
+def test_the_first_version_of_control_groups(groups, folder):
+    files = {
+        f"{folder}/memory.limit_in_bytes": GB // 2,
+        f"{folder}/memory.usage_in_bytes": GB // 10,
+    }
+    groups("5:cpu,cpuacct:/other\n4:memory:/slurm/job", files)
+    assert _memory.available_bytes() == 0.4 * GB
+
+
+def test_a_worker_counts_on_its_share_alone(monkeypatch):
+    monkeypatch.setattr(_memory, "_resident_limit", _memory._resident_limit)  # to be put back
+    _memory.require_memory(0.3 * GB, "This", "")
+    _memory.keep_to_share(0.3 * GB)
+    with pytest.raises(MemoryError, match="--workers"):
+        _memory.require_memory(0.3 * GB, "This", "")
