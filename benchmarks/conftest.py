@@ -26,17 +26,14 @@ def report(request):
 
 @pytest.fixture
 def race(benchmark, record):
-    """race(work, who, run, error): time `run`, then judge what it returned with `error`.
+    """race(work, who, run, error): time `run`, then judge what it returned with `error`."""
 
-    `scale` is how many such runs make up the work.
-    """
-
-    def timed(work, who, run, error=None, *, rounds=5, setup=None, scale=1):
+    def timed(work, who, run, error=None, *, rounds=5, setup=None):
         benchmark.group = work
         result = benchmark.pedantic(run, setup=setup, rounds=rounds)
         reached = error(result) if error else None
-        benchmark.extra_info.update(who=who, error=reached, scale=scale)
-        record(work, who, benchmark.stats.stats.median * scale, reached)
+        benchmark.extra_info.update(who=who, error=reached)
+        record(work, who, benchmark.stats.stats.median, reached)
         return result
 
     return timed

@@ -19,11 +19,20 @@ OPENING = """# Benchmarks
 
 writes this page and its chart, given the extras `bench` and `neural`; `-m "not slow"` is a shorter
 run. FOLDER holds the [real data sets](development.md#real-data). Times are medians on two threads,
-with each peer in the same run. A ratio is that row's time over fastrev's.
+with each peer in the same run. A ratio is that row's time over fastrev's. It is in brackets
+if the two errors differ by more than 5%, and then it stays out of the chart and the README.
 [Performance](performance.md) says what bounds them.
 
 ![Speed beside each benchmark's fastest peer](speed.png)
 """
+LIKE_ERROR = 0.05
+
+
+def _ratio(theirs, ours):
+    """From the seconds and the error of each."""
+    ratio = f"{theirs[0] / ours[0]:.1f}"
+    unlike = ours[1] and theirs[1] and abs(theirs[1] / ours[1] - 1) > LIKE_ERROR
+    return f"({ratio})" if unlike else ratio
 
 
 @dataclasses.dataclass
@@ -40,9 +49,8 @@ class Section:
             for n, (who, (seconds, error)) in enumerate(
                 sorted(entries.items(), key=lambda x: x[0] != "fastrev")
             ):
-                ratio = (
-                    f"{seconds / entries['fastrev'][0]:.1f}" if n and "fastrev" in entries else ""
-                )
+                ours = entries.get("fastrev")
+                ratio = _ratio((seconds, error), ours) if n and ours else ""
                 reached = "" if error is None else f"{error:.4f}"
                 yield f"| {'' if n else work} | {who} | {seconds:.3g} | {reached} | {ratio} |"
 
@@ -60,13 +68,15 @@ class Section:
 
 
 def _chart(page):
-    ratios = {}
+    fastest = {}
     for line in page.splitlines():
         cells = [cell.strip() for cell in line.split("|")[1:-1]]
         if len(cells) == 5 and cells[0]:
             work = cells[0]
         elif len(cells) == 5 and cells[4] and not cells[1].startswith("fastrev"):
-            ratios[work] = min(ratios.get(work, (float("inf"),)), (float(cells[4]), cells[1]))
+            found = float(cells[4].strip("()")), cells[1], cells[4].startswith("(")
+            fastest[work] = min(fastest.get(work, found), found)
+    ratios = {work: (ratio, who) for work, (ratio, who, unlike) in fastest.items() if not unlike}
     figure = Figure((11, 0.8 + 0.25 * len(ratios)), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(list(ratios), [ratio - 1 for ratio, _ in ratios.values()], left=1)

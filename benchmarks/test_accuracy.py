@@ -17,6 +17,7 @@ CASES = [
     *((data, name) for data in ("musical_instruments", "imdb_5_core") for name in NEURAL),
     ("imdb", "hft"),
     ("imdb", "cmle"),
+    *(("beer", name) for name in ("mf", "hft", "topicmf", "jmars", "cmle")),
 ]
 
 

@@ -17,7 +17,15 @@ import fastrev as fr
 from fastrev.evaluation.paired import paired_difference
 
 SEEDS = range(5)
-SETS = ["imdb_5_core", "instant_video", "toys", "musical_instruments", "subscription_boxes", "imdb"]
+SETS = [
+    "imdb_5_core",
+    "instant_video",
+    "toys",
+    "musical_instruments",
+    "subscription_boxes",
+    "imdb",
+    "beer",
+]
 GROUPS = ["rating habits", "company kept", "own slopes", "alike by raters"]
 TEXT_GROUPS = ["subject of the text", "alike by text"]
 

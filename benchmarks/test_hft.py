@@ -1,7 +1,8 @@
 """HFT
 
 fastrev's time includes tokenising, as McAuley's includes reading its words. `FASTREV_HFT_BINARY`
-names his program, built with `-O3 -fopenmp`. Each runs at its own default penalties.
+names his program, built with `-O3 -fopenmp`. It gets the best of three penalties on validation
+rows, and the others run at their defaults.
 """
 
 import os
@@ -13,7 +14,7 @@ from workloads import THREADS, cornac_mse_on, cornac_rows, mse_on, real_split, t
 
 import fastrev as fr
 
-SETS = ["musical_instruments", "imdb_5_core"]
+SETS = ["musical_instruments", "imdb_5_core", "beer"]
 
 
 def work(name):
@@ -58,16 +59,24 @@ def test_mcauley(race, name, tmp_path):
                 words = fr.tokenize(text) if mark == 0 else []
                 print(user, item, rating / shrink, 0, mark, len(words), *words, file=out)
 
-    def fit():
+    def fit(l2):
         environment = os.environ | {"OMP_NUM_THREADS": str(THREADS)}
-        command = [os.path.abspath(binary), votes]
+        command = [os.path.abspath(binary), votes, str(l2), "0.1", "8", "model", "predictions"]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
 
-    def error(log):
+    def errors(log):
+        """On validation and test rows, at the round that validation rows choose."""
         rounds = re.findall(r"\(train/valid/test\) = [\d.]+/([\d.]+)/([\d.]+)", log)
-        return min((float(valid), float(test)) for valid, test in rounds)[1] * shrink**2
+        return min((float(valid), float(test)) for valid, test in rounds)
 
-    race(work(name), "McAuley's C++", fit, error, rounds=3 if name == SETS[0] else 1)
+    best = min([0, 1, 10], key=lambda l2: errors(fit(l2)))
+    race(
+        work(name),
+        "McAuley's C++",
+        lambda: fit(best),
+        lambda log: errors(log)[1] * shrink**2,
+        rounds=3 if name == SETS[0] else 1,
+    )
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # its sampler overflows

@@ -3,6 +3,7 @@
 The peers' data structures are built before the clock starts.
 """
 
+import numpy as np
 import pytest
 from workloads import THREADS, cornac_mse_on, cornac_rows, mse_on, peak_gigabytes, real_split
 
@@ -39,6 +40,21 @@ def test_cornac(race):
     rows = cornac_rows(train)
     model = cornac.models.ItemKNN(k=30, mean_centered=True, num_threads=THREADS, verbose=False)
     race(WORK, "Cornac", lambda: cornac_mse_on(test)(model.fit(rows)), float, rounds=1)
+
+
+@pytest.mark.parametrize("rows", [30_000, 300_000])
+@pytest.mark.parametrize("n_heavy", [1, 3])
+def test_growth_beside_heavy_users(race, n_heavy, rows):
+    rng, third = np.random.default_rng(0), np.arange(rows // 3)
+    users = np.r_[third % n_heavy, n_heavy + rng.integers(rows // 10, size=rows - len(third))]
+    heavy_items = np.transpose([rng.permutation(rows // 2) for _ in range(n_heavy)]).ravel()
+    items = np.r_[heavy_items[third], rng.integers(rows // 2, size=rows - len(third))]
+    train, _, test = fr.Reviews.from_arrays(users, items, rng.integers(1, 6, rows)).split()
+    race(
+        f"ItemKNN, fit and predict, {n_heavy} user(s) with a third of the rows between them",
+        "fastrev" if rows == 30_000 else "fastrev, ten times the size",
+        lambda: fr.ItemKNN(n_threads=THREADS).fit(train).predict(test, unknown="ignore"),
+    )
 
 
 def test_peak_memory_with_200_000_items(report):

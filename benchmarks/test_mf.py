@@ -1,6 +1,7 @@
 """MF
 
-The 1.5M ratings are generated: rank 4, 33,000 users, 66,000 items, log-normal activity.
+The 1.5M ratings are generated: rank 4, 33,000 users, 66,000 items, log-normal activity. A peer's
+rate and penalty do not change its work, so each gets those that bring it nearest fastrev's error.
 `FASTREV_LIBMF` names LIBMF built as a shared library with AVX. Its epoch comes from the difference
 between 60 and 20 of them. For the race to an error, LIBMF gets its best penalty and number of
 epochs on validation rows beforehand, and fastrev the fewest epochs that match it.
@@ -39,25 +40,32 @@ def test_fastrev(race, k, threads):
 
 
 @pytest.mark.parametrize("threads", [THREADS, 1])
-def test_cornac(race, k, threads):
+def test_cornac(race, report, k, threads):
     cornac = pytest.importorskip("cornac")
     train, test = skewed_ratings()
     rows = cornac_rows(train)
 
-    def fit():
-        return cornac.models.MF(k=k, max_iter=20, num_threads=threads).fit(rows)
+    def fit(rate, l2):
+        settings = {"learning_rate": rate, "lambda_reg": l2, "num_threads": threads}
+        return cornac.models.MF(k=k, max_iter=20, **settings).fit(rows)
 
-    race(work(k), f"Cornac, {threads} thread(s)", fit, cornac_mse_on(test))
+    error, ours = cornac_mse_on(test), mse_on(test)(fr.MF(n_factors=k).fit(train))
+    tries = {x: error(fit(*x)) for x in itertools.product([0.01, 0.02, 0.04], [0.02, 0.05, 0.1])}
+    nearest = min(tries, key=lambda x: abs(tries[x] - ours))
+    race(work(k), f"Cornac, {threads} thread(s)", lambda: fit(*nearest), error)
+    report(f"Cornac's lowest MSE over its nine settings, K={k}", f"{min(tries.values()):.4f}")
 
 
 def test_epoch(record, k):
     (train, test), work = skewed_ratings(), f"MF, one epoch, 1.5M ratings, K={k}"
     model = fr.MF(n_factors=k, n_threads=THREADS).fit(train)
     seconds = np.median(np.diff([epoch.seconds for epoch in model.history_]))
-    record(work, "fastrev", seconds, mse_on(test)(model))
+    record(work, "fastrev", seconds, ours := mse_on(test)(model))
     peer = Libmf(train, test)
-    short, long = (median_seconds(lambda n=n: peer.train(k, n, 0.05), 3) for n in (20, 60))
-    record(work, "LIBMF", (long - short) / 40, peer.error(peer.model))
+    tries = {l2: peer.error(peer.train(k, 20, l2)) for l2 in (0.02, 0.05, 0.1, 0.15)}
+    l2 = min(tries, key=lambda x: abs(tries[x] - ours))
+    short, long = (median_seconds(lambda n=n: peer.train(k, n, l2), 3) for n in (20, 60))
+    record(work, "LIBMF", (long - short) / 40, tries[l2])
 
 
 @pytest.mark.parametrize("name", ["toys", "imdb"])

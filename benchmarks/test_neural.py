@@ -1,16 +1,15 @@
 """Neural models
 
 A training epoch at batch 128 and the first paper's sizes, beside a plain padded PyTorch version
-of the same model. That version's batches are built beforehand and all cost the same, so it is
-timed on a few and scaled to the epoch, and has no error to show.
+of the same model, whose batches are built beforehand. Both have random word vectors, and the error
+is on validation rows after one epoch. The plain version has none of fastrev's
+[departures](neural.md#departures-from-the-papers), so it often learns less in that epoch.
 """
-
-import math
 
 import pytest
 from helpers import training_of
 from real_data import real_path
-from workloads import THREADS, peak_gigabytes, real_split
+from workloads import THREADS, mse_on, peak_gigabytes, real_split
 
 import fastrev as fr
 from fastrev._kernels.team import Team
@@ -26,13 +25,14 @@ from fastrev.models.neural.trainer import Trainer  # noqa: E402
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 
 
-def race_epochs(race, work, who, model, train, rounds):
+def race_epochs(race, work, who, model, train, rounds, error=None):
     with Team(THREADS) as team, computing(team, training=True):
         trainer, order = Trainer(model, training_of(train, team)), torch.randperm(len(train))
         trainer.epoch(order[:512], 128)
-        race(work, who, lambda: trainer.epoch(order, 128), rounds=rounds)
+        race(work, who, lambda: trainer.epoch(order, 128), error, rounds=rounds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("who", ["fastrev", "plain"])
 @pytest.mark.parametrize("name", TEXT_MODELS)
 @pytest.mark.parametrize("data", ["musical_instruments", "imdb_5_core"])
@@ -40,22 +40,16 @@ def race_epochs(race, work, who, model, train, rounds):
 def test_epoch(race, device, data, name, who):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
-    train, work = real_split(data)[0], f"{name}, training epoch, {data}, {device}"
+    (train, validation, _), work = real_split(data), f"{name}, training epoch, {data}, {device}"
     if who == "fastrev":
-        model = MODELS[name](device=device, word_vectors="random")
-        race_epochs(race, work, who, model, train, 3)
+        model = MODELS[name](device=device, word_vectors="random", epochs=1, clip=False)
+        race_epochs(
+            race, work, who, model, train, 3, lambda _: mse_on(validation)(model.fit(train))
+        )
     else:
         torch.set_num_threads(THREADS)
-        n_batches = 4 if device == "cpu" else 16
-        run = plain_training(name, train, n_batches, device)
-        run()
-        race(
-            work,
-            "plain padded PyTorch",
-            run,
-            rounds=3,
-            scale=math.ceil(len(train) / 128) / n_batches,
-        )
+        epoch, error = plain_training(name, train, validation, device)
+        race(work, "plain padded PyTorch", epoch, lambda _: error(), rounds=1)
 
 
 @pytest.mark.parametrize("rows", [20_000, 200_000])

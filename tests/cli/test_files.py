@@ -134,13 +134,14 @@ def test_too_many_rows_for_a_workbook_are_refused_before_the_work(line, monkeypa
     [
         ("--candidates", "Product code", "item1\nitem2\n"),
         ("--candidates", "Artikelnummer", "item1\nitem2\n"),
+        ("--candidates", "Stock in week 12", "item1\nitem2\n"),
         ("--users", "Customer number", "user1\nuser2\n"),
     ],
 )
 def test_a_header_is_never_an_id(option, header, ids):
     Path("bare").write_text(ids)
     Path("headed").write_text(f"{header}\n{ids}")
-    with pytest.warns(fr.DataWarning, match=f"'{header}'.*taken as a header"):
+    with pytest.warns(fr.FastrevWarning, match=f"'{header}'"):
         assert run(f"recommend m {option} headed") == run(f"recommend m {option} bare")
 
 
@@ -148,10 +149,13 @@ def test_an_id_is_never_a_header_and_an_unknown_one_is_named():
     fr.Bias().fit(fr.Reviews.from_arrays([1, 2], ["Book", "Pen"], [4, 5])).save("b")
     Path("stock").write_text("Book\nPen\nInk\n")
     Path("people").write_text("newcomer\n1\n2\n")
-    with pytest.warns(fr.UnknownIdWarning) as caught:
-        found = json.loads(run("recommend b --candidates stock --users people --json"))
-    assert {row["item"] for row in found if row["user"] == "newcomer"} == {"Book", "Pen", "Ink"}
-    assert [re.findall("'(.*)'", str(x.message)) for x in caught] == [["newcomer"], ["Ink"]]
+    for option, items in ("", {"Book", "Pen"}), ("--include-unknown", {"Book", "Pen", "Ink"}):
+        with pytest.warns(fr.UnknownIdWarning) as caught:
+            found = json.loads(
+                run(f"recommend b --candidates stock --users people --json {option}")
+            )
+        assert {row["item"] for row in found if row["user"] == "newcomer"} == items
+        assert [re.findall("'(.*)'", str(x.message)) for x in caught] == [["Ink"], ["newcomer"]]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from fastrev._settings import Whole
 from fastrev.cli import options
 from fastrev.cli.output import RowOutput
 from fastrev.data.ids import IdColumn, IdIndex
+from fastrev.errors import DataError
 from fastrev.io.id_lists import read_ids
 from fastrev.io.read import read_pairs
 from fastrev.models.loading import load
@@ -57,6 +58,19 @@ def _warn_of_unknown(ids: list[str], index: IdIndex, noun: str, outcome: str) ->
     report_unknown_ids("warn", column.raw(), index.rows(column), noun, outcome)
 
 
+def _allowed(candidates: list[str], index: IdIndex, include_unknown: bool) -> list[str]:
+    """A title or a total in the file would score as an average item, and enter many lists."""
+    candidates = list(dict.fromkeys(candidates))
+    if include_unknown:
+        _warn_of_unknown(candidates, index, "candidates", "They are scored as average items.")
+        return candidates
+    remedy = "To score them as average items, pass --include-unknown."
+    if not (known := [item for item in candidates if index.row(item) >= 0]):
+        raise DataError(f"The model knows no candidate (first: {candidates[0]!r}). {remedy}")
+    _warn_of_unknown(candidates, index, "candidates", f"They were left out. {remedy}")
+    return known
+
+
 def recommend(
     model: options.ModelFile,
     ids: Annotated[
@@ -69,6 +83,9 @@ def recommend(
     ] = None,
     include_seen: Annotated[
         bool, typer.Option("--include-seen", help="Allow rated items.")
+    ] = False,
+    include_unknown: Annotated[
+        bool, typer.Option("--include-unknown", help="Allow candidates that the model never saw.")
     ] = False,
     like: Annotated[
         list[str] | None, typer.Option(metavar="ITEM", help="List similar items instead.")
@@ -98,10 +115,12 @@ def recommend(
     loaded = load(model)
     known = loaded.fitted_
     reading = {"user": user, "item": item, "encoding": encoding, "sheet": sheet}
-    among = list(dict.fromkeys(_listed(candidates, "item", known.items, reading))) or None
+    among = None
+    if candidates is not None:
+        listed = _listed(candidates, "item", known.items, reading)
+        among = _allowed(listed, known.items, include_unknown)
     named = [*(ids or []), *_listed(users, "user", known.users, reading)]
     _warn_of_unknown(named, known.users, "users", "They get the list for an average user.")
-    _warn_of_unknown(among or [], known.items, "candidates", "They are scored as average items.")
     asked = like or named or loaded.user_ids_.tolist()
     output.require_room(len(asked) * min(n, len(among or known.items)))
     step = 1 + _PLACES_PER_BATCH // max(n, 100)

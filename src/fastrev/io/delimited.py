@@ -59,11 +59,11 @@ def delimited_table(start: str, blocks: Iterator[str], reading: Reading) -> Tabl
     if not top:
         return row_table(iter(()), reading)
 
-    def merit(candidate: tuple[str, list[str]]) -> tuple[int, bool]:
-        score = header_score(candidate[1], reading)
-        return score if score >= min(2, len(reading.required)) else 0, top[0].count(
-            candidate[0]
-        ) > 1
+    def merit(candidate: tuple[str, list[str]]) -> tuple[int, bool, bool]:
+        separator, cells = candidate
+        score = header_score(cells, reading)
+        score = score if score >= min(2, len(reading.required)) else 0
+        return score, top[0].count(separator) > 1, score > 0 and len(cells) > 1
 
     candidates = [(separator, line.split(separator)) for separator in _SEPARATORS for line in top]
     separator, header = max(candidates, key=merit)

@@ -14,11 +14,9 @@ from fastrev.io.tables import Reading
 _HEADER_WORDS = KNOWN_NAMES | {"id", "ids", "code", "codes", "name", "names", "number"}
 
 
-def _looks_like_a_header(line: str, role: str) -> bool:
-    """A doubtful candidate is better left out than recommended, but a user must keep their list."""
-    if re.search(r"[\d@]", line):
-        return False
-    return role == "item" or not _HEADER_WORDS.isdisjoint(re.findall(r"[a-z]+", line.casefold()))
+def _looks_like_a_header(line: str) -> bool:
+    words = re.findall(r"[a-z]+", line.casefold())
+    return not re.search(r"[\d@]", line) and not _HEADER_WORDS.isdisjoint(words)
 
 
 def _first_line_is_an_id(line: str, role: str, name: str, is_known: Callable[[str], bool]) -> bool:
@@ -26,7 +24,7 @@ def _first_line_is_an_id(line: str, role: str, name: str, is_known: Callable[[st
         return True
     if simplify(line) in KNOWN_NAMES:
         return False
-    if _looks_like_a_header(line, role):
+    if _looks_like_a_header(line):
         warnings.warn(
             f"{name}: The first line, {line!r}, is no {role} of this model, so it was taken as a "
             f"header. If it is a new {role}, put a line that says {role} above it.",
