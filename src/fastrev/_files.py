@@ -1,6 +1,7 @@
 """Writes a file so that a failure or a kill leaves the old one whole, and tells a damaged one."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -58,15 +59,19 @@ def _appending(stream: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _swapping(target: Path) -> Iterator[Path]:
+    if target.exists() and not os.access(target, os.W_OK):  # a swap would ignore that
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     draft = target.with_name(f".fastrev-{secrets.token_hex(6)}.part")
     draft.touch(exist_ok=False)
     try:
-        mode = (target if target.exists() else draft).stat().st_mode
-        draft.chmod(0o600)
+        if target.exists():
+            shutil.copymode(target, draft)
+        mode = draft.stat().st_mode
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        draft.chmod(mode)
+        if draft.stat().st_mode != mode:  # safetensors puts a file of its own there
+            draft.chmod(mode)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

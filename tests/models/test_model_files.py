@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -88,6 +89,14 @@ def test_saving_keeps_a_files_permissions(small, tmp_path):
     for name in "new", "private":
         fr.Bias().fit(small[0]).save(tmp_path / name)
     assert [(tmp_path / name).stat().st_mode for name in ("new", "private")] == modes
+
+
+def test_a_read_only_file_is_not_replaced(small, tmp_path, monkeypatch):
+    (tmp_path / "model").write_text("earlier")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # as for anyone but root
+    with pytest.raises(PermissionError, match="model"):
+        fr.Bias().fit(small[0]).save(tmp_path / "model")
+    assert (tmp_path / "model").read_text() == "earlier"
 
 
 def test_a_model_of_ones_own_is_told_which_method_it_lacks(small, tmp_path, monkeypatch):

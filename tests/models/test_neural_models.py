@@ -225,3 +225,10 @@ def test_a_file_that_holds_no_vectors_is_called_what_it_is(tmp_path, name, conte
     (tmp_path / name).write_bytes(content)
     with pytest.raises(fr.DataError, match=cause):
         read_vectors(str(tmp_path / name), ["word1"])
+
+
+def test_a_comparison_and_a_study_pass_a_device_to_the_networks_left_on_the_cpu(small):
+    options = {"models": [fr.NeuMF(epochs=1), "mf"], "seeds": 1, "device": "auto"}
+    assert fr.compare(small[0], **options)["neumf"].settings["device"] == "auto"
+    runs = fr.study("hit-rate", small[0].k_core(5), workers=1, **options).runs
+    assert [run["settings"].get("device") for run in runs] == [None, "auto", None]

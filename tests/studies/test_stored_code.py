@@ -152,3 +152,22 @@ try: study()
 except fr.StudyError as error: print(error)
 """
     assert "Restart Python" in run_python(code, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("kept", ["", "threading.Lock()", "@functools.cache"])
+def test_a_model_written_in_a_script_resumes_and_runs_on_workers_if_it_can(
+    imported, tmp_path, kept
+):
+    imported()
+    script = SOURCE.replace("with LOCK", "if LOCK")
+    for unsendable, plain in ("threading.Lock()", "True"), ("@functools.cache", ""):
+        script = script if unsendable == kept else script.replace(unsendable, plain)
+    script += """
+import os, warnings
+Mine.iterative = False
+with warnings.catch_warnings(record=True) as caught:
+    fr.study("hit-rate", fr.synthetic_reviews(900, 40, 40), models=[Mine()], workers=2, out="out")
+print(len(os.listdir("out/trials")), len(caught))
+"""
+    printed = [run_python(script, cwd=tmp_path).strip() for _ in range(2)]
+    assert printed == ["10 1" if kept else "10 0", "10 0"]

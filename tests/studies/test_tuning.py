@@ -108,7 +108,7 @@ def test_a_best_value_at_an_edge_is_reported(reviews):
     assert [result[name].runs[0].at_edge for name in models] == [{"shrink": "lowest"}, {}]
     report = fr.study("hit-rate", reviews, models=models, seeds=2, tune=4, workers=1)
     for text in str(result), str(report):
-        assert "narrow's shrink at its lowest (2 of 2)" in text
+        assert "narrow's shrink at its lowest in 2 of 2 searches" in text
 
 
 @pytest.mark.parametrize("space", [{"rank": [1]}, {"shrink": (0, 5)}, {"shrink": 3}])

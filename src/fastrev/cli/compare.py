@@ -31,6 +31,7 @@ def compare(
         bool, typer.Option("--synthetic", help="Use generated reviews in place of FILE.")
     ] = False,
     threads: options.Threads = None,
+    device: options.Device = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     *,
@@ -47,6 +48,12 @@ def compare(
     if k_core:
         reviews = reviews.k_core(k_core)
     result = study.compare(
-        reviews, models, seeds, tune=options.budget(tune), n_threads=threads, progress=not quiet
+        reviews,
+        models,
+        seeds,
+        tune=options.budget(tune),
+        n_threads=threads,
+        device=device,
+        progress=not quiet,
     )
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)

@@ -23,6 +23,10 @@ Tune = Annotated[
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The encoding, if not UTF-8.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="auto|cuda|mps", help="A GPU for the neural models.  [default: cpu]"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 

@@ -38,6 +38,7 @@ def _command(run: Callable[..., Report], argument: Any) -> Callable[..., None]:
         ray: Annotated[
             str | None, typer.Option(metavar="HOST:PORT", help="Use this Ray cluster.")
         ] = None,
+        device: options.Device = None,
         as_json: options.Json = False,
         quiet: options.Quiet = False,
         *,
@@ -46,7 +47,7 @@ def _command(run: Callable[..., Report], argument: Any) -> Callable[..., None]:
         report = run(
             name, files, models=models, seeds=seeds, tune=options.budget(tune), k_core=k_core,
             min_training_rows=min_training_rows, out=out, workers=workers, ray=ray,
-            progress=not quiet, reading=reading,
+            device=device, progress=not quiet, reading=reading,
         )  # fmt: skip
         print(json.dumps(report.to_dict(), indent=2) if as_json else report)
         if not quiet:

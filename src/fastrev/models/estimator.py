@@ -38,7 +38,8 @@ class Estimator:
         unchanged = set()
         for field in dataclasses.fields(self):
             factory, value = field.default_factory, getattr(self, field.name)
-            default = field.default if factory is dataclasses.MISSING else factory()
+            # Not a test for MISSING, which is another object in a class sent to a worker.
+            default = factory() if callable(factory) else field.default
             if value is default or (not isinstance(value, np.ndarray) and value == default):
                 unchanged.add(field.name)
         return unchanged

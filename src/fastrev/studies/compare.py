@@ -52,6 +52,13 @@ def named_models(models: Models, n_threads: int | None) -> dict[str, Model]:
     return named
 
 
+def on_device(model: Model, device: str | None) -> Model:
+    """The model with this device, if it takes one and has not been given its own."""
+    if device is None or "device" not in model.unchanged_settings():
+        return model
+    return dataclasses.replace(model).set_params(device=device)
+
+
 def seed_list(seeds: int | Iterable[int]) -> list[int]:
     if not isinstance(seeds, Iterable):
         Whole(1, 10_000).check("seeds", seeds)
@@ -73,13 +80,14 @@ def compare(
     group_twins: bool = True,
     tune: tuning.Budget = 1,
     n_threads: int | None = None,
+    device: str | None = None,
     progress: bool = False,
 ) -> Comparison:
     """Each seed makes one train, validation and test split, and is every model's random_state.
 
     `models` holds names or unfitted models, or maps labels to them. By default it is Bias, MF and,
     if there is text, HFT and CMLE. Validation rows choose the epoch and, if `tune` is a number
-    of trials above 1 or "grid", each split's settings.
+    of trials above 1 or "grid", each split's settings. `device` goes to the neural models.
     """
     if not isinstance(reviews, Reviews):
         kind = type(reviews).__name__
@@ -91,6 +99,7 @@ def compare(
         seed_list(seeds),
         checked_fractions(fractions),
     )
+    named = {label: on_device(model, device) for label, model in named.items()}
     if len(shares) != 3:
         raise SettingError(f"fractions must be for train, validation and test, not {fractions!r}.")
 

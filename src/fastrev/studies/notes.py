@@ -65,7 +65,7 @@ def tuning_notes(budget: int | str, searches: Iterable[Tuned]) -> list[str]:
         f"Trials on each split: {counts}.",
     ]
     edges = [
-        f"{label}'s {setting} at its {end} ({n} of {len(found)})"
+        f"{label}'s {setting} at its {end} in {n} of {len(found)} searches"
         for label, found in by_label.items()
         for (setting, end), n in Counter(x for run in found for x in run.at_edge.items()).items()
     ]

@@ -9,6 +9,7 @@ from fastrev.data.reviews import Reviews
 from fastrev.models import model_class
 from fastrev.models.base import Model
 from fastrev.models.training import Size
+from fastrev.studies.compare import on_device
 from fastrev.studies.designs import Design
 from fastrev.studies.notes import core_taken
 from fastrev.studies.report.table import Table
@@ -58,6 +59,7 @@ class Plan:
     """The models that the caller named in place of a study's own."""
     min_training_rows: int
     budget: Budget
+    device: str | None
     cells: list[Cell] = dataclasses.field(default_factory=list)
     _sizes: dict[Design, Size] = dataclasses.field(default_factory=dict)
 
@@ -97,7 +99,7 @@ class Plan:
         if not self.reviews.n_twins:  # then both kinds of split are one, and can share trials
             design = design._replace(group_twins=True)
         fixed = {k: v for k, v in protocol.items() if k in model.unchanged_settings()} | {**varied}
-        model = dataclasses.replace(model, **fixed)
+        model = on_device(dataclasses.replace(model, **fixed), self.device)
         model.check(self.reviews)
         cells = []
         for seed in seeds or self.seeds:

@@ -61,6 +61,8 @@ class Options:
     """A folder for the report, and for the trials from which a second run resumes."""
     workers: int | None = None
     ray: str | None = None
+    device: str | None = None
+    """For the neural models that are left on the CPU."""
     progress: bool = False
     reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Keywords of `fastrev.read`, for data given as paths."""
@@ -129,7 +131,15 @@ def _run(title: str, parts: list[Part], data: Data, options: Options) -> Report:
     for name, reviews in _named_sets(data, options.reading).items():
         try:
             reviews = reviews.k_core(options.k_core) if options.k_core else reviews
-            plan = Plan(str(name), reviews, seeds, chosen, options.min_training_rows, options.tune)
+            plan = Plan(
+                str(name),
+                reviews,
+                seeds,
+                chosen,
+                options.min_training_rows,
+                options.tune,
+                options.device,
+            )
             finishes += [(plan, part(plan)) for part in parts]
         except DataError as error:
             raise DataError(f"{name}: {error}") from None

@@ -9,6 +9,7 @@ import dis
 import functools
 import hashlib
 import importlib.util
+import secrets
 import sys
 import types
 from collections.abc import Iterator
@@ -35,6 +36,11 @@ def _with_inner_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def _package(module: str | None) -> str:
     return (module or "").partition(".")[0]
+
+
+def _is_a_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 class _Walk:
@@ -79,6 +85,8 @@ class _Walk:
             return self.digest(list(value.items()))
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return _hashed(value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest())
+        if _is_a_tensor(value):
+            return self.digest(value.detach().cpu().double().numpy())  # its pickle has an address
         if isinstance(value, type):
             return self._of_class(value)
         if isinstance(value, types.FunctionType):
@@ -175,4 +183,7 @@ class _Walk:
 def digest_of(value: Any) -> str:
     """Of a model's class or a setting's value. It changes whenever what that does could change."""
     kinds = value.__mro__ if isinstance(value, type) else ()
-    return _Walk({_package(kind.__module__) for kind in kinds}).digest(value)
+    try:
+        return _Walk({_package(kind.__module__) for kind in kinds}).digest(value)
+    except RecursionError:  # too deep to follow, so it must never pass for anything stored
+        return secrets.token_hex(8)

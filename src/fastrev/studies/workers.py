@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import pickle
 import threading
 import time
 import warnings
@@ -91,7 +92,11 @@ def _run(trial: Trial, n_threads: int) -> Outcome:
     return _bench.run(trial, n_threads)
 
 
-def _has_code(codes: Codes) -> bool:
+def _has_code(pickled: bytes) -> bool:
+    try:
+        codes: Codes = pickle.loads(pickled)
+    except (AttributeError, ImportError):  # it refers to something that only the caller has
+        return False
     return all(Code.of(kind) == code for kind, code in codes.items())
 
 
@@ -126,7 +131,13 @@ class LocalProcesses:
 
     def have_code(self, codes: Codes) -> bool:
         """A worker imports a module afresh, and so misses what has changed here or on disk."""
-        return bool(_result(self._pool.submit(_has_code, codes)))
+        import cloudpickle
+
+        try:
+            pickled = cloudpickle.dumps(codes)
+        except (pickle.PicklingError, TypeError):
+            return False
+        return bool(_result(self._pool.submit(_has_code, pickled)))
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
@@ -156,7 +167,8 @@ def local_workers(
             return processes
     warnings.warn(
         "A new process does not get the code that this one has for these models, as happens when "
-        "a module is changed after its import. The trials will run in this process instead.",
+        "a module is changed after its import or a class cannot be pickled. The trials will run "
+        "in this process instead.",
         FastrevWarning,
         stacklevel=6,
     )
