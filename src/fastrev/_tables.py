@@ -22,7 +22,8 @@ def spelled(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
 
 def _spell(value: Any, places: int) -> str:
     if isinstance(value, float):
-        return f"{value:.{places}f}"
+        fixed = f"{value:.{places}f}"
+        return f"{value:.0e}" if value and not float(fixed) else fixed  # a tiny p is not zero
     if isinstance(value, int):
         return f"{value:,}"
     return "" if value is None else printable(value).replace("\n", "\\n")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import fastrev as fr
+from fastrev._tables import spelled
 from fastrev.evaluation.paired import paired_difference, paired_t_test
 from fastrev.evaluation.ranking import hit_rate
 from fastrev.studies import trials
@@ -230,3 +231,9 @@ def test_a_study_that_cannot_be_run_is_refused_once_before_any_fit(monkeypatch, 
     with pytest.raises(fr.DataError, match=r"^sparse: Too few.*--min-training-rows.*allows \d"):
         fr.reproduce("zhang2016", sets, workers=1, out=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_small_figure_never_prints_as_zero():
+    rows = [[0.1091, 1.23e-6], [3.2e-7, 1.28e-6], [0.0, 0.0]]
+    expected = [["0.1091", "0.00000123"], ["3e-07", "0.00000128"], ["0.0000", "0.00000000"]]
+    assert spelled(rows) == expected

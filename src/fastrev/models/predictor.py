@@ -42,11 +42,11 @@ class Predictor(Estimator):
     n_threads: Annotated[int | None, Whole(1, 1024)] = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        return {name: value for name, value in vars(self).items() if name != "_fit_lock"}
 
     def _changing(self) -> threading.RLock:
         """Held while the fit is replaced, so that no thread builds on one that is out of date."""
-        lock: threading.RLock = vars(self).setdefault("_lock", threading.RLock())
+        lock: threading.RLock = vars(self).setdefault("_fit_lock", threading.RLock())
         return lock
 
     def _lacks(self, method: str, purpose: str) -> MissingMethodError:

@@ -115,11 +115,15 @@ class LocalProcesses:
         import loky
 
         self.size, self._n_threads = size, max(1, usable_cores() // size)
+        share = available_bytes() / size
+        environment = dict.fromkeys(_THREAD_VARIABLES, str(self._n_threads))
+        # loky would take the splits and word vectors that a worker keeps for a leak.
+        environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(share)
         self._pool = loky.ProcessPoolExecutor(
             size,
             initializer=_start_worker,
-            initargs=(data, os.getpid(), available_bytes() / size),
-            env=dict.fromkeys(_THREAD_VARIABLES, str(self._n_threads)),
+            initargs=(data, os.getpid(), share),
+            env=environment,
         )
 
     def submit(self, trial: Trial) -> Future[Outcome]:
