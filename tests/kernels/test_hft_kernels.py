@@ -103,3 +103,16 @@ def test_bad_input_is_refused(team):
     ):
         with pytest.raises(ValueError, match="refused"):
             call()
+
+
+def test_lbfgs_leaves_the_objective_at_its_result_after_a_search_that_fails():
+    point, visited = np.zeros(8, np.float32), []
+
+    def cliff(at, gradient):
+        visited.append(at.copy())
+        gradient[:] = 1
+        return float(at.any())
+
+    assert lbfgs.minimise(cliff, point, np.ones(8, np.float32), 5) == 0
+    assert len(visited) > 2
+    np.testing.assert_array_equal(visited[-1], point)

@@ -70,3 +70,17 @@ def test_topicmf_fits_a_handful_of_rows(transform):
         reviews = odd_reviews("stars", 2 + seed % 12, seed)
         model = fr.TopicMF(transform=transform, clip=False).fit(reviews)
         assert mse(model, reviews) <= 3 * reviews.ratings.var() + 1e-6
+
+
+@pytest.mark.parametrize("name", ["hft", "topicmf", "jmars", "cmle"])
+@pytest.mark.parametrize("length", [1000, 3000, 10_000])
+def test_a_few_very_long_reviews(name, length):
+    for seed, n_rows in enumerate([3, 8, 20] * 2):
+        rng = np.random.default_rng(seed)
+        varied = [" ".join(f"w{x}" for x in rng.zipf(1.3, length) % 3000) for _ in range(n_rows)]
+        repeated = [("a b " if row % 2 else "c ") * length for row in range(n_rows)]
+        users, ratings = rng.integers(5, size=n_rows), rng.integers(1, 6, n_rows)
+        for texts in varied, repeated:
+            reviews = fr.Reviews.from_arrays(users, range(n_rows), ratings, texts)
+            model = MODELS[name](clip=False).fit(reviews)
+            assert mse(model, reviews) <= reviews.ratings.var()

@@ -30,7 +30,8 @@ def minimise(objective: Objective, point: Float32s, scaling: Float32s, iteration
     """Improve `point` in place and return its loss.
 
     `scaling` approximates the inverse of the Hessian's diagonal. The search ends early when no
-    step along the chosen direction lowers the loss, as happens at float32's resolution.
+    step along the chosen direction lowers the loss, as happens at float32's resolution. The
+    objective's last call is always at the point that is returned.
     """
     size = len(point)
     gradient, trial, trial_gradient, ascent = (aligned_zeros(size) for _ in range(4))
@@ -48,6 +49,7 @@ def minimise(objective: Objective, point: Float32s, scaling: Float32s, iteration
                 break
             length /= 2
         else:
+            objective(point, gradient)  # what it remembers must not be of a step that was refused
             break
         full = len(history) == (HISTORY if size < MANY_PARAMETERS else _SHORT_HISTORY)
         step, change = history.popleft()[:2] if full else (aligned_zeros(size), aligned_zeros(size))

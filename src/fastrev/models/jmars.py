@@ -43,6 +43,8 @@ _WORD_PRIORS, _SWITCH_PRIOR = (0.01, 0.001), 1.0
 _SHARPNESS = 1.5
 # L-BFGS reaches the optimum that descent stops short of, so it needs a little more penalty.
 _CAUTION = 1.7
+# Past this many words, a review's sentiment could outweigh its rating and pull the fit away.
+_LONG_REVIEW = 500
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -94,7 +96,9 @@ class JMARS(Model):
         )  # fmt: skip
         penalties = factor_penalties(training, self.l2, ridge.noise * _CAUTION), ridge.penalties
         shape = self.n_factors, self.n_aspects
-        objective = AspectObjective(training, states, shape, self.text_weight, *penalties)
+        typical_length = float(np.average(spans.lengths, weights=spans.lengths))
+        text_weight = self.text_weight / max(1, typical_length / _LONG_REVIEW)
+        objective = AspectObjective(training, states, shape, text_weight, *penalties)
         point, for_newcomers = objective.zeros(), newcomer_penalties(training, ridge, self.l2)
         for side in SIDES:
             factors, _, biases = objective.columns(point, side)
