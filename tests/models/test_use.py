@@ -72,7 +72,7 @@ def test_a_networks_evidence_is_quoted_from_the_pairs_own_reviews(name, small):
     train = small[0]
     user, item = train.users[0], train.items[1]
     evidence = quick(name).fit(train).explain(user, item).evidence
-    own = [" ".join(train.texts[rows]) for rows in (train.users == user, train.items == item)]
+    own = [" | ".join(train.texts[rows]) for rows in (train.users == user, train.items == item)]
     sides = [0 if "user's" in each.kind or " of " in each.kind else 1 for each in evidence]
     assert set(sides) == {0, 1}
     assert all(each.text in own[side] for each, side in zip(evidence, sides, strict=True))

@@ -10,7 +10,7 @@ from torch import Tensor
 from fastrev._kernels.team import Team
 from fastrev.models.explanation import Account, Evidence
 from fastrev.models.fitted import Fitted
-from fastrev.models.neural.corpus import FIRST_WORD, Query
+from fastrev.models.neural.corpus import FIRST_WORD, Query, Shelf, Texts
 from fastrev.models.neural.deepconn import DocumentTowers
 from fastrev.models.neural.mpcn import MPCNNetwork
 from fastrev.models.neural.narre import NARRENetwork
@@ -28,6 +28,14 @@ def _spelled(weights: NeuralWeights, tokens: Tensor) -> str:
     )
 
 
+def _within_one_review(shelf: Shelf, document: Texts, end: int) -> Tensor:
+    """The tokens of the window that ends here, less any from the review before or after."""
+    start, length = document.spans[0, :2].tolist()
+    places = start + torch.arange(max(end - 2, 0), min(end + 1, length), device=shelf.tokens.device)
+    reviews = torch.searchsorted(shelf.first_token, places, right=True)
+    return shelf.tokens[places[reviews == reviews.median()]]
+
+
 def _phrases(
     weights: NeuralWeights, network: DocumentTowers, ids: Sequence[Tensor], unit: float
 ) -> Iterator[Evidence]:
@@ -37,10 +45,7 @@ def _phrases(
         slopes = torch.autograd.grad(network.rate(*encoded).sum(), encoded)
     for side in SIDES:
         texts, tower = weights.shelves[side].documents(Query.whole(ids[side])), network.tower(side)
-        words, tokens = (
-            PaddedWords(network.words, texts),
-            torch.nn.functional.pad(texts.padded()[0], (2, 2)),
-        )
+        words = PaddedWords(network.words, texts)
         effects = (
             unit
             * tower.features(words)[0]
@@ -50,7 +55,8 @@ def _phrases(
         for start, effect in zip(
             words.responses(tower.filters)[0].argmax(0).tolist(), effects.tolist(), strict=True
         ):
-            found[_spelled(weights, tokens[start : start + 3])] += effect
+            window = _within_one_review(weights.shelves[side], texts, start)
+            found[_spelled(weights, window)] += effect
         for phrase in sorted(filter(None, found), key=lambda x: -abs(found[x]))[:_SHOWN]:
             yield Evidence(f"phrase in the {SIDE_NAMES[side]}'s reviews", phrase, found[phrase])
 
