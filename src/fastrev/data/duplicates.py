@@ -5,9 +5,14 @@ import numpy as np
 from fastrev._arrays import Bools, Float64s, Int32s, Int64s
 
 
+def pair_keys(users: Int32s, items: Int32s) -> Int64s:
+    """One number for each row, equal where both the user and the item are."""
+    return users.astype(np.int64) << 32 | items
+
+
 def latest_of_each_pair(users: Int32s, items: Int32s, times: Float64s | None) -> Bools:
     """Marks each pair's latest row. A missing time is earliest; a tie goes to the later row."""
-    pairs = users.astype(np.int64) << 32 | items
+    pairs = pair_keys(users, items)
     keep, ordered = np.ones(len(pairs), bool), np.sort(pairs)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrev._arrays import Int64s
 from fastrev._settings import SEED, Whole, check_fields
+from fastrev.data.duplicates import pair_keys
 from fastrev.data.frames import unrated_rows
 from fastrev.data.splits import random_parts
 from fastrev.data.values import as_column
@@ -58,7 +59,7 @@ class TwinKFold:
                 "TwinKFold finds twins by their text, and X has no text. Put the text column in X, "
                 "or pass groups=reviews.twin_groups. Data that never had text can use KFold."
             )
-        pairs = rows.user_column.codes.astype(np.int64) << 32 | rows.item_column.codes
+        pairs = pair_keys(rows.user_column.codes, rows.item_column.codes)
         groupings = [rows.twin_groups, _first_alike(pairs)]
         if groups is not None:
             groupings.append(_first_alike(as_column(groups, "groups")))

@@ -115,8 +115,8 @@ class Collector:
         self.texts.add(_flattened(cells.get("text") or [""] * len(places)))
         if LEFT_OUT_TEXT in cells:
             self.left_out_digests.append(text_digests(_flattened(cells[LEFT_OUT_TEXT])))
-        else:
-            self.left_out_digests.append(np.zeros(len(places), np.int64))
+        else:  # a view that takes no memory, as most reads never join these
+            self.left_out_digests.append(np.broadcast_to(np.int64(0), len(places)))
 
     def locate(self, row: int) -> tuple[int, int]:
         """The part that a row came from, and its place there."""

@@ -109,13 +109,15 @@ def compare(
     with FitProgress(show=progress) as shown:
         for model in named.values():
             model.check(reviews)
-        tuners = {k: tuning.Tuner(model, tune, Size.of(reviews)) for k, model in named.items()}
+        size = Size.of(reviews)
+        tuners = {k: tuning.Tuner(model, tune, size) for k, model in named.items()}
         fitter = _Fitter(shown, {k: len(seeds) * tuner.n_fits for k, tuner in tuners.items()})
         for seed in seeds:
             train, validation, test = reviews.split(seed, fractions=shares, group_twins=group_twins)
+            training_size = Size.of(train)
             for label, template in named.items():
                 given = dataclasses.replace(template, random_state=seed)
-                tuner = tuning.Tuner(given, tune, Size.of(train))
+                tuner = tuning.Tuner(given, tune, training_size)
                 best = fitter.best(label, tuner.search(), train, validation)
                 metrics = evaluate(best.model, test, unknown="ignore")
                 usual, chosen = given.settings(), best.model.settings()

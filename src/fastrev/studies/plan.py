@@ -98,7 +98,8 @@ class Plan:
             design = design._replace(masked=0.0)  # there is nothing to blank
         if not self.reviews.n_twins:  # then both kinds of split are one, and can share trials
             design = design._replace(group_twins=True)
-        fixed = {k: v for k, v in protocol.items() if k in model.unchanged_settings()} | {**varied}
+        unchanged = model.unchanged_settings()
+        fixed = {k: v for k, v in protocol.items() if k in unchanged} | {**varied}
         model = on_device(dataclasses.replace(model, **fixed), self.device)
         model.check(self.reviews)
         cells = []
@@ -124,6 +125,11 @@ def splits_note(runs: Iterable[Runs]) -> str:
         f"{train:,.0f} training, {validation:,.0f} validation and {test:,.0f} test rows a split; "
         f"{twins:,.0f} test rows ({twins / test:.1%}) have a twin in training."
     )
+
+
+def means_note(plan: Plan, runs: Iterable[Runs]) -> str:
+    """How many splits a table's means are over, and their size."""
+    return f"Means over {counted(len(plan.seeds), 'split')}. {splits_note(runs)}"
 
 
 def counted(n: int, noun: str) -> str:

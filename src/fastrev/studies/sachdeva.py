@@ -9,7 +9,7 @@ from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError
 from fastrev.evaluation.paired import paired_difference
 from fastrev.studies.designs import Design
-from fastrev.studies.plan import Finish, Plan, Runs, counted, splits_note
+from fastrev.studies.plan import Finish, Plan, Runs, means_note, splits_note
 from fastrev.studies.published import SACHDEVA_MODELS, sachdeva_figures
 from fastrev.studies.report.table import SQUARED_POINTS, Plot, Table, Value
 
@@ -57,9 +57,7 @@ def table(plan: Plan) -> Finish:
                 [label, r.mean(), *_against_bias(r, by_model["bias"])]
                 for label, r in by_model.items()
             ]
-            notes = [
-                f"Means over {counted(len(plan.seeds), 'split')}. {splits_note(by_model.values())}"
-            ]
+            notes = [means_note(plan, by_model.values())]
             if published := sachdeva_figures(plan.reviews, k):
                 columns.append("Published MSE")
                 rows = [[*row, published[1].get(str(row[0]))] for row in rows]

@@ -95,12 +95,11 @@ def _paths(data: Data) -> list[Any]:
     return paths
 
 
-def _named_sets(data: Data, reading: Mapping[str, Any]) -> Mapping[str, Reviews]:
+def _named_sets(data: Data, paths: list[Any], reading: Mapping[str, Any]) -> Mapping[str, Reviews]:
     if isinstance(data, Reviews):
         return {"synthetic reviews" if data.is_synthetic else "reviews": data}
     if isinstance(data, Mapping):
         return data
-    paths = _paths(data)
     names = [Path(path).name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(os.fspath, paths))
     return {name: read(path, **reading) for name, path in zip(names, paths, strict=True)}
@@ -128,7 +127,7 @@ def _run(title: str, parts: list[Part], data: Data, options: Options) -> Report:
         _spare_inputs(out, paths, (chosen or {}).values())
     plans: list[Plan] = []
     finishes: list[tuple[Plan, Finish]] = []
-    for name, reviews in _named_sets(data, options.reading).items():
+    for name, reviews in _named_sets(data, paths, options.reading).items():
         try:
             reviews = reviews.k_core(options.k_core) if options.k_core else reviews
             plan = Plan(

@@ -7,7 +7,7 @@ from fastrev.evaluation.paired import paired_difference, paired_t_test
 from fastrev.models.base import Model
 from fastrev.models.cmle import CMLE
 from fastrev.studies.designs import Design
-from fastrev.studies.plan import Finish, Plan, Runs, counted, splits_note
+from fastrev.studies.plan import Finish, Plan, Runs, means_note
 from fastrev.studies.published import ZHANG_MODELS, zhang_figures
 from fastrev.studies.report.table import SQUARED_POINTS, Plot, Table, Value
 
@@ -46,7 +46,7 @@ def _row(label: Value, runs: Runs, cmle: Runs) -> list[Value]:
 
 
 def _notes(plan: Plan, runs: Iterable[Runs]) -> list[str]:
-    return [f"Means over {counted(len(plan.seeds), 'split')}. {splits_note(runs)}", _NOTE]
+    return [means_note(plan, runs), _NOTE]
 
 
 def table(plan: Plan) -> Finish:
