@@ -1,0 +1,64 @@
+"""Holds every model to the predictions and the file entries that were recorded for it.
+
+Other processors round differently, so predictions have a tolerance here. `tests/pinning.py`
+compares every bit on one machine. After a deliberate change to what a model learns, record its
+predictions again with `PYTHONPATH=tests python tests/models/test_pinned.py MODEL ...`.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pinning import fixed_reviews, with_new_ids
+from quick_models import EVERY_MODEL, quick
+from safetensors.numpy import load_file
+
+from fastrev.models import MODELS
+
+PREDICTIONS = Path(__file__).parent / "pinned" / "predictions.json"
+FILE_ENTRIES = Path(__file__).parent / "pinned" / "file_entries.json"
+
+
+def predictions_of(name):
+    """For 16 test rows, some with unknown ids, before and after those ids are folded in."""
+    train, validation, test = fixed_reviews().split(seed=0)
+    newcomers = with_new_ids(test)
+    model = quick(name, clip=False)
+    if "n_filters" in model.get_params():
+        # A convolution's maximum turns a rounding error into another winner, and many steps of
+        # training then drift apart. Three large steps do not.
+        model.set_params(batch_size=len(train), word_vectors="random", learning_rate=0.01)
+    model.fit(train, validation=validation)
+    before = model.predict(newcomers, unknown="ignore")
+    after = model.fold_in(newcomers).predict(newcomers)
+    return np.r_[before[:16], after[:16]]
+
+
+def entries_of(path):
+    return {key: f"{array.dtype}, {array.ndim}-D" for key, array in load_file(path).items()}
+
+
+@pytest.mark.parametrize("name", EVERY_MODEL)
+def test_a_model_predicts_what_was_recorded(name):
+    recorded = json.loads(PREDICTIONS.read_text())[name]
+    # Five times the most that these move between x86 with AVX-512 and without AVX.
+    tolerance = 1e-2 if "n_filters" in quick(name).get_params() else 1e-3
+    np.testing.assert_allclose(predictions_of(name), recorded, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", list(MODELS))
+def test_a_file_has_exactly_the_entries_of_format_1(name, small, tmp_path):
+    listed = json.loads(FILE_ENTRIES.read_text())
+    expected = listed["every model"] | listed[name]
+    quick(name).fit(small[0]).save(tmp_path / "model")
+    assert entries_of(tmp_path / "model") == expected
+    assert entries_of(Path(__file__).parent / "format_1" / f"{name}.fastrev") == expected
+
+
+if __name__ == "__main__":
+    table = json.loads(PREDICTIONS.read_text())
+    table |= {name: predictions_of(name).round(6).tolist() for name in sys.argv[1:]}
+    lines = [f"{json.dumps(name)}: {json.dumps(values)}" for name, values in table.items()]
+    PREDICTIONS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
