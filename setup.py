@@ -8,6 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNELS = Path("src/fastrev/_kernels")
+INCLUDE = KERNELS / "include"
 
 # No -march and no -ffast-math: instructions are chosen at run time, and NaN must stay visible.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-Wno-psabi"]
@@ -21,14 +22,14 @@ PLATFORM = (
 
 extensions = [
     Extension(
-        f"fastrev._kernels.{source.stem}",
+        ".".join(source.relative_to("src").with_suffix("").parts),
         [source.as_posix()],
-        include_dirs=[KERNELS.as_posix()],
-        depends=[header.as_posix() for header in KERNELS.glob("*.h")],
+        include_dirs=[source.parent.as_posix(), INCLUDE.as_posix()],
+        depends=[path.as_posix() for path in [*source.parent.glob("*.h"), *INCLUDE.glob("*.h")]],
         extra_compile_args=FLAGS,
         **PLATFORM,
     )
-    for source in sorted(KERNELS.glob("*.pyx"))
+    for source in sorted(KERNELS.rglob("*.pyx"))
 ]
 # One copy of Cython's support code, which would otherwise take most of each module's build.
 SHARED = "fastrev._kernels._shared"

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from fastrev.data.ids import IdIndex
-from fastrev.data.vocabulary import Vocabulary
+from fastrev.data.text.vocabulary import Vocabulary
 
 
 def mlp(*widths, dropout=0.5):

@@ -9,8 +9,8 @@ from pathlib import Path
 from cpuinfo import get_cpu_info
 from matplotlib.figure import Figure
 
-from fastrev._kernels import cpu
-from fastrev._kernels.team import usable_cores
+from fastrev._kernels.common import cpu
+from fastrev._utils.threads import usable_cores
 
 DOCS = Path(__file__).parents[1] / "docs"
 OPENING = """# Benchmarks

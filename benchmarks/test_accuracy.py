@@ -10,7 +10,7 @@ from helpers import mse
 from real_data import tuned_bias_error
 from workloads import real_split
 
-from fastrev.models import MODELS
+from fastrev.core.registry import MODELS
 
 NEURAL = ["neumf", "deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 CASES = [

@@ -18,26 +18,27 @@ from threadpoolctl import threadpool_limits
 from workloads import THREADS, median_seconds, real_split, skewed_ratings
 
 import fastrev as fr
-from fastrev._kernels import jmars, vectors
-from fastrev._kernels.blocks import ReviewBlocks
-from fastrev._kernels.documents import Documents
-from fastrev._kernels.shortlist import Panels
-from fastrev._kernels.team import Team
-from fastrev._kernels.topicmf import ReviewWords
-from fastrev._kernels.topics import TopicSampler
-from fastrev.data.bags import word_counts
-from fastrev.models.factors import Factors
-from fastrev.models.hft_objective import Objective
-from fastrev.models.sgd import RatingSGD
+from fastrev._kernels.common import vectors
+from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.common.topk import Panels
+from fastrev._kernels.models import jmars
+from fastrev._kernels.models.textcnn import Documents
+from fastrev._kernels.models.topicmf import ReviewWords
+from fastrev._kernels.text.topics import TopicSampler
+from fastrev._utils.threads import ThreadPool
+from fastrev.data.text.bags import word_counts
+from fastrev.models.cmle.word_level import WordLevel
+from fastrev.models.factorization.factors import Factors
+from fastrev.models.factorization.sgd import RatingSGD
+from fastrev.models.hft.objective import Objective
 from fastrev.models.topic_mf import with_gram
-from fastrev.models.word_level import WordLevel
 
 RNG = np.random.default_rng(0)
 
 
 @pytest.fixture(scope="module")
 def team():
-    with Team(THREADS) as threads:
+    with ThreadPool(THREADS) as threads:
         yield threads
 
 
@@ -81,7 +82,7 @@ def lbfgs_step(team):
     a, b, c = np.ones((3, 40_000_000), np.float32)
     parts = slice(20_000_000), slice(20_000_000, None)
     return (
-        lambda: team.map(lambda x: vectors.move(a[x], a[x], 0, b[x], c[x]), parts),
+        lambda: team.map(lambda x: vectors.axpy_dot(a[x], a[x], 0, b[x], c[x]), parts),
         4 * a.size,
         16 * a.size,
     )

@@ -12,8 +12,8 @@ from real_data import real_path
 from workloads import THREADS, mse_on, peak_gigabytes, real_split
 
 import fastrev as fr
-from fastrev._kernels.team import Team
-from fastrev.models import MODELS
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.registry import MODELS
 
 torch = pytest.importorskip("torch")
 
@@ -26,7 +26,7 @@ TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "m
 
 
 def race_epochs(race, work, who, model, train, rounds, error=None):
-    with Team(THREADS) as team, computing(team, training=True):
+    with ThreadPool(THREADS) as team, computing(team, training=True):
         trainer, order = Trainer(model, training_of(train, team)), torch.randperm(len(train))
         trainer.epoch(order[:512], 128)
         race(work, who, lambda: trainer.epoch(order, 128), error, rounds=rounds)

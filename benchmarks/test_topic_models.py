@@ -10,8 +10,8 @@ from real_data import real_path
 from workloads import THREADS, mse_on, peak_gigabytes, real_split
 
 import fastrev as fr
-from fastrev._kernels import jmars
-from fastrev._kernels.team import Team
+from fastrev._kernels.models import jmars
+from fastrev._utils.threads import ThreadPool
 
 SWEEPS, STATES = 10, 19
 SAMPLING = f"JMARS, {SWEEPS} Gibbs sweeps, {STATES} states, 8,000 words, imdb_5_core"
@@ -43,7 +43,7 @@ def test_peak_memory(report, model):
 
 
 def test_jmars_sweeps(race, report, benchmark):
-    with Team(THREADS) as team:
+    with ThreadPool(THREADS) as team:
         training = training_of(real_split("imdb_5_core")[0], team)
         flags, rows = np.arange(8000) % 8 == 0, training.ratings
         states = jmars.TokenStates(

@@ -11,7 +11,7 @@ import numpy as np
 from real_data import real_set
 
 import fastrev as fr
-from fastrev.data.texts import TextColumn
+from fastrev.data.text.texts import TextColumn
 
 THREADS = 2
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import settings
 
 import fastrev as fr
-from fastrev._kernels import cpu
-from fastrev._kernels.team import Team
+from fastrev._kernels.common import cpu
+from fastrev._utils.threads import ThreadPool
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -19,7 +19,7 @@ def instruction_set(request):
 
 @pytest.fixture
 def team():
-    with Team(3) as threads:
+    with ThreadPool(3) as threads:
         yield threads
 
 

@@ -85,8 +85,8 @@ def numeric_gradient(loss, point, step=1e-5):
 
 
 def training_of(reviews, team):
+    from fastrev.core.training import Training
     from fastrev.data.ids import IdIndex
-    from fastrev.models.training import Training
 
     indexes, ids = zip(*map(IdIndex.build, (reviews.user_column, reviews.item_column)), strict=True)
     ratings = (reviews.ratings - reviews.ratings.mean()).astype(np.float32)

@@ -19,7 +19,7 @@ from quick_models import EVERY_MODEL, quick
 from safetensors.numpy import load_file
 
 import fastrev as fr
-from fastrev._kernels import cpu
+from fastrev._kernels.common import cpu
 
 
 def fixed_reviews():

@@ -2,8 +2,8 @@
 
 import pytest
 
+from fastrev.core.registry import MODELS
 from fastrev.errors import MissingExtraError
-from fastrev.models import MODELS
 
 VARIANTS = {
     "bias-sgd": {"solver": "sgd"},

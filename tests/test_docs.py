@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import fastrev as fr
 from fastrev.cli import app
-from fastrev.models import MODELS
+from fastrev.core.registry import MODELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

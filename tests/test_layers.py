@@ -17,6 +17,7 @@ FROM_THE_TOP = [
     "io",
     "evaluation",
     "models",
+    "core",
     "data",
     "_kernels",
 ]

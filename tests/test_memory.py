@@ -2,7 +2,7 @@
 
 import pytest
 
-from fastrev import _memory
+from fastrev._utils import memory
 
 GB = 10**9
 
@@ -14,8 +14,8 @@ def groups(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{content}\n")
 
-    monkeypatch.setattr(_memory, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(_memory, "GROUPS_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "GROUPS_ROOT", tmp_path)
     return lay_out
 
 
@@ -28,7 +28,7 @@ def test_slurms_limit_on_a_job_counts_with_all_its_processes_but_not_its_cache(g
         "slurm/job/step/memory.max": "max",
     }
     groups("0::/slurm/job/step", files)
-    assert _memory.available_bytes() == 0.3 * GB
+    assert memory.available_bytes() == 0.3 * GB
 
 
 @pytest.mark.parametrize("folder", ["memory/slurm/job", "memory"])  # a container sees only its own
@@ -38,12 +38,12 @@ def test_the_first_version_of_control_groups(groups, folder):
         f"{folder}/memory.usage_in_bytes": GB // 10,
     }
     groups("5:cpu,cpuacct:/other\n4:memory:/slurm/job", files)
-    assert _memory.available_bytes() == 0.4 * GB
+    assert memory.available_bytes() == 0.4 * GB
 
 
 def test_a_worker_counts_on_its_share_alone(monkeypatch):
-    monkeypatch.setattr(_memory, "_resident_limit", _memory._resident_limit)  # to be put back
-    _memory.require_memory(0.3 * GB, "This", "")
-    _memory.keep_to_share(0.3 * GB)
+    monkeypatch.setattr(memory, "_resident_limit", memory._resident_limit)  # to be put back
+    memory.require_memory(0.3 * GB, "This", "")
+    memory.keep_to_share(0.3 * GB)
     with pytest.raises(MemoryError, match="--workers"):
-        _memory.require_memory(0.3 * GB, "This", "")
+        memory.require_memory(0.3 * GB, "This", "")

@@ -2,9 +2,14 @@
 
 from fastrev import datasets
 from fastrev._version import __version__
+from fastrev.core.explanation import Explanation
+from fastrev.core.loading import load
+from fastrev.core.model import Model
+from fastrev.core.recommending import Rankings
+from fastrev.core.registry import register
 from fastrev.data.reviews import Reviews
 from fastrev.data.synthetic import synthetic_reviews
-from fastrev.data.tokens import tokenize
+from fastrev.data.text.tokens import tokenize
 from fastrev.data.twin_folds import TwinKFold
 from fastrev.errors import (
     DataError,
@@ -23,18 +28,14 @@ from fastrev.errors import (
 )
 from fastrev.evaluation.metrics import Metrics, evaluate
 from fastrev.io.read import read
-from fastrev.models import register
-from fastrev.models.base import Model
-from fastrev.models.bias import Bias
+from fastrev.models.baselines import Bias
 from fastrev.models.blend.model import Blend
-from fastrev.models.cmle import CMLE
-from fastrev.models.explanation import Explanation
-from fastrev.models.factors import FactorModel, Factors
+from fastrev.models.cmle.model import CMLE
+from fastrev.models.factorization.factors import FactorModel, Factors
 from fastrev.models.global_mean import GlobalMean
-from fastrev.models.hft import HFT
+from fastrev.models.hft.model import HFT
 from fastrev.models.item_knn import ItemKNN
-from fastrev.models.jmars import JMARS
-from fastrev.models.loading import load
+from fastrev.models.jmars.model import JMARS
 from fastrev.models.mf import MF
 from fastrev.models.neural.models import (
     MPCN,
@@ -46,7 +47,6 @@ from fastrev.models.neural.models import (
     TransNetsPlus,
 )
 from fastrev.models.pmf import PMF
-from fastrev.models.ranking import Rankings
 from fastrev.models.topic_mf import TopicMF
 from fastrev.studies.compare import compare
 from fastrev.studies.comparison import Comparison

@@ -15,7 +15,7 @@ from helpers import run_command
 from typer.testing import CliRunner
 
 import fastrev as fr
-from fastrev import _spreadsheet
+from fastrev._utils import spreadsheet
 from fastrev.cli import app
 from fastrev.io.catalogue import CATALOGUE
 
@@ -122,7 +122,7 @@ def test_a_full_disk_is_one_line_and_leaves_the_old_file(name, room):
 
 @pytest.mark.parametrize("line", ["predict m data", "recommend m"])
 def test_too_many_rows_for_a_workbook_are_refused_before_the_work(line, monkeypatch):
-    monkeypatch.setattr(_spreadsheet, "_MOST_ROWS", 500)
+    monkeypatch.setattr(spreadsheet, "_MOST_ROWS", 500)
     monkeypatch.setattr(fr.MF, "predict", None)
     monkeypatch.setattr(fr.MF, "recommend", None)
     with pytest.raises(fr.DataError, match="A workbook holds 499 rows"):

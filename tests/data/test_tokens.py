@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastrev as fr
-from fastrev.data import texts
-from fastrev.data.texts import TextColumn
-from fastrev.data.vocabulary import Vocabulary
+from fastrev.data.text import texts
+from fastrev.data.text.texts import TextColumn
+from fastrev.data.text.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize(

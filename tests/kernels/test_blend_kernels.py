@@ -2,8 +2,8 @@ import lightgbm
 import numpy as np
 import pytest
 
-from fastrev._kernels.histories import Likeness, ridge_by_owner
-from fastrev._kernels.trees import leaf_sums
+from fastrev._kernels.models.blend import Likeness, ridge_by_owner
+from fastrev._kernels.models.trees import leaf_sums
 from fastrev.models.blend import head
 
 RNG = np.random.default_rng(0)

@@ -3,9 +3,9 @@ import pytest
 from helpers import Stream, numeric_gradient
 from scipy.special import expit, log_expit
 
-from fastrev._kernels import cmle
-from fastrev._kernels.arrays import padded
-from fastrev._kernels.spans import Spans
+from fastrev._kernels.common.arrays import padded
+from fastrev._kernels.models import cmle
+from fastrev._kernels.text.spans import Spans
 
 N_WORDS, SEED = 12, 9
 LENGTHS = np.array([25, 0, 1, 2, 7])

@@ -5,10 +5,11 @@ from scipy.optimize import rosen, rosen_der
 from scipy.special import log_softmax
 
 import fastrev as fr
-from fastrev._kernels import lbfgs, topics
-from fastrev._kernels.spans import Spans
-from fastrev._kernels.vectors import move
-from fastrev.models.hft_objective import Objective
+from fastrev._kernels.common import lbfgs
+from fastrev._kernels.common.vectors import axpy_dot
+from fastrev._kernels.text import topics
+from fastrev._kernels.text.spans import Spans
+from fastrev.models.hft.objective import Objective
 
 
 @pytest.mark.parametrize("k", [1, 3, 8, 19])
@@ -76,7 +77,9 @@ def test_sampled_shares_are_the_exact_posterior(team):
 
 def test_the_fused_step_matches_numpy(instruction_set):
     out, base, step, probe = np.random.default_rng(0).normal(size=(4, 1208)).astype(np.float32)
-    assert move(out, base, 0.3, step, probe) == pytest.approx((base + 0.3 * step) @ probe, rel=1e-4)
+    assert axpy_dot(out, base, 0.3, step, probe) == pytest.approx(
+        (base + 0.3 * step) @ probe, rel=1e-4
+    )
     np.testing.assert_allclose(out, base + 0.3 * step, atol=1e-6)
 
 
@@ -99,7 +102,7 @@ def test_bad_input_is_refused(team):
         lambda: spans.bags(np.int64([4]), np.int64([0, 1])),
         lambda: topics.TopicSampler(spans, np.int32([2]), 1, team),
         lambda: sampler.sample(np.ones((1, 2)), np.ones((2, 2)), 0, team),
-        lambda: move(one, one, 1, one[:4], one),
+        lambda: axpy_dot(one, one, 1, one[:4], one),
     ):
         with pytest.raises(ValueError, match="refused"):
             call()

@@ -6,9 +6,9 @@ from helpers import numeric_gradient, training_of
 from scipy.special import expit, gammaln, log_expit
 
 import fastrev as fr
-from fastrev._kernels import jmars
-from fastrev.models.jmars_objective import AspectObjective, columns
-from fastrev.models.topics import softmax
+from fastrev._kernels.models import jmars
+from fastrev.models.factorization.topics import softmax
+from fastrev.models.jmars.objective import AspectObjective, columns
 
 SHARPNESS, PRIORS, SWITCH_PRIOR = 1.5, (0.9, 0.3), 0.7
 

@@ -2,10 +2,16 @@ import numpy as np
 import pytest
 from helpers import numeric_gradient
 
-from fastrev._kernels import mf
-from fastrev._kernels.grid import Grid
-from fastrev._kernels.team import Team
-from fastrev.models.factors import BIAS, BIAS_DECAY, BIAS_STEP, FACTOR_PENALTY, Factors
+from fastrev._kernels.common.grid import Grid
+from fastrev._kernels.models import mf
+from fastrev._utils.threads import ThreadPool
+from fastrev.models.factorization.factors import (
+    BIAS,
+    BIAS_DECAY,
+    BIAS_STEP,
+    FACTOR_PENALTY,
+    Factors,
+)
 
 
 def problem(size, k, sizes=(30, 20)):
@@ -93,7 +99,7 @@ def test_any_number_of_threads_gives_the_same_bits():
     for n_threads in 1, 2, 5, 16:
         _, grid, weights = problem(300_000, 8, (900, 700))
         assert grid.n_groups == 8
-        with Team(n_threads) as team:
+        with ThreadPool(n_threads) as team:
             loss = mf.sgd_epoch(grid, *weights.rows, np.arange(8) * 3 % 8, 0.02, 1, team)
         results.add((loss, *(rows.tobytes() for rows in weights.rows)))
     assert len(results) == 1

@@ -3,11 +3,11 @@ import pytest
 from helpers import numeric_gradient
 from scipy.sparse import csr_array
 
-from fastrev._kernels.blocks import ReviewBlocks
-from fastrev._kernels.topicmf import ReviewWords
-from fastrev.models.factors import Factors
+from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.models.topicmf import ReviewWords
+from fastrev.models.factorization.factors import Factors
+from fastrev.models.factorization.topics import softmax
 from fastrev.models.topic_mf import with_gram
-from fastrev.models.topics import softmax
 
 
 def problem(k):

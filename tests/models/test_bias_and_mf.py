@@ -3,7 +3,7 @@ import pytest
 from helpers import low_rank_ratings, mse
 
 import fastrev as fr
-from fastrev.models.ridge import leave_one_out_penalty
+from fastrev.models.factorization.ridge import leave_one_out_penalty
 
 
 def test_alternation_reaches_the_exact_ridge_solution(small):

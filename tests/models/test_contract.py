@@ -13,7 +13,7 @@ from helpers import mse, rebuilt
 from quick_models import EVERY_MODEL, quick
 
 import fastrev as fr
-from fastrev._kernels.team import Team
+from fastrev._utils.threads import ThreadPool
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning", "ignore:.*one pass")
 
@@ -55,14 +55,14 @@ def enough_to_divide():
 
 
 def test_threads_change_no_bit_where_the_work_is_really_divided(name, monkeypatch):
-    divided, plain_map = [], Team.map
+    divided, plain_map = [], ThreadPool.map
 
     def watched_map(team, work, tasks):
         tasks = list(tasks)
         divided.append(min(team.size, len(tasks)) > 1)
         return plain_map(team, work, tasks)
 
-    monkeypatch.setattr(Team, "map", watched_map)
+    monkeypatch.setattr(ThreadPool, "map", watched_map)
     model = quick(name)
     if hasattr(model, "batch_size"):
         model.set_params(epochs=1, batch_size=4096)

@@ -14,7 +14,7 @@ from sklearn.base import clone, is_regressor
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import fastrev as fr
-from fastrev.models import storage
+from fastrev.core import model_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning", "ignore:.*one pass")
 
@@ -82,7 +82,7 @@ def test_every_inconsistent_array_is_refused(fitted, tmp_path):
                 np.full_like(array, {"f": np.nan, "i": -(2**30), "u": 0}[array.dtype.kind])
             )
         for fault in faults:
-            storage.write(tmp_path / "bad", header, arrays | {name: fault})
+            model_file.write(tmp_path / "bad", header, arrays | {name: fault})
             with pytest.raises(fr.ModelFileError, match="inconsistent"):
                 fr.load(tmp_path / "bad")
 

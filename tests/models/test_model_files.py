@@ -12,7 +12,8 @@ from quick_models import quick
 from safetensors.numpy import save_file
 
 import fastrev as fr
-from fastrev.models import MODELS, storage
+from fastrev.core import model_file
+from fastrev.core.registry import MODELS
 
 # Written by format 1 from generated reviews. They must open for ever, so never write them again.
 FIXTURES = Path(__file__).parent / "format_1"
@@ -130,8 +131,8 @@ def test_a_cut_off_or_changed_file_is_refused_or_unharmed(tmp_path):
 def test_foreign_newer_and_missing_files_name_the_cause(tmp_path):
     (tmp_path / "pickle").write_bytes(pickle.dumps(fr.Bias()))
     save_file({"x": np.zeros(1)}, tmp_path / "tensors")
-    storage.write(tmp_path / "newer", {"format": 2}, {})
-    storage.write(tmp_path / "unknown", {"model": "os.system", "settings": {}}, {})
+    model_file.write(tmp_path / "newer", {"format": 2}, {})
+    model_file.write(tmp_path / "unknown", {"model": "os.system", "settings": {}}, {})
     causes = {
         "pickle": "not a fastrev model",
         "tensors": "not a fastrev model",

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastrev as fr
-from fastrev._kernels.documents import Documents
-from fastrev._kernels.team import Team
+from fastrev._kernels.models.textcnn import Documents
+from fastrev._utils.threads import ThreadPool
 
 torch = pytest.importorskip("torch")
 
@@ -132,7 +132,7 @@ def test_a_pairs_review_and_its_twins_leave_both_documents_before_truncation(row
     rows |= {(9, 9): "z"}
     reviews = fr.Reviews.from_arrays(*zip(*rows, strict=True), range(len(rows)), rows.values())
     options = {"word_vectors": "random", "device": "cpu"}
-    with Team(1) as team:
+    with ThreadPool(1) as team:
         training = training_of(reviews, team)
         joined = Trainer(fr.TransNets(document_length=length, **options), training)
         apart = Trainer(fr.NARRE(n_reviews=count, review_length=length, **options), training)

@@ -11,8 +11,8 @@ from quick_models import quick
 from real_data import real_set
 
 import fastrev as fr
-from fastrev.data.vector_files import read_vectors
-from fastrev.models import MODELS
+from fastrev.core.registry import MODELS
+from fastrev.data.text.vector_files import read_vectors
 
 torch = pytest.importorskip("torch")
 

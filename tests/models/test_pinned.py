@@ -15,7 +15,7 @@ from pinning import fixed_reviews, with_new_ids
 from quick_models import EVERY_MODEL, quick
 from safetensors.numpy import load_file
 
-from fastrev.models import MODELS
+from fastrev.core.registry import MODELS
 
 PREDICTIONS = Path(__file__).parent / "pinned" / "predictions.json"
 FILE_ENTRIES = Path(__file__).parent / "pinned" / "file_entries.json"

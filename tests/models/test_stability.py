@@ -6,7 +6,7 @@ from helpers import mse
 from quick_models import quick
 
 import fastrev as fr
-from fastrev.models import MODELS
+from fastrev.core.registry import MODELS
 
 NETWORKS = [name for name, kind in MODELS.items() if hasattr(kind, "network_module")]
 RATINGS = {

@@ -8,8 +8,8 @@ from helpers import low_rank_ratings, mse, rebuilt
 
 import fastrev as fr
 from fastrev.data.synthetic import ASPECTS
-from fastrev.data.vocabulary import Vocabulary
-from fastrev.models.word_level import WordLevel
+from fastrev.data.text.vocabulary import Vocabulary
+from fastrev.models.cmle.word_level import WordLevel
 
 ASPECT_OF = {word: aspect for aspect, words in ASPECTS.items() for word in words.split()}
 

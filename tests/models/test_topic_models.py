@@ -7,9 +7,9 @@ from quick_models import quick
 
 import fastrev as fr
 from fastrev.data.synthetic import ASPECTS, COMPLAINTS, PRAISE
-from fastrev.models.cmle_ablations import equated
-from fastrev.models.factors import Factors
-from fastrev.models.topics import softmax
+from fastrev.models.cmle.ablations import equated
+from fastrev.models.factorization.factors import Factors
+from fastrev.models.factorization.topics import softmax
 
 FEELINGS = set(f"{PRAISE} {COMPLAINTS}".split())
 

@@ -11,7 +11,7 @@ from quick_models import quick
 from real_data import real_set
 
 import fastrev as fr
-from fastrev import _memory
+from fastrev._utils import memory
 
 
 @pytest.mark.parametrize(
@@ -113,8 +113,8 @@ def test_results_convert_to_frames_and_show_ids_as_text_in_a_notebook():
 
 
 def test_a_fit_that_cannot_fit_in_memory_says_so_before_it_starts(monkeypatch):
-    assert _memory.available_bytes() > 1e8
-    monkeypatch.setattr(_memory, "available_bytes", lambda: 1e9)
+    assert memory.available_bytes() > 1e8
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1e9)
     monkeypatch.setattr(fr.HFT, "_train", None)
     reviews = fr.Reviews.from_arrays(range(20_000), range(20_000), [1] * 20_000, ["ok"] * 20_000)
     with pytest.raises(fr.NotEnoughMemoryError, match=r"needs about 2\.6 GB, and 1\.0 GB is free"):

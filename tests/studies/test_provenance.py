@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fastrev as fr
-from fastrev._tables import spelled
+from fastrev._utils.display import spelled
 from fastrev.evaluation.paired import paired_difference, paired_t_test
 from fastrev.evaluation.ranking import hit_rate
 from fastrev.studies import trials

@@ -132,7 +132,9 @@ def test_workers_that_would_import_other_code_are_not_used(imported, small):
 
 def test_fastrevs_sources_and_compiled_kernels_are_part_of_the_key(tmp_path):
     shutil.copytree(Path(fr.__file__).parent, copy := tmp_path / "fastrev")
-    [kernel] = (path for path in copy.glob("_kernels/mf.*") if path.suffix in (".so", ".pyd"))
+    [kernel] = (
+        path for path in copy.glob("_kernels/models/mf.*") if path.suffix in (".so", ".pyd")
+    )
     code = """
 import glob, fastrev as fr
 def study():

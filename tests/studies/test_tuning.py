@@ -7,7 +7,7 @@ from helpers import rebuilt
 from real_data import real_set
 
 import fastrev as fr
-from fastrev.models.training import Size
+from fastrev.core.training import Size
 from fastrev.studies import trials
 from fastrev.studies.tuning import Tuner, next_models
 

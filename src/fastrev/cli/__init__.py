@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fastrev._terminal import printable
+from fastrev._utils.terminal import printable
 from fastrev._version import __version__
 from fastrev.cli.compare import compare
 from fastrev.cli.inspect import datasets, inspect

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from fastrev.cli import options
+from fastrev.core.registry import MODELS
 from fastrev.data.synthetic import synthetic_reviews
 from fastrev.io.read import read
-from fastrev.models import MODELS
 from fastrev.studies import compare as study
 
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fastrev._tables import aligned
-from fastrev._terminal import printable
+from fastrev._utils.display import aligned
+from fastrev._utils.terminal import printable
 from fastrev.cli import options
 from fastrev.data.summary import summary
 from fastrev.io.catalogue import CATALOGUE

@@ -8,9 +8,9 @@ from typing import Any
 
 import typer
 
-from fastrev._files import refuse_to_overwrite
-from fastrev._spreadsheet import require_room_in_a_workbook
-from fastrev._terminal import printable
+from fastrev._utils.files import refuse_to_overwrite
+from fastrev._utils.spreadsheet import require_room_in_a_workbook
+from fastrev._utils.terminal import printable
 from fastrev.io.parts import source_files
 from fastrev.io.write import Format, Rows, names_a_table, write_table, write_text
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fastrev._terminal import printable
+from fastrev._utils.terminal import printable
 from fastrev.cli import options
 from fastrev.studies import study as studies
 from fastrev.studies.report.report import Report

@@ -9,18 +9,18 @@ from typing import Annotated, Any
 
 import typer
 
-from fastrev._settings import Real, check_fields
-from fastrev._terminal import printable
+from fastrev._utils.settings import FloatRange, check_fields
+from fastrev._utils.terminal import printable
 from fastrev.cli import options
 from fastrev.cli.output import check_model_target
+from fastrev.core.loading import load
+from fastrev.core.registry import MODELS, model_class
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataWarning
 from fastrev.evaluation.metrics import evaluate
 from fastrev.io.merging import merged_note
 from fastrev.io.read import read
-from fastrev.models import MODELS, model_class
-from fastrev.models.bias import Bias
-from fastrev.models.loading import load
+from fastrev.models.baselines import Bias
 from fastrev.studies.progress import FitProgress
 
 Out = Annotated[str, typer.Option("--out", "-o", metavar="MODEL", help="The file to write.")]
@@ -70,7 +70,7 @@ def train(
     """Fit one model and save it."""
     chosen = model_class(model)(n_threads=threads).set_params(**dict(map(_setting, settings or [])))
     check_fields(chosen)
-    Real(high=1).check("--validation", validation)
+    FloatRange(high=1).check("--validation", validation)
     check_model_target(out, files, chosen.input_files())
     reviews = _read(files, reading, quiet).k_core(k_core)
     rows, held_out = (

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from fastrev._settings import Whole
+from fastrev._utils.settings import IntRange
 from fastrev.cli import options
 from fastrev.cli.output import RowOutput
+from fastrev.core.loading import load
+from fastrev.core.predictor import report_unknown_ids
+from fastrev.core.recommending import Rankings
 from fastrev.data.ids import IdColumn, IdIndex
 from fastrev.errors import DataError
 from fastrev.io.id_lists import read_ids
 from fastrev.io.read import read_pairs
-from fastrev.models.loading import load
-from fastrev.models.predictor import report_unknown_ids
-from fastrev.models.ranking import Rankings
 
 Out = Annotated[
     str | None,
@@ -110,7 +110,7 @@ def recommend(
         raise typer.BadParameter("--like takes no users, --candidates or --include-seen.")
     if (user and not users) or (item and not candidates):
         raise typer.BadParameter("--user and --item name a column of --users and --candidates.")
-    Whole(1).check("-n", n)
+    IntRange(1).check("-n", n)
     output = RowOutput(out, as_json, model, [path for path in (users, candidates) if path])
     loaded = load(model)
     known = loaded.fitted_

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastrev._arrays import Bools, Float64s, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
 
 
 def pair_keys(users: Int32s, items: Int32s) -> Int64s:

@@ -10,7 +10,7 @@ from fastrev.data.columns import choose_columns
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import usual_range
 from fastrev.data.reviews import Reviews
-from fastrev.data.texts import TextColumn
+from fastrev.data.text.texts import TextColumn
 from fastrev.data.values import as_ratings, is_missing
 from fastrev.errors import DataError
 

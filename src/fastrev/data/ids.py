@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrev._arrays import Bools, Int32s, Strings
-from fastrev._kernels.codes import first_seen, number_values
+from fastrev._kernels.common.codes import first_seen, number_values
+from fastrev._utils.arrays import Bools, Int32s, Strings
 from fastrev.data.values import as_column, as_text, describe_rows, is_missing
 from fastrev.errors import DataError
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrev._arrays import Bools, Float64s
+from fastrev._utils.arrays import Bools, Float64s
 
 OUTLIER_REMEDY = (
     "Correct or remove them, or skip them with on_bad_rows='skip' (--on-bad-rows skip). If they "

@@ -9,15 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrev._arrays import Float64s, Int64s, Strings
-from fastrev._kernels import codes
-from fastrev._settings import SEED, Flag, Whole
-from fastrev._tables import as_frame
+from fastrev._kernels.common import codes
+from fastrev._utils.arrays import Float64s, Int64s, Strings
+from fastrev._utils.display import as_frame
+from fastrev._utils.settings import SEED, Flag, IntRange
 from fastrev.data import splits
 from fastrev.data.duplicates import latest_of_each_pair, twin_leaders
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import OUTLIER_REMEDY, UsualRange, usual_range
-from fastrev.data.texts import TextColumn
+from fastrev.data.text.texts import TextColumn
 from fastrev.data.times import as_times
 from fastrev.data.values import as_ratings
 from fastrev.errors import DataError
@@ -236,7 +236,7 @@ class Reviews:
 
     def k_core(self, k: int) -> Self:
         """The largest subset in which every user and every item has at least k rows."""
-        Whole(0).check("k", k)
+        IntRange(0).check("k", k)
         users, items = self.user_column, self.item_column
         keep = codes.k_core(users.codes, items.codes, len(users.names), len(items.names), k)
         if not keep.any():

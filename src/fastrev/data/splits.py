@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastrev._arrays import Float64s, Int64s
-from fastrev._settings import Real
+from fastrev._utils.arrays import Float64s, Int64s
+from fastrev._utils.settings import FloatRange
 from fastrev.errors import DataError, SettingError
 
 DEFAULT_FRACTIONS = (0.8, 0.1, 0.1)
@@ -14,7 +14,7 @@ DEFAULT_FRACTIONS = (0.8, 0.1, 0.1)
 def checked_fractions(fractions: Sequence[float]) -> list[float]:
     """The parts' shares, scaled to sum to one."""
     sized = isinstance(fractions, Sequence | np.ndarray) and len(fractions) > 1
-    if not (sized and all(map(Real(zero=False).allows, fractions))):
+    if not (sized and all(map(FloatRange(zero=False).allows, fractions))):
         raise SettingError(f"fractions must be two or more numbers above 0, not {fractions!r}.")
     return [float(fraction / sum(fractions)) for fraction in fractions]
 

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from fastrev._arrays import Float64s, Int64s
-from fastrev._settings import SEED, Whole
+from fastrev._utils.arrays import Float64s, Int64s
+from fastrev._utils.settings import SEED, IntRange
 from fastrev.data.reviews import Reviews
 from fastrev.errors import SettingError
 
@@ -60,7 +60,7 @@ def synthetic_reviews(
         "words_per_review": words_per_review,
     }
     for name, size in sizes.items():
-        Whole(1).check(name, size)
+        IntRange(1).check(name, size)
     SEED.check("seed", seed)
     if n_reviews > n_users * n_items:
         raise SettingError(f"{n_users} users and {n_items} items cannot make {n_reviews} pairs.")

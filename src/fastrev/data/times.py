@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrev._arrays import Float64s
+from fastrev._utils.arrays import Float64s
 from fastrev.data.values import as_column, describe_rows, is_missing
 from fastrev.errors import DataError
 

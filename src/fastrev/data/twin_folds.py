@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastrev._arrays import Int64s
-from fastrev._settings import SEED, Whole, check_fields
+from fastrev._utils.arrays import Int64s
+from fastrev._utils.settings import SEED, IntRange, Rules, check_fields
 from fastrev.data.duplicates import pair_keys
 from fastrev.data.frames import unrated_rows
 from fastrev.data.splits import random_parts
@@ -41,8 +41,13 @@ class TwinKFold:
     column of X. If X has none, pass `groups=reviews.twin_groups`.
     """
 
-    n_splits: Annotated[int, Whole(2)] = 5
-    random_state: Annotated[int, SEED] = 0
+    n_splits: int = 5
+    random_state: int = 0
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_splits": IntRange(2),
+        "random_state": SEED,
+    }
 
     def __post_init__(self) -> None:
         check_fields(self)

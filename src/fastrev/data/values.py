@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrev._arrays import Float64s
+from fastrev._utils.arrays import Float64s
 from fastrev.errors import DataError
 
 LARGEST_RATING = 1e15

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastrev._tables import Tabular
+from fastrev._utils.display import Tabular
 from fastrev._version import __version__
+from fastrev.core.model import Model
+from fastrev.core.predictor import require_rows
 from fastrev.data.reviews import Reviews, Step
-from fastrev.models.base import Model
-from fastrev.models.predictor import require_rows
 
 
 @dataclasses.dataclass(frozen=True)

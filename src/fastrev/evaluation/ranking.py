@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastrev._arrays import Float64s, Int32s
+from fastrev._utils.arrays import Float64s, Int32s
 
 LOWER_RATED = 5
 

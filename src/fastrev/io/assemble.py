@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrev._arrays import Bools, Float64s
+from fastrev._utils.arrays import Bools, Float64s
 from fastrev.data.outliers import OUTLIER_REMEDY, usual_range
 from fastrev.data.reviews import Reviews, Step
 from fastrev.data.times import as_times

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastrev._arrays import Bools, Float64s, Int32s, Int64s
-from fastrev._kernels.codes import number_values
+from fastrev._kernels.common.codes import number_values
+from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
 from fastrev.data.ids import IdColumn
-from fastrev.data.texts import TextBuilder, text_digests
+from fastrev.data.text.texts import TextBuilder, text_digests
 from fastrev.io.layouts import Drop, Plan
 from fastrev.io.tables import Table, is_blank
 

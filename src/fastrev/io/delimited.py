@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from types import ModuleType
 
-from fastrev._spreadsheet import unguarded
+from fastrev._utils.spreadsheet import unguarded
 from fastrev.io.layouts import recognise
 from fastrev.io.parts import LONGEST_RECORD, numbered_lines, too_long
 from fastrev.io.rows import HEADER_WITHIN, Row, header_score, row_table

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from fastrev._files import replacing
+from fastrev._utils.files import replacing
 from fastrev.errors import DataError
 from fastrev.io.catalogue import CATALOGUE, DataSet
 from fastrev.io.whole_files import CutOffError, require_right_start, require_whole

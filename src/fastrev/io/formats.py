@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, cast
 
-from fastrev._files import shows_damage
+from fastrev._utils.files import shows_damage
 from fastrev.errors import DataError, FastrevError
 from fastrev.io.columnar import parquet_table, workbook_table
 from fastrev.io.delimited import delimited_table

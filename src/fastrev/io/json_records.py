@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from fastrev._kernels.codes import pick_fields
+from fastrev._kernels.common.codes import pick_fields
 from fastrev.errors import DataError
 from fastrev.io.parts import line_blocks
 from fastrev.io.tables import ROWS_PER_BATCH, Batch, BrokenRows, Table, in_batches, record_table

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from fastrev._settings import Flag, OneOf
+from fastrev._utils.settings import Flag, OneOf
 from fastrev.data.columns import REQUIRED, Choice
 from fastrev.data.frames import frame_header
 from fastrev.data.reviews import Reviews
-from fastrev.data.texts import TextBuilder
+from fastrev.data.text.texts import TextBuilder
 from fastrev.errors import DataError
 from fastrev.io.merging import warn_of_a_merged_split, without_shared_folder
 from fastrev.io.tables import Reading, Table

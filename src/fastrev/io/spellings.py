@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrev._arrays import Float64s
+from fastrev._utils.arrays import Float64s
 from fastrev.data.times import seconds_of
 from fastrev.errors import DataError
 

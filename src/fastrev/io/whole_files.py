@@ -4,7 +4,7 @@ import os
 import zipfile
 from pathlib import Path
 
-from fastrev._files import shows_damage
+from fastrev._utils.files import shows_damage
 
 _SIGNATURES = {".gz": b"\x1f\x8b", ".zip": b"PK\x03\x04"}
 _BYTES_PER_READ = 1 << 22

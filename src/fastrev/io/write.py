@@ -7,8 +7,8 @@ from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple, Self
 
-from fastrev._files import Pathlike, replacing
-from fastrev._spreadsheet import write_csv, write_workbook
+from fastrev._utils.files import Pathlike, replacing
+from fastrev._utils.spreadsheet import write_csv, write_workbook
 from fastrev.errors import DataError, SettingError
 
 Rows = Iterable[Sequence[Any]]

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from fastrev.models.factors import NO_BIAS, FactorModel, Factors
-from fastrev.models.training import Epochs, Training
+from fastrev.core.training import Epochs, Training
+from fastrev.models.factorization.factors import NO_BIAS, FactorModel, Factors
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)

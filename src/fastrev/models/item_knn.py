@@ -3,18 +3,18 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from fastrev._arrays import Float32s, Float64s, Int32s, Int64s
-from fastrev._kernels.neighbours import Neighbours
-from fastrev._kernels.team import Team
-from fastrev._settings import Real, Whole
-from fastrev.models.base import Model, SearchSpace
-from fastrev.models.explanation import Account, Evidence
-from fastrev.models.storage import Stored
-from fastrev.models.training import ITEMS, SIDE_NAMES, SIDES, USERS, Epochs, Newcomers, Training
+from fastrev._kernels.models.neighbours import Neighbours
+from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
+from fastrev._utils.settings import FloatRange, IntRange, Rules
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.explanation import Evidence, ScoreTerms
+from fastrev.core.model import Model, SearchSpace
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import ITEMS, SIDE_NAMES, SIDES, USERS, Epochs, FoldInData, Training
 
 _ROWS_FOR_TRAINING_ERROR = 300
 
@@ -60,7 +60,7 @@ class RatingLists:
     @functools.cached_property
     def search(self) -> Neighbours:
         means, n_items = self.means[USERS], int(self.stages[-1, ITEMS])
-        with Team(self.n_threads) as team:
+        with ThreadPool(self.n_threads) as team:
             return Neighbours(
                 *self.ids, self.ratings, means, n_items, self.n_neighbors, self.shrinkage, team
             )
@@ -68,7 +68,7 @@ class RatingLists:
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         scores = np.where(users >= 0, self.means[USERS][users], self.means[ITEMS][items])
         stages = np.where((users >= 0) & (items >= 0), self.stage(users, items), -1)
-        with Team(self.n_threads) as team:
+        with ThreadPool(self.n_threads) as team:
             for stage in np.flatnonzero(np.bincount(stages + 1)[1:]):
                 rows = np.flatnonzero(stages == stage)
                 found = self.search.averages(users[rows], items[rows], self.stages[stage], team)
@@ -101,8 +101,13 @@ class ItemKNN(Model):
     iterative = False
     search_space: ClassVar[SearchSpace] = {"n_neighbors": [5, 10, 30, 100], "shrinkage": (0.1, 200)}
 
-    n_neighbors: Annotated[int, Whole(1)] = 30
-    shrinkage: Annotated[float, Real(high=1e9)] = 0.0
+    n_neighbors: int = 30
+    shrinkage: float = 0.0
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_neighbors": IntRange(1),
+        "shrinkage": FloatRange(high=1e9),
+    }
 
     def _train(self, training: Training) -> Epochs:
         settings = self.n_neighbors, self.shrinkage, self.n_threads
@@ -115,7 +120,7 @@ class ItemKNN(Model):
     def _lists(self) -> RatingLists:
         return cast(RatingLists, self.fitted_.weights)
 
-    def _restore(self, stored: Stored, sizes: tuple[int, int]) -> RatingLists:
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> RatingLists:
         ratings, stages = (
             stored.array("ratings", np.float32, None),
             stored.within("stages", np.int64, None, 2, low=1),
@@ -128,7 +133,7 @@ class ItemKNN(Model):
         )
         return RatingLists((users, items), ratings, stages, self.n_neighbors, self.shrinkage, None)
 
-    def _fold_in(self, new: Newcomers) -> RatingLists:
+    def _fold_in(self, new: FoldInData) -> RatingLists:
         old = self._lists
         users, items = (np.r_[old.ids[side], new.ids[side]] for side in SIDES)
         ratings, stages = np.r_[old.ratings, new.ratings], np.vstack([old.stages, new.sizes])
@@ -137,7 +142,7 @@ class ItemKNN(Model):
     def _item_similarity(self) -> Callable[[Int32s], Any]:
         return lambda items: [self._lists.search.similarities(item) for item in items]
 
-    def _account(self, user: int, item: int) -> Account:
+    def _account(self, user: int, item: int) -> ScoreTerms:
         lists, scale = self._lists, self.fitted_.scale
         if min(user, item) >= 0:
             sizes = lists.stages[lists.stage(np.array([user]), np.array([item]))[0]]
@@ -152,11 +157,11 @@ class ItemKNN(Model):
                     f"neighbour {name}": x for name, x in zip(names, shares * ratings, strict=True)
                 }
                 found = zip(names, stars, similarities.tolist(), strict=True)
-                return Account(
+                return ScoreTerms(
                     terms,
                     tuple(
                         Evidence("neighbour", f"{x}, rated {round(r, 4):g}", s) for x, r, s in found
                     ),
                 )
         side = USERS if user >= 0 else ITEMS
-        return Account({f"{SIDE_NAMES[side]}'s own mean": lists.means[side][(user, item)[side]]})
+        return ScoreTerms({f"{SIDE_NAMES[side]}'s own mean": lists.means[side][(user, item)[side]]})

@@ -1,14 +1,14 @@
 """Biased matrix factorisation."""
 
 import dataclasses
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-from fastrev._kernels.arrays import MAX_WIDTH
-from fastrev._settings import Real, Whole
-from fastrev.models.base import WIDTHS, SearchSpace
-from fastrev.models.factors import FactorModel
-from fastrev.models.sgd import RatingSGD
-from fastrev.models.training import Epochs, Training, decayed
+from fastrev._kernels.common.arrays import MAX_WIDTH
+from fastrev._utils.settings import FloatRange, IntRange, Rules
+from fastrev.core.model import WIDTHS, SearchSpace
+from fastrev.core.training import Epochs, Training, decayed
+from fastrev.models.factorization.factors import FactorModel
+from fastrev.models.factorization.sgd import RatingSGD
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -21,10 +21,17 @@ class MF(FactorModel):
 
     search_space: ClassVar[SearchSpace] = {**WIDTHS, "learning_rate": (0.01, 0.2), "l2": (0.03, 1)}
 
-    n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 40
-    learning_rate: Annotated[float, Real(zero=False)] = 0.1
-    l2: Annotated[float | None, Real()] = None
-    bias_l2: Annotated[float | None, Real()] = None
+    n_factors: int = 40
+    learning_rate: float = 0.1
+    l2: float | None = None
+    bias_l2: float | None = None
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_factors": IntRange(1, MAX_WIDTH),
+        "learning_rate": FloatRange(zero=False),
+        "l2": FloatRange(),
+        "bias_l2": FloatRange(),
+    }
 
     def _rating_level(self, training: Training) -> RatingSGD:
         return RatingSGD(training, self.n_factors, self.l2, (self.bias_l2, self.bias_l2))

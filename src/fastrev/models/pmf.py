@@ -2,17 +2,17 @@
 
 import dataclasses
 import math
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from fastrev._kernels import mf
-from fastrev._kernels.arrays import MAX_WIDTH
-from fastrev._settings import Real, Whole
-from fastrev.models.base import WIDTHS, SearchSpace
-from fastrev.models.factors import FACTOR_PENALTY, NO_BIAS, FactorModel, Factors
-from fastrev.models.sgd import randomise
-from fastrev.models.training import SIDES, Epochs, Newcomers, Training, decayed
+from fastrev._kernels.common.arrays import MAX_WIDTH
+from fastrev._kernels.models import mf
+from fastrev._utils.settings import FloatRange, IntRange, Rules
+from fastrev.core.model import WIDTHS, SearchSpace
+from fastrev.core.training import SIDES, Epochs, FoldInData, Training, decayed
+from fastrev.models.factorization.factors import FACTOR_PENALTY, NO_BIAS, FactorModel, Factors
+from fastrev.models.factorization.sgd import randomise
 
 # Five-star ratings average about this many deviations above zero.
 _USUAL_HEIGHT = 5.0
@@ -32,9 +32,15 @@ class PMF(FactorModel):
         "l2": (0.005, 0.3),
     }
 
-    n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 40
-    learning_rate: Annotated[float, Real(zero=False)] = 0.01
-    l2: Annotated[float, Real()] = 0.1
+    n_factors: int = 40
+    learning_rate: float = 0.01
+    l2: float = 0.1
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_factors": IntRange(1, MAX_WIDTH),
+        "learning_rate": FloatRange(zero=False),
+        "l2": FloatRange(),
+    }
 
     def _train(self, training: Training) -> Epochs:
         height = float(np.ptp(training.ratings) / 4 - training.ratings.min())
@@ -54,7 +60,7 @@ class PMF(FactorModel):
             loss = mf.sgd_epoch(grid, *weights.rows, shifts, now, 1, training.team)
             yield loss / grid.n_ratings, weights
 
-    def _fold_in(self, new: Newcomers) -> Factors:
+    def _fold_in(self, new: FoldInData) -> Factors:
         """New rows start at the average row and are held near it, as in training."""
         weights = self._factors.grown(new.sizes)
         usual = [self._factors.factors(side).mean(axis=0, dtype=np.float64) for side in SIDES]

@@ -1,33 +1,33 @@
 """TopicMF (Bao, Fang & Zhang, 2014)."""
 
 import dataclasses
-from typing import Annotated, Any, ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from fastrev._arrays import Float32s, Float64s, Strings
-from fastrev._kernels.arrays import MAX_WIDTH, aligned_zeros, padded
-from fastrev._kernels.blocks import ReviewBlocks
-from fastrev._kernels.topicmf import ReviewWords
-from fastrev._settings import OneOf, Real, Whole
-from fastrev.data.bags import inverse_frequencies, weighted, word_counts
-from fastrev.models.base import WIDTHS, SearchSpace
-from fastrev.models.explanation import Evidence
-from fastrev.models.factors import Factors
-from fastrev.models.folding import TextPrior
-from fastrev.models.mf import MF
-from fastrev.models.storage import Stored
-from fastrev.models.topics import distinctive_words, softmax, topic_evidence
-from fastrev.models.training import (
+from fastrev._kernels.common.arrays import MAX_WIDTH, aligned_zeros, padded
+from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.models.topicmf import ReviewWords
+from fastrev._utils.arrays import Float32s, Float64s, Strings
+from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
+from fastrev.core.explanation import Evidence
+from fastrev.core.model import WIDTHS, SearchSpace
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import (
     ITEMS,
     SIDES,
     USERS,
     Epochs,
-    Newcomers,
+    FoldInData,
     Size,
     Training,
     decayed,
 )
+from fastrev.data.text.bags import inverse_frequencies, weighted, word_counts
+from fastrev.models.factorization.factors import Factors
+from fastrev.models.factorization.fold_in import TextPrior
+from fastrev.models.factorization.topics import distinctive_words, softmax, topic_evidence
+from fastrev.models.mf import MF
 
 # Large enough that factors too small to disturb a rating still tell the topics apart.
 _FIRST_KAPPA = {"additive": 20.0, "multiplicative": 100.0}
@@ -71,11 +71,19 @@ class TopicMF(MF):
         "transform": ["additive", "multiplicative"],
     }
 
-    n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 8
-    transform: Annotated[str, OneOf("additive", "multiplicative")] = "additive"
-    text_weight: Annotated[float, Real(high=1e6)] = 1.0
-    weighting: Annotated[str, OneOf("tfidf", "frequency")] = "tfidf"
-    vocabulary_size: Annotated[int, Whole(1)] = 5000
+    n_factors: int = 8
+    transform: str = "additive"
+    text_weight: float = 1.0
+    weighting: str = "tfidf"
+    vocabulary_size: int = 5000
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_factors": IntRange(1, MAX_WIDTH),
+        "transform": OneOf("additive", "multiplicative"),
+        "text_weight": FloatRange(high=1e6),
+        "weighting": OneOf("tfidf", "frequency"),
+        "vocabulary_size": IntRange(1),
+    }
 
     def _weigh(self, counts: Any, word_weights: Float32s) -> Any:
         return weighted(counts, word_weights, to_sum=self.weighting == "frequency")
@@ -124,7 +132,7 @@ class TopicMF(MF):
                 ReviewTopicFactors(*ratings.weights.core, vocabulary.words, word_weights, *topics),
             )
 
-    def _restore(self, stored: Stored, sizes: tuple[int, int]) -> Factors:
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
         words, kappa = stored.strings("words"), stored.within("kappa", np.float64, 2)
         word_weights = stored.within("word_weights", np.float32, len(words), low=1e-20)
         topics = stored.within("topic_words", np.float32, self.n_factors, len(words))
@@ -132,7 +140,7 @@ class TopicMF(MF):
             *super()._restore(stored, sizes).core, words, word_weights, topics, kappa
         )
 
-    def _text_prior(self, new: Newcomers, weights: ReviewTopicFactors) -> TextPrior:
+    def _text_prior(self, new: FoldInData, weights: ReviewTopicFactors) -> TextPrior:
         """Each round steps on the text from the present rows, and holds the solution near there."""
         matrix = self._weigh(word_counts(new.spans(weights.words), new.team), weights.word_weights)
         topics, kappa = with_gram(weights.topic_words.T), weights.kappa.tolist()

@@ -7,18 +7,18 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fastrev._kernels import cpu
-from fastrev._kernels.team import usable_cores
-from fastrev._settings import SEED, Whole, check_fields
+from fastrev._kernels.common import cpu
+from fastrev._utils.settings import SEED, IntRange, check_fields
+from fastrev._utils.threads import usable_cores
+from fastrev.core.model import Model
+from fastrev.core.registry import model_class
+from fastrev.core.training import Size
 from fastrev.data.reviews import Reviews
 from fastrev.data.splits import DEFAULT_FRACTIONS, checked_fractions
 from fastrev.errors import DataError, DivergenceError, SettingError
 from fastrev.evaluation.metrics import evaluate
 from fastrev.evaluation.paired import paired_difference
-from fastrev.models import model_class
-from fastrev.models.base import Model
-from fastrev.models.bias import Bias
-from fastrev.models.training import Size
+from fastrev.models.baselines import Bias
 from fastrev.studies import tuning
 from fastrev.studies.comparison import Comparison, ModelResult, Run
 from fastrev.studies.notes import describe
@@ -61,7 +61,7 @@ def on_device(model: Model, device: str | None) -> Model:
 
 def seed_list(seeds: int | Iterable[int]) -> list[int]:
     if not isinstance(seeds, Iterable):
-        Whole(1, 10_000).check("seeds", seeds)
+        IntRange(1, 10_000).check("seeds", seeds)
         return list(range(seeds))
     chosen = list(seeds)
     for seed in chosen:

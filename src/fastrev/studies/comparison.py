@@ -4,8 +4,8 @@ import dataclasses
 import statistics
 from typing import Any
 
-from fastrev._tables import Tabular
-from fastrev._terminal import printable
+from fastrev._utils.display import Tabular
+from fastrev._utils.terminal import printable
 from fastrev._version import __version__
 from fastrev.evaluation.paired import Difference
 from fastrev.studies.notes import Tuned, origin_notes, tuning_notes

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from fastrev._terminal import printable
+from fastrev._utils.terminal import printable
 from fastrev.data.reviews import Reviews
 from fastrev.io.merging import merged_note
 

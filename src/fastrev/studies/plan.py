@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from fastrev.core.model import Model
+from fastrev.core.registry import model_class
+from fastrev.core.training import Size
 from fastrev.data.reviews import Reviews
-from fastrev.models import model_class
-from fastrev.models.base import Model
-from fastrev.models.training import Size
 from fastrev.studies.compare import on_device
 from fastrev.studies.designs import Design
 from fastrev.studies.notes import core_taken

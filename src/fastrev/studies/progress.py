@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Self
 
-from fastrev._terminal import printable
+from fastrev._utils.terminal import printable
 
 
 class FitProgress:

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 from urllib.parse import urlsplit
 
-from fastrev._extras import import_extra
+from fastrev._utils.extras import import_extra
 from fastrev.data.reviews import Reviews
 from fastrev.errors import SettingError, StudyError
 from fastrev.studies.trials import Bench, Code, Outcome, Trial

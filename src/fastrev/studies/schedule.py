@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
+from fastrev.core.model import Model
 from fastrev.data.reviews import Reviews
-from fastrev.models.base import Model
 from fastrev.studies import tuning
 from fastrev.studies.designs import Design
 from fastrev.studies.progress import FitProgress

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastrev._files import Pathlike, refuse_to_overwrite
-from fastrev._settings import OneOf, Whole
+from fastrev._utils.files import Pathlike, refuse_to_overwrite
+from fastrev._utils.settings import IntRange, OneOf
+from fastrev.core.model import Model
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, SettingError
 from fastrev.io.parts import source_files
 from fastrev.io.read import read
-from fastrev.models.base import Model
 from fastrev.studies import published, sachdeva, tuning, verdict, zhang
 from fastrev.studies.compare import Models, named_models, seed_list
 from fastrev.studies.notes import describe
@@ -115,9 +115,9 @@ def _spare_inputs(out: Path, paths: list[Any], models: Iterable[Model]) -> None:
 def _run(title: str, parts: list[Part], data: Data, options: Options) -> Report:
     seeds = seed_list(options.seeds)
     tuning.check_budget("tune", options.tune)
-    Whole(1, 1024).check("workers", options.workers, optional=True)
-    Whole(0).check("k_core", options.k_core)
-    Whole(0).check("min_training_rows", options.min_training_rows)
+    IntRange(1, 1024).check("workers", options.workers, optional=True)
+    IntRange(0).check("k_core", options.k_core)
+    IntRange(0).check("min_training_rows", options.min_training_rows)
     if options.ray is not None and options.workers:
         raise SettingError("workers is for local processes. A Ray cluster uses all its cores.")
     chosen = None if options.models is None else named_models(options.models, None)

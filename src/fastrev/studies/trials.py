@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrev._files import write_whole
-from fastrev._kernels import cpu
+from fastrev._kernels.common import cpu
+from fastrev._utils.files import write_whole
 from fastrev._version import __version__
+from fastrev.core.model import Model
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, DivergenceError
 from fastrev.evaluation.ranking import hit_rate
-from fastrev.models.base import Model
-from fastrev.models.hft import HFT
+from fastrev.models.hft.model import HFT
 from fastrev.studies.designs import Design, twins_in_training
 from fastrev.studies.own_code import fastrev_digest, library_versions
 from fastrev.studies.user_code import digest_of

@@ -8,10 +8,10 @@ import random
 from collections.abc import Collection, Generator
 from typing import Any
 
-from fastrev._settings import Real, Whole
+from fastrev._utils.settings import FloatRange, IntRange
+from fastrev.core.model import Model, SearchSpace
+from fastrev.core.training import Size
 from fastrev.errors import SettingError
-from fastrev.models.base import Model, SearchSpace
-from fastrev.models.training import Size
 
 Budget = int | str
 """A number of trials, of which the first is the model as given, or "grid"."""
@@ -30,7 +30,7 @@ _MOST_PROPOSALS_A_TRIAL = 10
 
 def check_budget(name: str, budget: Budget) -> None:
     if budget != "grid":
-        Whole(1, 10_000).check(f"{name}, unless it is 'grid',", budget)
+        IntRange(1, 10_000).check(f"{name}, unless it is 'grid',", budget)
 
 
 def _check_space(model: Model) -> None:
@@ -39,7 +39,9 @@ def _check_space(model: Model) -> None:
         if name not in model.get_params():
             raise SettingError(f"{where} names no setting of the model.")
         is_pair = isinstance(values, tuple) and len(values) == 2
-        is_range = is_pair and all(map(Real(zero=False).allows, values)) and values[0] < values[1]
+        is_range = (
+            is_pair and all(map(FloatRange(zero=False).allows, values)) and values[0] < values[1]
+        )
         if not (is_range or (isinstance(values, list) and values)):
             raise SettingError(
                 f"{where} must be a list of choices or a pair (low, high) above 0, not {values!r}."
@@ -51,7 +53,7 @@ def _edge(value: Any, values: tuple[float, float] | list[Any]) -> str | None:
     if isinstance(values, tuple):
         place = math.log(value / values[0]) / math.log(values[1] / values[0])
         return "lowest" if place < _EDGE_SHARE else "highest" if place > 1 - _EDGE_SHARE else None
-    if len(values) < 2 or not all(map(Real().allows, values)):
+    if len(values) < 2 or not all(map(FloatRange().allows, values)):
         return None
     return "lowest" if value == min(values) else "highest" if value == max(values) else None
 

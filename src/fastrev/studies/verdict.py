@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fastrev.evaluation.paired import Difference, paired_difference
-from fastrev.models.bias import Bias
+from fastrev.models.baselines import Bias
 from fastrev.studies.designs import Design
 from fastrev.studies.plan import Finish, Plan, Runs, counted
 from fastrev.studies.report.table import SQUARED_POINTS, Table, Value

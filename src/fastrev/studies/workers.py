@@ -13,11 +13,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from fastrev._kernels.team import usable_cores
-from fastrev._memory import available_bytes, keep_to_share
+from fastrev._utils.memory import available_bytes, keep_to_share
+from fastrev._utils.threads import usable_cores
+from fastrev.core.model import Model
 from fastrev.data.reviews import Reviews
 from fastrev.errors import FastrevWarning, StudyError
-from fastrev.models.base import Model
 from fastrev.studies.trials import Bench, Code, Outcome, Trial
 
 Codes = Mapping[type[Model], Code]

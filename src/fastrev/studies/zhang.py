@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fastrev.core.model import Model
 from fastrev.evaluation.paired import paired_difference, paired_t_test
-from fastrev.models.base import Model
-from fastrev.models.cmle import CMLE
+from fastrev.models.cmle.model import CMLE
 from fastrev.studies.designs import Design
 from fastrev.studies.plan import Finish, Plan, Runs, means_note
 from fastrev.studies.published import ZHANG_MODELS, zhang_figures

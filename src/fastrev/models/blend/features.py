@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastrev._arrays import Float32s, Int32s
-from fastrev._kernels.histories import Likeness
-from fastrev._kernels.team import Team
+from fastrev._kernels.models.blend import Likeness
+from fastrev._utils.arrays import Float32s, Int32s
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.models.blend.profiles import Profiles
-from fastrev.models.training import ITEMS, SIDES, USERS
 
 # The first four also scale every other feature in the linear model.
 N_MODERATORS = 4
@@ -37,7 +37,7 @@ class Features:
         ]
 
     def _of_side(
-        self, side: int, ids: Int32s, targets: Int32s, team: Team
+        self, side: int, ids: Int32s, targets: Int32s, team: ThreadPool
     ) -> Iterator[tuple[str, Any]]:
         own, other = self._profiles[side], self._profiles[1 - side]
         for group, names in _PLAIN_FACTS.items():
@@ -59,7 +59,7 @@ class Features:
             )
         yield "alike by raters", sums[4] / (sums[3] + 0.05)
 
-    def _columns(self, ids: tuple[Int32s, Int32s], team: Team) -> Iterator[tuple[str, Any]]:
+    def _columns(self, ids: tuple[Int32s, Int32s], team: ThreadPool) -> Iterator[tuple[str, Any]]:
         users, items = self._profiles
         yield "rating habits", users["bias"][ids[USERS]] + items["bias"][ids[ITEMS]]
         yield from (("rating habits", np.log1p(self._profiles[s]["count"][ids[s]])) for s in SIDES)
@@ -68,7 +68,7 @@ class Features:
         for side in SIDES:
             yield from self._of_side(side, ids[side], ids[1 - side], team)
 
-    def __call__(self, ids: tuple[Int32s, Int32s], team: Team) -> tuple[list[str], Float32s]:
+    def __call__(self, ids: tuple[Int32s, Int32s], team: ThreadPool) -> tuple[list[str], Float32s]:
         """Each column's group, and the columns. The first is the sum of the two biases."""
         groups, columns = zip(*self._columns(ids, team), strict=True)
         return list(groups), np.stack(columns, axis=1, dtype=np.float32)

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrev._arrays import Float32s, Float64s, Int32s
-from fastrev._kernels.arrays import row_slices
-from fastrev._kernels.team import Team
-from fastrev._kernels.trees import leaf_sums
+from fastrev._kernels.common.arrays import row_slices
+from fastrev._kernels.models.trees import leaf_sums
+from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.model_file import ArrayReader
 from fastrev.errors import MissingExtraError
 from fastrev.models.blend.features import N_MODERATORS
-from fastrev.models.storage import Stored
 
 _PENALTY, _N_BOOSTERS, _N_TREES = 5000, 2, 150
 _SMALLEST_LEAF = 100
@@ -47,7 +47,7 @@ def import_lightgbm() -> Any:
 
 
 def _boost(
-    rows: Float32s, targets: Float32s, rng: np.random.Generator, team: Team
+    rows: Float32s, targets: Float32s, rng: np.random.Generator, team: ThreadPool
 ) -> list[dict[str, Any]]:
     lightgbm = import_lightgbm()
     stopped = threading.Event()
@@ -112,7 +112,9 @@ class Head:
     values: Float64s
 
     @classmethod
-    def learn(cls, rows: Float32s, targets: Float32s, rng: np.random.Generator, team: Team) -> Self:
+    def learn(
+        cls, rows: Float32s, targets: Float32s, rng: np.random.Generator, team: ThreadPool
+    ) -> Self:
         means, deviations = (
             rows.mean(axis=0, dtype=np.float64),
             rows.std(axis=0, dtype=np.float64) + 1e-6,
@@ -144,7 +146,7 @@ class Head:
         )
         return terms
 
-    def __call__(self, rows: Float32s, team: Team) -> Float64s:
+    def __call__(self, rows: Float32s, team: ThreadPool) -> Float64s:
         def correct(first: int) -> Float64s:
             part = np.ascontiguousarray(rows[first : first + _ROWS_PER_TASK])
             trees = leaf_sums(
@@ -171,7 +173,7 @@ class Head:
         return halved
 
     @classmethod
-    def restored(cls, stored: Stored, n_features: int) -> Self:
+    def restored(cls, stored: ArrayReader, n_features: int) -> Self:
         lefts = stored.array("lefts", np.int32, None)
         nodes = np.arange(len(lefts))
         stored.require(

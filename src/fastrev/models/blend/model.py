@@ -3,33 +3,33 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from typing import Annotated, Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from fastrev._arrays import Float32s, Float64s, Int32s
-from fastrev._kernels.arrays import MAX_WIDTH, padded
-from fastrev._kernels.team import Team
-from fastrev._settings import Flag, Whole
-from fastrev.data.reviews import Reviews
-from fastrev.models.base import Model, SearchSpace
-from fastrev.models.blend.features import Features
-from fastrev.models.blend.head import Head, import_lightgbm
-from fastrev.models.blend.profiles import Profiles, Rows, grown
-from fastrev.models.blend.reader import Reader
-from fastrev.models.explanation import Account
-from fastrev.models.ridge import ridge_biases
-from fastrev.models.storage import Stored, prefixed
-from fastrev.models.training import (
+from fastrev._kernels.common.arrays import MAX_WIDTH, padded
+from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.settings import Flag, IntRange, Rules
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.explanation import ScoreTerms
+from fastrev.core.model import Model, SearchSpace
+from fastrev.core.model_file import ArrayReader, prefixed
+from fastrev.core.training import (
     ITEMS,
     SIDE_NAMES,
     SIDES,
     USERS,
     Epochs,
-    Newcomers,
+    FoldInData,
     Size,
     Training,
 )
+from fastrev.data.reviews import Reviews
+from fastrev.models.blend.features import Features
+from fastrev.models.blend.head import Head, import_lightgbm
+from fastrev.models.blend.profiles import Profiles, Rows, grown
+from fastrev.models.blend.reader import Reader
+from fastrev.models.factorization.ridge import ridge_biases
 
 _MOST_HEAD_ROWS = 1_000_000
 _PAIRS_PER_CALL = 32_768
@@ -61,7 +61,7 @@ class BlendWeights:
 
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         scores = np.empty(len(users))
-        with Team(self.n_threads) as team:
+        with ThreadPool(self.n_threads) as team:
             for first in range(0, len(users), _PAIRS_PER_CALL):
                 part = slice(first, first + _PAIRS_PER_CALL)
                 rows = self.features((users[part] + 1, items[part] + 1), team)[1]
@@ -99,10 +99,17 @@ class Blend(Model):
     divergence_remedy = "Check the ratings for values far outside the others."
     search_space: ClassVar[SearchSpace] = {"n_factors": [32, 64, 128, 192], "n_folds": [5, 10, 20]}
 
-    n_factors: Annotated[int, Whole(1, MAX_WIDTH)] = 128
-    n_folds: Annotated[int, Whole(2, 100)] = 10
-    use_text: Annotated[bool, Flag()] = True
-    vocabulary_size: Annotated[int, Whole(1)] = 20_000
+    n_factors: int = 128
+    n_folds: int = 10
+    use_text: bool = True
+    vocabulary_size: int = 20_000
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_factors": IntRange(1, MAX_WIDTH),
+        "n_folds": IntRange(2, 100),
+        "use_text": Flag(),
+        "vocabulary_size": IntRange(1),
+    }
 
     @property
     def reads_text(self) -> bool:
@@ -167,7 +174,7 @@ class Blend(Model):
         """What the head learns from. An ablation blanks some groups here."""
         return rows
 
-    def _restore(self, stored: Stored, sizes: tuple[int, int]) -> BlendWeights:
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> BlendWeights:
         reads_text = stored.within("reads_text", np.int32, 1, below=2)[0]
         width = padded(self.n_factors) if reads_text else 0
         reader = Reader.restored(stored.under("reader"), width) if reads_text else None
@@ -175,20 +182,20 @@ class Blend(Model):
             Profiles.restored(stored.under(SIDE_NAMES[s]), sizes[s], sizes[1 - s], width)
             for s in SIDES
         ]
-        with Team(1) as team:
+        with ThreadPool(1) as team:
             groups, _ = Features(profiles)((np.zeros(1, np.int32), np.zeros(1, np.int32)), team)
         head = Head.restored(stored.under("head"), len(groups))
         return BlendWeights(profiles, head, reader, stored.array("marks", np.float64, 3), None)
 
-    def _fold_in(self, new: Newcomers) -> BlendWeights:
+    def _fold_in(self, new: FoldInData) -> BlendWeights:
         old = self._blend
         rows = _rows(new, old.marks, old.reader.read(new) if old.reader else None)
         rows = rows.take(new.rng("folds").permutation(len(new.ratings)))
         return dataclasses.replace(old, profiles=grown(old.profiles, new.sizes, rows, new.team))
 
-    def _account(self, user: int, item: int) -> Account:
+    def _account(self, user: int, item: int) -> ScoreTerms:
         weights, ids = self._blend, np.array([[user + 1], [item + 1]], np.int32)
-        with Team(1) as team:
+        with ThreadPool(1) as team:
             groups, rows = weights.features((ids[USERS], ids[ITEMS]), team)
         terms: dict[str, float] = defaultdict(float)
         for side in SIDES:
@@ -198,4 +205,4 @@ class Blend(Model):
         ):
             if share:
                 terms[group] += share
-        return Account(dict(terms))
+        return ScoreTerms(dict(terms))

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrev._arrays import Float32s, Float64s, Int32s, Int64s
-from fastrev._kernels.arrays import LANES
-from fastrev._kernels.codes import grouped
-from fastrev._kernels.histories import ridge_by_owner
-from fastrev._kernels.team import Team
-from fastrev.data.bags import adder
-from fastrev.models.storage import Stored
-from fastrev.models.training import ITEMS, SIDES, USERS
+from fastrev._kernels.common.arrays import LANES
+from fastrev._kernels.common.codes import grouped
+from fastrev._kernels.models.blend import ridge_by_owner
+from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import ITEMS, SIDES, USERS
+from fastrev.data.text.bags import adder
 
 CHANNELS = "bias", "top ratings", "low ratings"
 """Each row has one value of each, and each id a ridge bias on it."""
@@ -67,7 +67,7 @@ class Profiles:
         )
 
     @classmethod
-    def restored(cls, stored: Stored, size: int, n_partners: int, width: int) -> Self:
+    def restored(cls, stored: ArrayReader, size: int, n_partners: int, width: int) -> Self:
         partners = stored.within("partners", np.int32, None, below=n_partners + 1)
         starts = stored.within("starts", np.int64, size + 2, below=len(partners) + 1)
         facts, scales = (
@@ -182,7 +182,7 @@ class _Growth:
             own.text_weights = np.linalg.solve(gram, vectors.T @ new[:, 0])
         new[:, AT["bias from text"]] = (vectors @ own.text_weights) * (1 - certainty)
 
-    def relate(self, growth: "_Growth", team: Team) -> None:
+    def relate(self, growth: "_Growth", team: ThreadPool) -> None:
         own, new, other, partners = self.all, self.new, growth.all, self.partners
         residuals, (bias, popularity) = self.residuals(other), other.standing(partners)
         new[:, AT["partners' popularity"]] = self.average(popularity, 1)
@@ -214,7 +214,9 @@ class _Growth:
         )
 
 
-def grown(old: list[Profiles], sizes: tuple[int, int], rows: Rows, team: Team) -> list[Profiles]:
+def grown(
+    old: list[Profiles], sizes: tuple[int, int], rows: Rows, team: ThreadPool
+) -> list[Profiles]:
     """With ids added up to `sizes`: from nothing in a fit, and from the fit's in a fold-in."""
     sides = [_Growth(old[side], sizes[side], rows, side) for side in SIDES]
     for side in (ITEMS, USERS) * _SWEEPS:

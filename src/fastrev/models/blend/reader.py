@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrev._arrays import Float32s, Strings
-from fastrev.data.bags import inverse_frequencies, row_sums, weighted, word_counts
-from fastrev.models.storage import Stored
-from fastrev.models.training import SIDES, Newcomers, Training
+from fastrev._utils.arrays import Float32s, Strings
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import SIDES, FoldInData, Training
+from fastrev.data.text.bags import inverse_frequencies, row_sums, weighted, word_counts
 
 _SPARE_DIRECTIONS, _POWER_STEPS = 8, 3
 # Past about this many reviews, an id's text stops gaining weight in the basis.
@@ -67,12 +67,12 @@ class Reader:
         np.subtract(vectors, self.mean, out=vectors, where=np.diff(matrix.indptr)[:, None] > 0)
         return vectors
 
-    def read(self, new: Newcomers) -> Float32s:
+    def read(self, new: FoldInData) -> Float32s:
         counts = _damped(word_counts(new.spans(self.words), new.team))
         return self._vectors(weighted(counts, self.word_weights))
 
     @classmethod
-    def restored(cls, stored: Stored, width: int) -> Self:
+    def restored(cls, stored: ArrayReader, width: int) -> Self:
         words = stored.strings("words")
         return cls(
             words,

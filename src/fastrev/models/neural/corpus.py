@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastrev._arrays import Int32s, Int64s
-from fastrev._kernels.spans import Spans
-from fastrev.models.storage import Stored
+from fastrev._kernels.text.spans import Spans
+from fastrev._utils.arrays import Int32s, Int64s
+from fastrev.core.model_file import ArrayReader
 
 PADDING, UNKNOWN_WORD, FIRST_WORD = 0, 1, 2
 
@@ -87,7 +87,7 @@ class Shelf:
 
     @classmethod
     def restored(
-        cls, stored: Stored, n_owners: int, n_partners: int, n_words: int, limits: Limits
+        cls, stored: ArrayReader, n_owners: int, n_partners: int, n_words: int, limits: Limits
     ) -> Self:
         tokens = stored.within("tokens", np.int32, None, below=n_words)
         partners = stored.within("partners", np.int64, None, below=n_partners + 1)

@@ -5,12 +5,12 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from fastrev.core.training import SIDES
 from fastrev.models.neural.corpus import Limits, Query
 from fastrev.models.neural.models import DeepCoNN, DeepCoNNPlus
 from fastrev.models.neural.network import Biases, FactorisationMachine, Network, Shelves, perceptron
 from fastrev.models.neural.tables import Table
 from fastrev.models.neural.text_layers import Encoder, embed
-from fastrev.models.training import SIDES
 
 MACHINE_RANK = 8
 

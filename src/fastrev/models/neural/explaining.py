@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastrev._kernels.team import Team
-from fastrev.models.explanation import Account, Evidence
-from fastrev.models.fitted import Fitted
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.explanation import Evidence, ScoreTerms
+from fastrev.core.fitted import Fitted
+from fastrev.core.training import SIDE_NAMES, SIDES
 from fastrev.models.neural.corpus import FIRST_WORD, Query, Shelf, Texts
 from fastrev.models.neural.deepconn import DocumentTowers
 from fastrev.models.neural.mpcn import MPCNNetwork
@@ -17,7 +18,6 @@ from fastrev.models.neural.narre import NARRENetwork
 from fastrev.models.neural.runtime import computing
 from fastrev.models.neural.text_layers import PaddedWords
 from fastrev.models.neural.weights import NeuralWeights
-from fastrev.models.training import SIDE_NAMES, SIDES
 
 _SHOWN, _WORDS_SHOWN = 5, 30
 
@@ -96,9 +96,9 @@ def _evidence(weights: NeuralWeights, fitted: Fitted, ids: Sequence[Tensor]) -> 
                     yield _review(weights, fitted, side, review, "pointed", None)
 
 
-def account(weights: NeuralWeights, fitted: Fitted, pair: tuple[int, int]) -> Account:
+def account(weights: NeuralWeights, fitted: Fitted, pair: tuple[int, int]) -> ScoreTerms:
     score, terms = float(weights.score(*np.array(pair, np.int32)[:, None])[0]), {}
-    with Team(1) as team, computing(team):
+    with ThreadPool(1) as team, computing(team):
         ids = (torch.tensor(pair, device=weights.device) + 1)[:, None].unbind()
         if (biases := weights.network.biases) is not None:
             terms = {
@@ -107,7 +107,7 @@ def account(weights: NeuralWeights, fitted: Fitted, pair: tuple[int, int]) -> Ac
                 if pair[s] >= 0
             }
             if min(pair) < 0:
-                return Account(terms)
-        return Account(
+                return ScoreTerms(terms)
+        return ScoreTerms(
             terms | {"network": score - sum(terms.values())}, tuple(_evidence(weights, fitted, ids))
         )

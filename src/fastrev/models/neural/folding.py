@@ -4,17 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastrev.core.training import ITEMS, SIDES, USERS, FoldInData
 from fastrev.models.neural.corpus import shelve
 from fastrev.models.neural.network import Network
 from fastrev.models.neural.runtime import computing
 from fastrev.models.neural.tables import Table
 from fastrev.models.neural.weights import NeuralWeights
-from fastrev.models.training import ITEMS, SIDES, USERS, Newcomers
 
 _STEPS, _RATE, _VECTOR_PENALTY = 40, 0.05, 20.0
 
 
-def _grow_tables(network: Network, new: Newcomers) -> None:
+def _grow_tables(network: Network, new: FoldInData) -> None:
     network.sizes = new.sizes
     for name, table in network.named_modules():
         if isinstance(table, Table) and name != "words":
@@ -23,7 +23,7 @@ def _grow_tables(network: Network, new: Newcomers) -> None:
             )
 
 
-def _encode(weights: NeuralWeights, known: list[Tensor], new: Newcomers) -> None:
+def _encode(weights: NeuralWeights, known: list[Tensor], new: FoldInData) -> None:
     weights.encodings = [
         torch.cat([known[s], weights.network.encode_all(s, weights.shelves, new.known[s] + 1)])
         if new.n_new(s)
@@ -32,7 +32,7 @@ def _encode(weights: NeuralWeights, known: list[Tensor], new: Newcomers) -> None
     ]
 
 
-def _solve_biases(weights: NeuralWeights, new: Newcomers) -> None:
+def _solve_biases(weights: NeuralWeights, new: FoldInData) -> None:
     assert weights.network.biases is not None
     for side in [side for side in (ITEMS, USERS) if new.n_new(side)] * 2:
         rows, owners = new.of(side)
@@ -47,7 +47,7 @@ def _solve_biases(weights: NeuralWeights, new: Newcomers) -> None:
         biases.copy_(torch.from_numpy(solved))
 
 
-def _learn_vectors(weights: NeuralWeights, new: Newcomers) -> None:
+def _learn_vectors(weights: NeuralWeights, new: FoldInData) -> None:
     """An id's vector is added to the last columns of its encoding, so no text is read again."""
     network, device = weights.network, weights.device
     ids = [torch.from_numpy(x).to(device).long() + 1 for x in new.ids]
@@ -79,7 +79,7 @@ def _learn_vectors(weights: NeuralWeights, new: Newcomers) -> None:
         table.copy_(learned)
 
 
-def fold_in(fitted: NeuralWeights, new: Newcomers) -> NeuralWeights:
+def fold_in(fitted: NeuralWeights, new: FoldInData) -> NeuralWeights:
     known, weights = fitted.encoded(), fitted.copy()
     network, weights.shelves = weights.network, list(weights.shelves)
     with computing(new.team):

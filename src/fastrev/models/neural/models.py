@@ -4,31 +4,31 @@ import dataclasses
 import importlib
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from fastrev._arrays import Int32s
-from fastrev._extras import import_extra
-from fastrev._kernels.arrays import MAX_WIDTH
-from fastrev._settings import Flag, Real, Text, Whole
-from fastrev.data.reviews import Reviews
-from fastrev.errors import DataError
-from fastrev.models import ranking
-from fastrev.models.base import WIDTHS, Model, SearchSpace
-from fastrev.models.explanation import Account
-from fastrev.models.storage import Stored
-from fastrev.models.training import (
+from fastrev._kernels.common.arrays import MAX_WIDTH
+from fastrev._utils.arrays import Int32s
+from fastrev._utils.extras import import_extra
+from fastrev._utils.settings import Flag, FloatRange, IntRange, Rules, Text
+from fastrev.core import recommending
+from fastrev.core.explanation import ScoreTerms
+from fastrev.core.model import WIDTHS, Model, SearchSpace
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import (
     ITEMS,
     Epochs,
-    Newcomers,
+    FoldInData,
     Size,
     Training,
 )
+from fastrev.data.reviews import Reviews
+from fastrev.errors import DataError
 
 if TYPE_CHECKING:
     from fastrev.models.neural.network import Network
     from fastrev.models.neural.weights import NeuralWeights
 
-_WIDTH = Whole(1, MAX_WIDTH)
+_WIDTH = IntRange(1, MAX_WIDTH)
 # Dropout can throw one prediction of a sound network this many deviations off. Among a few rows
 # that alone would double an epoch's error, though the next epoch is back to normal.
 _WILDEST_SOUND_MISS = 20
@@ -50,14 +50,25 @@ class NeuralModel(Model):
     }
     l2_form = "weight decay"
 
-    epochs: Annotated[int, Whole(1)] = 10
-    patience: Annotated[int | None, Whole(1)] = 3
-    n_factors: Annotated[int, _WIDTH] = 10
-    learning_rate: Annotated[float, Real(zero=False, high=1e30)] = 0.002
-    l2: Annotated[float, Real(high=1e30)] = 1e-6
-    dropout: Annotated[float, Real(high=1)] = 0.5
-    batch_size: Annotated[int, Whole(1)] = 128
-    device: Annotated[str, Text()] = "cpu"
+    epochs: int = 10
+    patience: int | None = 3
+    n_factors: int = 10
+    learning_rate: float = 0.002
+    l2: float = 1e-6
+    dropout: float = 0.5
+    batch_size: int = 128
+    device: str = "cpu"
+
+    _setting_rules: ClassVar[Rules] = {
+        "epochs": IntRange(1),
+        "patience": IntRange(1),
+        "n_factors": _WIDTH,
+        "learning_rate": FloatRange(zero=False, high=1e30),
+        "l2": FloatRange(high=1e30),
+        "dropout": FloatRange(high=1),
+        "batch_size": IntRange(1),
+        "device": Text(),
+    }
 
     def __post_init__(self) -> None:
         import_extra("torch", "neural", type(self).__name__)
@@ -87,18 +98,18 @@ class NeuralModel(Model):
     def _weights(self) -> "NeuralWeights":
         return cast("NeuralWeights", super()._weights()).on(self.device, self.n_threads)
 
-    def _restore(self, stored: Stored, sizes: tuple[int, int]) -> "NeuralWeights":
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> "NeuralWeights":
         from fastrev.models.neural.weights import NeuralWeights
 
         self.device = "cpu"  # this may be another machine
         return NeuralWeights.restored(self, stored, sizes)
 
-    def _fold_in(self, new: Newcomers) -> "NeuralWeights":
+    def _fold_in(self, new: FoldInData) -> "NeuralWeights":
         from fastrev.models.neural.folding import fold_in
 
         return fold_in(self._weights(), new)
 
-    def _account(self, user: int, item: int) -> Account:
+    def _account(self, user: int, item: int) -> ScoreTerms:
         from fastrev.models.neural.explaining import account
 
         return account(self._weights(), self.fitted_, (user, item))
@@ -106,7 +117,7 @@ class NeuralModel(Model):
     def _item_similarity(self) -> Callable[[Int32s], Any]:
         weights = self._weights()
         vectors = weights.network.by_id(ITEMS, weights.shelves, weights.encoded()[ITEMS])
-        return ranking.cosines(vectors[1:].cpu().numpy())
+        return recommending.cosines(vectors[1:].cpu().numpy())
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -115,7 +126,11 @@ class NeuMF(NeuralModel):
 
     network_module = "neumf"
 
-    epochs: Annotated[int, Whole(1)] = 5
+    epochs: int = 5
+
+    _setting_rules: ClassVar[Rules] = {
+        "epochs": IntRange(1),
+    }
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -124,10 +139,17 @@ class TextModel(NeuralModel):
 
     needs_text = True
 
-    vocabulary_size: Annotated[int, Whole(1)] = 50_000
-    word_vectors: Annotated[str | os.PathLike[str], Text()] = "word2vec"
-    word_vector_size: Annotated[int, _WIDTH] = 64
-    train_word_vectors: Annotated[bool, Flag()] = False
+    vocabulary_size: int = 50_000
+    word_vectors: str | os.PathLike[str] = "word2vec"
+    word_vector_size: int = 64
+    train_word_vectors: bool = False
+
+    _setting_rules: ClassVar[Rules] = {
+        "vocabulary_size": IntRange(1),
+        "word_vectors": Text(),
+        "word_vector_size": _WIDTH,
+        "train_word_vectors": Flag(),
+    }
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"word_vectors": os.fspath(self.word_vectors)}
@@ -153,8 +175,13 @@ class TextModel(NeuralModel):
 class ConvolutionalModel(TextModel):
     """`standardize=False` gives the papers' encoder, which learns several times more slowly."""
 
-    n_filters: Annotated[int, _WIDTH] = 100
-    standardize: Annotated[bool, Flag()] = True
+    n_filters: int = 100
+    standardize: bool = True
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_filters": _WIDTH,
+        "standardize": Flag(),
+    }
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -164,7 +191,11 @@ class DeepCoNN(ConvolutionalModel):
     network_module = "deepconn"
     overfits = True
 
-    document_length: Annotated[int, Whole(1, 100_000)] = 1000
+    document_length: int = 1000
+
+    _setting_rules: ClassVar[Rules] = {
+        "document_length": IntRange(1, 100_000),
+    }
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -180,7 +211,11 @@ class TransNets(DeepCoNN):
 
     network_module = "transnets"
 
-    dropout: Annotated[float, Real(high=1)] = 0.2
+    dropout: float = 0.2
+
+    _setting_rules: ClassVar[Rules] = {
+        "dropout": FloatRange(high=1),
+    }
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -194,8 +229,13 @@ class NARRE(ConvolutionalModel):
 
     network_module = "narre"
 
-    n_reviews: Annotated[int, Whole(1, 1000)] = 10
-    review_length: Annotated[int, Whole(1, 10_000)] = 100
+    n_reviews: int = 10
+    review_length: int = 100
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_reviews": IntRange(1, 1000),
+        "review_length": IntRange(1, 10_000),
+    }
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -205,13 +245,26 @@ class MPCN(TextModel):
     network_module = "mpcn"
     overfits = True
 
-    epochs: Annotated[int, Whole(1)] = 5
-    n_factors: Annotated[int, _WIDTH] = 50
-    learning_rate: Annotated[float, Real(zero=False, high=1e30)] = 0.001
-    dropout: Annotated[float, Real(high=1)] = 0.2
-    word_vectors: Annotated[str | os.PathLike[str], Text()] = "random"
-    word_vector_size: Annotated[int, _WIDTH] = 50
-    train_word_vectors: Annotated[bool, Flag()] = True
-    n_pointers: Annotated[int, Whole(1, 16)] = 1
-    n_reviews: Annotated[int, Whole(1, 1000)] = 20
-    review_length: Annotated[int, Whole(1, 10_000)] = 30
+    epochs: int = 5
+    n_factors: int = 50
+    learning_rate: float = 0.001
+    dropout: float = 0.2
+    word_vectors: str | os.PathLike[str] = "random"
+    word_vector_size: int = 50
+    train_word_vectors: bool = True
+    n_pointers: int = 1
+    n_reviews: int = 20
+    review_length: int = 30
+
+    _setting_rules: ClassVar[Rules] = {
+        "epochs": IntRange(1),
+        "n_factors": _WIDTH,
+        "learning_rate": FloatRange(zero=False, high=1e30),
+        "dropout": FloatRange(high=1),
+        "word_vectors": Text(),
+        "word_vector_size": _WIDTH,
+        "train_word_vectors": Flag(),
+        "n_pointers": IntRange(1, 16),
+        "n_reviews": IntRange(1, 1000),
+        "review_length": IntRange(1, 10_000),
+    }

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.models.neural.corpus import Limits, Query
 from fastrev.models.neural.models import MPCN
 from fastrev.models.neural.network import FactorisationMachine, Network, Shelves, masked_softmax
 from fastrev.models.neural.tables import Table
 from fastrev.models.neural.text_layers import Words, embed
-from fastrev.models.training import ITEMS, SIDES, USERS
 
 TEMPERATURE = 0.5
 _MACHINE_RANK = 10

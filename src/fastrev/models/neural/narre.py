@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from fastrev.core.training import SIDES
 from fastrev.models.neural.corpus import Limits, Query
 from fastrev.models.neural.models import NARRE
 from fastrev.models.neural.network import (
@@ -15,7 +16,6 @@ from fastrev.models.neural.network import (
 )
 from fastrev.models.neural.tables import Table
 from fastrev.models.neural.text_layers import Encoder, embed
-from fastrev.models.training import SIDES
 
 
 class NARRENetwork(Network):

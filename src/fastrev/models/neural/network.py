@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fastrev._kernels.optimiser import dropout_mask
+from fastrev._kernels.models.adam import dropout_mask
+from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.models.neural.corpus import Limits, Query, Shelf, Texts
 from fastrev.models.neural.tables import Table
-from fastrev.models.training import ITEMS, SIDES, USERS
 
 Shelves = Sequence[Shelf]
 _TOKENS_PER_CALL = 1 << 19

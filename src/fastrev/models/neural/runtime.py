@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import torch
 
-from fastrev._kernels.team import Team
+from fastrev._utils.threads import ThreadPool
 from fastrev.errors import SettingError
 
-TEAM: contextvars.ContextVar[Team] = contextvars.ContextVar("team")
+TEAM: contextvars.ContextVar[ThreadPool] = contextvars.ContextVar("team")
 _LOCK = threading.RLock()
 
 
@@ -26,7 +26,7 @@ def resolve_device(name: str) -> torch.device:
 
 
 @contextlib.contextmanager
-def computing(team: Team, *, training: bool = False) -> Iterator[None]:
+def computing(team: ThreadPool, *, training: bool = False) -> Iterator[None]:
     """The kernels get the threads and torch gets one.
 
     What is left to torch is small, its idle threads would spin on the kernels' cores, and its

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from fastrev._kernels.optimiser import RowAdam
+from fastrev._kernels.models.adam import RowAdam
 from fastrev.models.neural.runtime import TEAM
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fastrev._kernels.documents import Documents
+from fastrev._kernels.models.textcnn import Documents
 from fastrev.models.neural.corpus import Texts
 from fastrev.models.neural.runtime import TEAM
 from fastrev.models.neural.tables import Table

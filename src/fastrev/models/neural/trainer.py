@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from fastrev.core.training import SIDES, Epochs, Training, kernel_seed
+from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.neural.corpus import FIRST_WORD, Limits, Query, Shelf, shelve
 from fastrev.models.neural.models import NeuralModel, TextModel
 from fastrev.models.neural.network import Batch, Biases
@@ -11,8 +13,6 @@ from fastrev.models.neural.tables import Adam, Table
 from fastrev.models.neural.text_layers import REMEMBERED_TEXTS, Standardiser
 from fastrev.models.neural.weights import NeuralWeights, unpacked
 from fastrev.models.neural.word_vectors import word_vectors
-from fastrev.models.ridge import ridge_biases
-from fastrev.models.training import SIDES, Epochs, Training, kernel_seed
 
 # With so few rows, the running averages would reach back to the filters' first, fast-moving steps.
 _FEW_ROWS = 5 * REMEMBERED_TEXTS

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
+from fastrev.core.training import SIDES
 from fastrev.models.neural.corpus import Query
 from fastrev.models.neural.deepconn import MACHINE_RANK, DocumentTowers
 from fastrev.models.neural.models import TransNets, TransNetsPlus
@@ -16,7 +17,6 @@ from fastrev.models.neural.network import (
 )
 from fastrev.models.neural.tables import Table
 from fastrev.models.neural.text_layers import Encoder, embed
-from fastrev.models.training import SIDES
 
 _ID_WIDTH = 5
 

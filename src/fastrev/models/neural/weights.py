@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastrev._arrays import Float64s, Int32s, Strings
-from fastrev._kernels.team import Team
+from fastrev._utils.arrays import Float64s, Int32s, Strings
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.model_file import ArrayReader, prefixed
+from fastrev.core.training import SIDE_NAMES, SIDES
 from fastrev.models.neural.corpus import FIRST_WORD, Shelf
 from fastrev.models.neural.models import NeuralModel
 from fastrev.models.neural.network import Network
 from fastrev.models.neural.runtime import computing, resolve_device, seeded
 from fastrev.models.neural.tables import Table
-from fastrev.models.storage import Stored, prefixed
-from fastrev.models.training import SIDE_NAMES, SIDES
 
 _PAIRS_PER_CALL = 4096
 _WIDEST_VECTORS = 16_384
@@ -46,20 +46,20 @@ class NeuralWeights:
         """Move to a device, in place."""
         device, self.n_threads = resolve_device(device_name), n_threads
         if device.type != self.device.type or device.index not in (None, self.device.index):
-            with Team(1) as team, computing(team):
+            with ThreadPool(1) as team, computing(team):
                 self.network.to(device)
                 self.shelves = [shelf.to(device) for shelf in self.shelves]
                 self.encodings = self.encodings and [part.to(device) for part in self.encodings]
         return self
 
     def encoded(self) -> list[Tensor]:
-        with Team(self.n_threads) as team, computing(team):
+        with ThreadPool(self.n_threads) as team, computing(team):
             if self.encodings is None:
                 self.encodings = [self.network.encode_all(side, self.shelves) for side in SIDES]
             return self.encodings
 
     def score(self, users: Int32s, items: Int32s) -> Float64s:
-        with Team(self.n_threads) as team, computing(team):
+        with ThreadPool(self.n_threads) as team, computing(team):
             pairs = (
                 torch.stack([torch.tensor(users), torch.tensor(items)]).to(self.device).long() + 1
             )
@@ -72,11 +72,11 @@ class NeuralWeights:
             return torch.cat(parts).cpu().double().numpy()
 
     def copy(self) -> Self:
-        with Team(1) as team, computing(team):
+        with ThreadPool(1) as team, computing(team):
             return dataclasses.replace(self, network=unpacked(copy.deepcopy(self.network)))
 
     def is_finite(self) -> bool:
-        with Team(1) as team, computing(team):
+        with ThreadPool(1) as team, computing(team):
             return all(bool(x.isfinite().all()) for x in self.network.state_dict().values())
 
     def stored(self) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class NeuralWeights:
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()} | words
 
     @classmethod
-    def restored(cls, model: NeuralModel, stored: Stored, sizes: tuple[int, int]) -> Self:
+    def restored(cls, model: NeuralModel, stored: ArrayReader, sizes: tuple[int, int]) -> Self:
         words, table, cpu = np.zeros(0, object), None, torch.device("cpu")
         if model.needs_text:
             words = stored.strings("words")
@@ -101,7 +101,7 @@ class NeuralWeights:
                 "network.words.weight",
             )
             table = Table(torch.from_numpy(vectors), trainable=False)
-        with Team(1) as team, computing(team), seeded(0, cpu):
+        with ThreadPool(1) as team, computing(team), seeded(0, cpu):
             network = model.network_class()(model, sizes, table).eval()
             for name, tensor in network.state_dict().items():
                 tensor.copy_(

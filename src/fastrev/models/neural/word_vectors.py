@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastrev._arrays import Float32s
-from fastrev._extras import import_extra
+from fastrev._utils.arrays import Float32s
+from fastrev._utils.extras import import_extra
 from fastrev.data.reviews import Reviews
-from fastrev.data.texts import TextColumn
-from fastrev.data.vector_files import read_vectors
-from fastrev.data.vocabulary import Vocabulary
+from fastrev.data.text.texts import TextColumn
+from fastrev.data.text.vector_files import read_vectors
+from fastrev.data.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from fastrev.models.neural.models import TextModel

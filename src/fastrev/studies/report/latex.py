@@ -1,6 +1,6 @@
 """A table as LaTeX, for a document that loads booktabs."""
 
-from fastrev._tables import is_text, spelled
+from fastrev._utils.display import is_text, spelled
 from fastrev.studies.report.table import Table
 
 _ESCAPES = str.maketrans(

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
-from fastrev._tables import as_html
-from fastrev._terminal import printable
+from fastrev._utils.display import as_html
+from fastrev._utils.terminal import printable
 from fastrev.studies.report.table import Table
 
 _HEAD = """<!doctype html>

@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from fastrev._files import Pathlike, write_whole
-from fastrev._spreadsheet import write_csv
-from fastrev._tables import as_frame
-from fastrev._terminal import printable
+from fastrev._utils.display import as_frame
+from fastrev._utils.files import Pathlike, write_whole
+from fastrev._utils.spreadsheet import write_csv
+from fastrev._utils.terminal import printable
 from fastrev._version import __version__
 from fastrev.studies.notes import Tuned, origin_notes, tuning_notes
 from fastrev.studies.report.figures import render

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from fastrev._tables import Tabular, aligned
-from fastrev._terminal import printable
+from fastrev._utils.display import Tabular, aligned
+from fastrev._utils.terminal import printable
 
 Value = float | int | str | None
 SQUARED_POINTS = "squared rating points"

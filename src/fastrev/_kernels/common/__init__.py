@@ -1,0 +1,1 @@
+"""Kernels that several models share, and the checks on their arguments."""

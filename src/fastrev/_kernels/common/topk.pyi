@@ -1,0 +1,9 @@
+from typing import Any
+
+from fastrev._utils.arrays import Float32s, Int32s
+
+def best_of(scores: Float32s, seen: Any, n: int) -> Int32s: ...
+
+class Panels:
+    def __init__(self, items: Float32s) -> None: ...
+    def best(self, users: Float32s, seen: Any, n: int) -> Int32s: ...

@@ -1,0 +1,1 @@
+"""Kernels that tokenise review text, count its words and sample its topics."""

@@ -1,3 +1,0 @@
-from fastrev._arrays import Float32s
-
-def move(out: Float32s, base: Float32s, scale: float, step: Float32s, probe: Float32s) -> float: ...

@@ -1,0 +1,1 @@
+"""Small tools that every layer may use: settings, files, memory, threads and display."""

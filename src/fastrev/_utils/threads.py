@@ -1,0 +1,116 @@
+"""Runs kernel calls, which release the GIL, on ordinary threads."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Self, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Only Linux says which core a thread is on, and only Linux needs to be told where helpers may run.
+_current_core = ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else None
+
+
+def usable_cores() -> int:
+    """The number of cores within this process's affinity and its container's quota."""
+    import loky
+
+    return int(loky.cpu_count())
+
+
+class ThreadPool:
+    """The calling thread and its helper threads, for use in a `with` block.
+
+    The helpers end with the block, so that it is safe to fork afterwards.
+
+    Parameters
+    ----------
+    n_threads : int or None, default None
+        The number of threads, counting the caller's. None takes every usable core.
+
+    Attributes
+    ----------
+    size : int
+        The number of threads.
+    """
+
+    def __init__(self, n_threads: int | None = None) -> None:
+        self.size = int(n_threads or usable_cores())
+        helper_ids: list[int] = []
+        self._helper_ids = helper_ids
+        self._last_placement = (-1, 0)  # the caller's core, and the number of helpers
+        self._helpers = ThreadPoolExecutor(
+            max_workers=max(1, self.size - 1),
+            thread_name_prefix="fastrev",
+            initializer=lambda: helper_ids.append(threading.get_native_id()),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._helpers.shutdown()
+
+    def _keep_helpers_off_this_core(self) -> None:
+        """Linux wakes a helper on its waker's core, where a short task ends before it is moved."""
+        if _current_core is None:
+            return
+        core = _current_core()
+        placement = core, len(self._helper_ids)
+        if placement == self._last_placement:
+            return
+        self._last_placement = placement
+        for helper_id in self._helper_ids:
+            with contextlib.suppress(OSError):  # no other core, or a sandbox
+                os.sched_setaffinity(helper_id, os.sched_getaffinity(0) - {core})
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+        """Call a function on every task. After an error or Ctrl-C, no further task starts.
+
+        Parameters
+        ----------
+        work : callable
+            Takes one task. Threads gain time only while it has released the GIL.
+        tasks : iterable
+            The tasks.
+
+        Returns
+        -------
+        list
+            The results, in the order of the tasks.
+        """
+        waiting = deque(enumerate(tasks))
+        n_helpers = min(self.size, len(waiting)) - 1
+        if n_helpers < 1:
+            return [work(task) for _, task in waiting]
+        results: dict[int, Result] = {}
+
+        def work_until_none_waits() -> None:
+            try:
+                while True:
+                    try:
+                        position, task = waiting.popleft()
+                    except IndexError:
+                        return
+                    results[position] = work(task)
+            finally:
+                waiting.clear()
+
+        helpers = []
+        self._keep_helpers_off_this_core()
+        try:
+            helpers = [self._helpers.submit(work_until_none_waits) for _ in range(n_helpers)]
+            work_until_none_waits()
+        finally:
+            waiting.clear()
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+        for helper in started:
+            helper.result()
+        return [results[position] for position in range(len(results))]

@@ -1,0 +1,1 @@
+"""The framework that every model builds on. It knows no particular model."""

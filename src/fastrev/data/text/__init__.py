@@ -1,0 +1,1 @@
+"""Review text as tokens, vocabularies and bags of words."""

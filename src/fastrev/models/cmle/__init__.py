@@ -1,0 +1,1 @@
+"""Collaborative Multi-Level Embedding. `model.py` states the objective."""

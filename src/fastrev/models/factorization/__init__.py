@@ -1,0 +1,1 @@
+"""What the latent factor models share: their weights, biases, penalties and descent."""

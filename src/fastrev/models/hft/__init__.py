@@ -1,0 +1,1 @@
+"""Hidden Factors as Topics. `model.py` states the objective."""

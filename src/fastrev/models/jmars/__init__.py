@@ -1,0 +1,1 @@
+"""JMARS. `model.py` states the objective."""
