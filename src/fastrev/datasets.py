@@ -3,8 +3,8 @@
 from typing import Any
 
 from fastrev.data.reviews import Reviews
-from fastrev.io.catalogue import CATALOGUE
-from fastrev.io.download import fetch, info
+from fastrev.io.catalogue.download import fetch, info
+from fastrev.io.catalogue.published import CATALOGUE
 from fastrev.io.read import read
 
 __all__ = ["fetch", "info", "load", "names"]

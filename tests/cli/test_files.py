@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import fastrev as fr
 from fastrev._utils import spreadsheet
 from fastrev.cli import app
-from fastrev.io.catalogue import CATALOGUE
+from fastrev.io.catalogue.published import CATALOGUE
 
 NAMED = "amazon2014/baby_5"
 

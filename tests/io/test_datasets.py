@@ -6,9 +6,9 @@ import threading
 import pytest
 
 import fastrev as fr
-from fastrev.io import download
-from fastrev.io.catalogue import CATALOGUE
-from fastrev.io.checksums import CHECKSUMS
+from fastrev.io.catalogue import download
+from fastrev.io.catalogue.checksums import CHECKSUMS
+from fastrev.io.catalogue.published import CATALOGUE
 
 NAME = "amazon2014/musical_instruments_5"
 BODY = gzip.compress(b'{"reviewerID": "A", "asin": "007", "overall": 4, "reviewText": "Good"}\n')

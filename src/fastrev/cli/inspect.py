@@ -8,7 +8,7 @@ from fastrev._utils.display import aligned
 from fastrev._utils.terminal import printable
 from fastrev.cli import options
 from fastrev.data.summary import summary
-from fastrev.io.catalogue import CATALOGUE
+from fastrev.io.catalogue.published import CATALOGUE
 from fastrev.io.merging import merged_note
 from fastrev.io.read import read
 

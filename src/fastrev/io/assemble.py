@@ -13,8 +13,8 @@ from fastrev.data.times import as_times
 from fastrev.data.values import LARGEST_RATING
 from fastrev.errors import DataError, DataWarning
 from fastrev.io.collector import LEFT_OUT_TEXT, Collector
+from fastrev.io.records import BrokenRows
 from fastrev.io.spellings import spelled_ratings, spelled_times
-from fastrev.io.tables import BrokenRows
 
 FEW_ROWS = 0.02
 _SPREADSHEET_1970 = 25_569

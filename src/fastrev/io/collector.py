@@ -11,7 +11,7 @@ from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
 from fastrev.data.ids import IdColumn
 from fastrev.data.text.texts import TextBuilder, text_digests
 from fastrev.io.layouts import Drop, Plan
-from fastrev.io.tables import Table, is_blank
+from fastrev.io.records import Table, is_blank
 
 LEFT_OUT_TEXT = "left-out text"
 

@@ -9,7 +9,7 @@ from fastrev.data.columns import KNOWN_NAMES, choose_columns, simplify
 from fastrev.data.ids import canonical_id
 from fastrev.errors import DataError, DataWarning
 from fastrev.io.read import open_tables
-from fastrev.io.tables import Reading
+from fastrev.io.records import Reading
 
 _HEADER_WORDS = KNOWN_NAMES | {"id", "ids", "code", "codes", "name", "names", "number"}
 

@@ -14,8 +14,8 @@ from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
 
 from fastrev.errors import DataError
-from fastrev.io.catalogue import CATALOGUE
-from fastrev.io.download import fetch, is_named
+from fastrev.io.catalogue.download import fetch, is_named
+from fastrev.io.catalogue.published import CATALOGUE
 
 LONGEST_RECORD = 4 << 20
 _CHARACTERS_PER_BLOCK = 1 << 21

@@ -12,7 +12,7 @@ from fastrev.data.reviews import Reviews
 from fastrev.data.text.texts import TextBuilder
 from fastrev.errors import DataError
 from fastrev.io.merging import warn_of_a_merged_split, without_shared_folder
-from fastrev.io.tables import Reading, Table
+from fastrev.io.records import Reading, Table
 
 OpenTable = contextlib.AbstractContextManager[Table]
 
@@ -94,8 +94,8 @@ def read_rows(
 
 def open_tables(source: Any, reading: Reading) -> Iterator[tuple[str, OpenTable]]:
     """Each of the source's parts: its name, and a context that opens it."""
-    from fastrev.io.columnar import frame_table
-    from fastrev.io.formats import open_table
+    from fastrev.io.formats.columnar import frame_table
+    from fastrev.io.formats.detect import open_table
     from fastrev.io.parts import find_parts
 
     paths = source if isinstance(source, list | tuple) else [source]

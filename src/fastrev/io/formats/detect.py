@@ -9,12 +9,12 @@ from typing import IO, cast
 
 from fastrev._utils.files import shows_damage
 from fastrev.errors import DataError, FastrevError
-from fastrev.io.columnar import parquet_table, workbook_table
-from fastrev.io.delimited import delimited_table
-from fastrev.io.json_records import json_table
+from fastrev.io.formats.columnar import parquet_table, workbook_table
+from fastrev.io.formats.delimited import delimited_table
+from fastrev.io.formats.json_records import json_table
+from fastrev.io.formats.plain_records import SNAP_FIELD, VOTE, snap_records, vote_records
 from fastrev.io.parts import Part, text_blocks
-from fastrev.io.plain_records import SNAP_FIELD, VOTE, snap_records, vote_records
-from fastrev.io.tables import Reading, Table, in_batches, record_table
+from fastrev.io.records import Reading, Table, in_batches, record_table
 
 # Comment lines above JSON are blanked, which keeps the line numbers.
 _REMARKS = re.compile(r"\A(?:\s*+(?://|#).*+)++(?=\s*+[{\[])")

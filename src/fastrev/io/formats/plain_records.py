@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fastrev.io.parts import LONGEST_RECORD, numbered_lines, too_long
-from fastrev.io.tables import BrokenRows
+from fastrev.io.records import BrokenRows
 
 SNAP_FIELD = re.compile(r"((?:product|review|beer|wine|user)/\w+):(.*)")
 VOTE = re.compile(r"([^\s,;]+) +([^\s,;]+) +(-?[\d.]+) +(-?\d+) +(\d{1,9})(?: +(.*)|\s*)")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fastrev.io.checksums import CHECKSUMS
+from fastrev.io.catalogue.checksums import CHECKSUMS
 
 
 class DataSet(NamedTuple):

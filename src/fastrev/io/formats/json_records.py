@@ -14,7 +14,7 @@ import orjson
 from fastrev._kernels.common.codes import pick_fields
 from fastrev.errors import DataError
 from fastrev.io.parts import line_blocks
-from fastrev.io.tables import ROWS_PER_BATCH, Batch, BrokenRows, Table, in_batches, record_table
+from fastrev.io.records import ROWS_PER_BATCH, Batch, BrokenRows, Table, in_batches, record_table
 
 DEEPEST_NESTING = 100
 LONGEST_DOCUMENT = 1 << 29

@@ -9,7 +9,7 @@ from typing import Any
 from fastrev.data.columns import KNOWN_NAMES, simplify
 from fastrev.data.ids import canonical_id
 from fastrev.io.layouts import LAYOUT_NAMES
-from fastrev.io.tables import ROWS_PER_BATCH, SAMPLE_ROWS, Batch, Reading, Table, is_blank
+from fastrev.io.records import ROWS_PER_BATCH, SAMPLE_ROWS, Batch, Reading, Table, is_blank
 
 Row = tuple[int, list[Any]]
 """A line or row number, and its cells."""

@@ -9,8 +9,8 @@ import numpy as np
 from fastrev.data.times import as_times
 from fastrev.data.values import as_column
 from fastrev.errors import DataError
-from fastrev.io.rows import HEADER_WITHIN, header_score, row_table
-from fastrev.io.tables import ROWS_PER_BATCH, SAMPLE_ROWS, Batch, Reading, Table, is_blank
+from fastrev.io.formats.rows import HEADER_WITHIN, header_score, row_table
+from fastrev.io.records import ROWS_PER_BATCH, SAMPLE_ROWS, Batch, Reading, Table, is_blank
 
 
 def _plain(column: Any, name: str) -> np.ndarray:

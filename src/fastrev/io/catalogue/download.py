@@ -9,8 +9,8 @@ from typing import Any
 
 from fastrev._utils.files import replacing
 from fastrev.errors import DataError
-from fastrev.io.catalogue import CATALOGUE, DataSet
-from fastrev.io.whole_files import CutOffError, require_right_start, require_whole
+from fastrev.io.catalogue.published import CATALOGUE, DataSet
+from fastrev.io.catalogue.whole_files import CutOffError, require_right_start, require_whole
 
 _SECONDS_OF_SILENCE = 30
 _SECONDS_BETWEEN_TRIES = 0.5, 2.0

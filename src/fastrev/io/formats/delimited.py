@@ -8,10 +8,10 @@ from itertools import chain
 from types import ModuleType
 
 from fastrev._utils.spreadsheet import unguarded
+from fastrev.io.formats.rows import HEADER_WITHIN, Row, header_score, row_table
 from fastrev.io.layouts import recognise
 from fastrev.io.parts import LONGEST_RECORD, numbered_lines, too_long
-from fastrev.io.rows import HEADER_WITHIN, Row, header_score, row_table
-from fastrev.io.tables import Batch, BrokenRows, Reading, Table
+from fastrev.io.records import Batch, BrokenRows, Reading, Table
 
 # "::" is MovieLens's.
 _SEPARATORS = "\t", ";", "|", "::", ","

@@ -1,0 +1,1 @@
+"""Published data sets: their addresses and checksums, and downloading them."""
