@@ -67,14 +67,19 @@ def test_limits(report, limits):
 
 # Each gives a call, its floating-point operations, and the bytes that it moves.
 def mf_epoch(team):
-    sgd, n = RatingSGD(training_of(skewed_ratings()[0], team), 40, None, (None, None)), 1_500_000
-    return lambda: sgd.epoch(0.01), n * 8 * 40, n * 4 * 192
+    training = training_of(skewed_ratings()[0], team)
+    sgd = RatingSGD(training, n_factors=40, learning_rate=0.01, l2=None, bias_l2=(None, None))
+    sgd.initialize()
+    n = len(training.ratings)
+    return lambda: sgd.run_epoch(0, 1), n * 8 * 40, n * 4 * 192
 
 
 def hft_gradient(team):
     training = training_of(skewed_ratings()[0], team)
     objective = Objective(training, 1, 8, [np.ones(n) for n in training.sizes], [1, 1])
-    point, gradient, n = objective.zeros(), objective.zeros(), 2 * len(training.ratings)
+    point = objective.zeros().vector
+    gradient = objective.zeros().vector
+    n = 2 * len(training.ratings)
     return lambda: objective(point, gradient), n * 4 * 8, n * (4 * 36 + 12)
 
 

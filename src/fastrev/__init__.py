@@ -2,11 +2,12 @@
 
 from fastrev import datasets
 from fastrev._version import __version__
-from fastrev.core.explanation import Explanation
+from fastrev.core.explanation import Evidence, Explanation, ScoreTerms
 from fastrev.core.loading import load
 from fastrev.core.model import Model
 from fastrev.core.recommending import Rankings
 from fastrev.core.registry import register
+from fastrev.core.training import Trainer
 from fastrev.data.reviews import Reviews
 from fastrev.data.synthetic import synthetic_reviews
 from fastrev.data.text.tokens import tokenize
@@ -28,11 +29,11 @@ from fastrev.errors import (
 )
 from fastrev.evaluation.metrics import Metrics, evaluate
 from fastrev.io.read import read
-from fastrev.models.baselines import Bias
+from fastrev.models.baselines import Bias, GlobalMean
 from fastrev.models.blend.model import Blend
 from fastrev.models.cmle.model import CMLE
-from fastrev.models.factorization.factors import FactorModel, Factors
-from fastrev.models.global_mean import GlobalMean
+from fastrev.models.factorization.factor_model import FactorModel
+from fastrev.models.factorization.factors import Factors
 from fastrev.models.hft.model import HFT
 from fastrev.models.item_knn import ItemKNN
 from fastrev.models.jmars.model import JMARS
@@ -69,6 +70,7 @@ __all__ = [
     "DeepCoNN",
     "DeepCoNNPlus",
     "DivergenceError",
+    "Evidence",
     "Explanation",
     "FactorModel",
     "Factors",
@@ -87,9 +89,11 @@ __all__ = [
     "Rankings",
     "Report",
     "Reviews",
+    "ScoreTerms",
     "SettingError",
     "StudyError",
     "TopicMF",
+    "Trainer",
     "TransNets",
     "TransNetsPlus",
     "TwinKFold",

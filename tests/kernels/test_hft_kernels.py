@@ -18,23 +18,24 @@ def test_loss_and_gradient_match_the_papers_objective(instruction_set, team, k, 
     rng, training = np.random.default_rng(0), training_of(fr.synthetic_reviews(25, 6, 5), team)
     penalties = [rng.random(size) for size in training.sizes]
     objective = Objective(training, side, k, penalties, [0.7, 1.3])
-    objective.counts[:] = rng.integers(5, size=objective.counts.shape)
-    point, gradient = objective.zeros(), objective.zeros()
-    free = objective.scaling(point) > 0
+    objective.weighted_counts[:] = rng.integers(5, size=objective.weighted_counts.shape)
+    point, gradient = objective.zeros().vector, objective.zeros().vector
+    free = objective.preconditioner(objective.view(point)).vector > 0
     point[free] = rng.normal(0, 0.5, free.sum())
     exact = point.astype(float)
 
     def papers_loss():
-        kappa = np.exp(exact[-1])
-        factors = [objective.factors(exact, s) * kappa ** (-1 if s == side else 1) for s in (0, 1)]
-        biases, (users, items) = [objective.biases(exact, s) for s in (0, 1)], training.ids
+        parameters = objective.view(exact)
+        kappa = np.exp(parameters.log_kappa)
+        factors = [parameters.factors[s] * kappa ** (-1 if s == side else 1) for s in (0, 1)]
+        biases, (users, items) = parameters.biases, training.ids
         scores = (
             biases[0][users] + biases[1][items] + (factors[0][users] * factors[1][items]).sum(1)
         )
         loss = np.sum((scores - training.ratings) ** 2)
         loss += sum(penalties[s] @ (factors[s] ** 2).sum(axis=1) for s in (0, 1))
         loss += 0.7 * biases[0] @ biases[0] + 1.3 * biases[1] @ biases[1]
-        return loss - np.sum(objective.counts * log_softmax(kappa * factors[side], axis=1))
+        return loss - np.sum(objective.weighted_counts * log_softmax(kappa * factors[side], axis=1))
 
     assert objective(point, gradient) == pytest.approx(papers_loss(), rel=1e-5)
     np.testing.assert_allclose(gradient, numeric_gradient(papers_loss, exact), atol=1e-4, rtol=1e-4)

@@ -76,8 +76,10 @@ for room in range(5, 150, 10):
     try: {action}; print("done")
     except (MemoryError, OSError): print("refused")
 """
+    # glibc would keep the large blocks of the first save and load, and serve later ones from them.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072"}
     done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert (done.stderr, set(done.stdout.split())) == ("", {"done", "refused"})
     assert len(fr.load(tmp_path / "model").user_ids_) == 8000

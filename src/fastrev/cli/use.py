@@ -9,8 +9,8 @@ import typer
 from fastrev._utils.settings import IntRange
 from fastrev.cli import options
 from fastrev.cli.output import RowOutput
+from fastrev.core.checks import report_unknown_ids
 from fastrev.core.loading import load
-from fastrev.core.predictor import report_unknown_ids
 from fastrev.core.recommending import Rankings
 from fastrev.data.ids import IdColumn, IdIndex
 from fastrev.errors import DataError

@@ -11,43 +11,91 @@ from fastrev.errors import SettingError
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Estimator:
+    """An object whose dataclass fields are its settings."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # `dataclass` would write a repr of every field, unless the class has one of its own.
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        unchanged = self.unchanged_settings()
+        changed = [
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in dataclasses.fields(self)
+            if field.repr and field.name not in unchanged
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
     @classmethod
     def name(cls) -> str:
+        """The model's name on the command line and in files, such as "hft" or "deepconn++"."""
         return cls.__name__.lower().replace("plus", "++")
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, as scikit-learn asks for them.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Has no effect, since no setting is itself a model.
+
+        Returns
+        -------
+        dict
+            Each setting's value by its name.
+        """
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def set_params(self, **settings: Any) -> Self:
-        if unknown := [name for name in settings if name not in self.get_params()]:
-            known = ", ".join(self.get_params())
-            raise SettingError(
-                f"{type(self).__name__} has no setting {unknown[0]!r}. It has: {known}."
-            )
+        """Change settings in place. Their values are checked at the next `fit`.
+
+        Parameters
+        ----------
+        **settings
+            The new values by name.
+
+        Returns
+        -------
+        Model
+            This model.
+
+        Raises
+        ------
+        SettingError
+            If the model has no setting of one of these names.
+        """
+        known = self.get_params()
+        for name in settings:
+            if name not in known:
+                raise SettingError(
+                    f"{type(self).__name__} has no setting {name!r}. It has: {', '.join(known)}."
+                )
         vars(self).update(settings)
         return self
 
     def settings(self) -> dict[str, Any]:
-        """As plain values, ready for JSON."""
+        """The settings by name, as plain values that JSON can hold."""
         return {
-            k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in self.get_params().items()
         }
 
     def unchanged_settings(self) -> set[str]:
-        """The settings that still have their defaults."""
-        unchanged = set()
-        for field in dataclasses.fields(self):
-            factory, value = field.default_factory, getattr(self, field.name)
-            # Not a test for MISSING, which is another object in a class sent to a worker.
-            default = factory() if callable(factory) else field.default
-            if value is default or (not isinstance(value, np.ndarray) and value == default):
-                unchanged.add(field.name)
-        return unchanged
+        """The names of the settings that still have their defaults."""
+        return {
+            field.name
+            for field in dataclasses.fields(self)
+            if _is_default(field, getattr(self, field.name))
+        }
 
     def input_files(self) -> list[str]:
-        """The files that the settings name, such as one of word vectors."""
-        paths = (x for x in self.get_params().values() if isinstance(x, str | os.PathLike))
-        return [os.fspath(path) for path in paths if os.path.isfile(path)]
+        """The paths of the files that the settings name, such as a file of word vectors."""
+        return [
+            os.fspath(value)
+            for value in self.get_params().values()
+            if isinstance(value, str | os.PathLike) and os.path.isfile(value)
+        ]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -61,3 +109,13 @@ class Estimator:
             regressor_tags=utils.RegressorTags(),
             input_tags=utils.InputTags(string=True, categorical=True),
         )
+
+
+def _is_default(field: dataclasses.Field[Any], value: Any) -> bool:
+    # Not a test for MISSING, which is another object in a class that was sent to a worker.
+    default = field.default_factory() if callable(field.default_factory) else field.default
+    if value is default:
+        return True
+    # Arrays and frames compare element by element, and count as changed.
+    is_equal = not isinstance(value, np.ndarray) and value == default
+    return isinstance(is_equal, bool | np.bool_) and bool(is_equal)

@@ -5,16 +5,40 @@ from typing import Any, NamedTuple
 
 from fastrev._utils.display import Tabular, aligned, as_html
 from fastrev._utils.terminal import printable
+from fastrev.core.tasks import RatingScale
+
+# In deviations of the ratings. A float32 score cannot tell a smaller term from zero.
+_ZERO = 1e-7
 
 
 class Evidence(NamedTuple):
+    """Something that a model drew on for one prediction, such as a topic or a neighbour.
+
+    Attributes
+    ----------
+    kind : str
+        What it is.
+    text : str
+        Its words, or its name.
+    weight : float or None
+        How much it counted, if the model can say.
+    """
+
     kind: str
     text: str
     weight: float | None = None
 
 
 class ScoreTerms(NamedTuple):
-    """A model's own part of an explanation. The terms sum to its standardised score."""
+    """A model's own part of an explanation, which its `_account` returns.
+
+    Attributes
+    ----------
+    terms : dict of str to float
+        Named parts that sum to the standardised score.
+    evidence : tuple of Evidence
+        The words or neighbours behind them.
+    """
 
     terms: dict[str, float]
     evidence: tuple[Evidence, ...] = ()
@@ -22,24 +46,45 @@ class ScoreTerms(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Explanation(Tabular):
+    """One prediction as a sum of terms, with the words or neighbours that the model used.
+
+    Attributes
+    ----------
+    user, item : str
+        The pair that was asked about.
+    prediction : float
+        The predicted rating.
+    terms : dict of str to float
+        Named parts, in the ratings' units, that sum to the prediction. The first is the mean
+        training rating. Other terms are left out where they are zero.
+    evidence : list of Evidence
+        The topics, words, phrases, reviews or neighbours that the model drew on.
+    """
+
     user: str
     item: str
     prediction: float
     terms: dict[str, float]
-    """In the ratings' units. They sum to the prediction."""
     evidence: list[Evidence]
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"evidence": [each._asdict() for each in self.evidence]}
+        """The explanation as plain values that JSON can hold."""
+        evidence = [each._asdict() for each in self.evidence]
+        return dataclasses.asdict(self) | {"evidence": evidence}
 
     def to_columns(self) -> dict[str, list[Any]]:
-        rows = [*(("term", *term) for term in self.terms.items()), *self.evidence]
-        return {name: [row[n] for row in rows] for n, name in enumerate(Evidence._fields)}
+        """The columns `kind`, `text` and `weight`, with a row for each term and each evidence."""
+        terms = [Evidence("term", name, value) for name, value in self.terms.items()]
+        rows = terms + self.evidence
+        return {column: [getattr(row, column) for row in rows] for column in Evidence._fields}
 
     def _tables(self) -> list[tuple[list[str], list[Any]]]:
-        terms = ["Term", "Rating"], [*self.terms.items(), ("= prediction", self.prediction)]
-        evidence = ["Evidence", "Weight", ""], [(x.kind, x.weight, x.text) for x in self.evidence]
-        return [terms, evidence] if self.evidence else [terms]
+        term_rows = [*self.terms.items(), ("= prediction", self.prediction)]
+        tables: list[tuple[list[str], list[Any]]] = [(["Term", "Rating"], term_rows)]
+        if self.evidence:
+            evidence_rows = [(each.kind, each.weight, each.text) for each in self.evidence]
+            tables.append((["Evidence", "Weight", ""], evidence_rows))
+        return tables
 
     def _repr_html_(self) -> str:
         return "\n".join(as_html(*table) for table in self._tables())
@@ -47,3 +92,12 @@ class Explanation(Tabular):
     def __repr__(self) -> str:
         heading = printable(f"User {self.user!r}, item {self.item!r}")
         return "\n\n".join([heading, *(aligned(*table) for table in self._tables())])
+
+
+def rating_terms(score_terms: dict[str, float], scale: RatingScale) -> dict[str, float]:
+    """The mean, then each of a score's terms in the ratings' units, unless it is zero."""
+    terms = {"mean": scale.mean}
+    for name, term in score_terms.items():
+        if abs(term) > _ZERO and scale.deviation:
+            terms[name] = scale.deviation * float(term)
+    return terms

@@ -7,12 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrev._utils.arrays import Int32s
-from fastrev.core.training import RatingScale, Weights
+from fastrev.core.tasks import RatingScale
+from fastrev.core.training import USERS, Weights
 from fastrev.data.ids import IdIndex
 
 
 class Epoch(NamedTuple):
-    """One line of a model's history. Errors are in the ratings' own units."""
+    """One line of a model's `history_`.
+
+    Attributes
+    ----------
+    epoch : int
+        The epoch's number, counted from 1.
+    train_mse : float
+        The mean squared error on the training rows, in the ratings' units.
+    validation_mse : float or None
+        The same on the validation rows, if there are any.
+    seconds : float
+        The time since `fit` was called.
+    """
 
     epoch: int
     train_mse: float
@@ -22,26 +35,52 @@ class Epoch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
+    """The result of a fit. A later fit or fold-in replaces it whole, and never changes it.
+
+    Attributes
+    ----------
+    users, items : IdIndex
+        The row of the weights' tables that belongs to each id.
+    rated : pair of ndarray
+        The user and the item of every row that was trained on or folded in.
+    scale : RatingScale
+        Turns the weights' scores into ratings.
+    weights : Weights
+        What was learned.
+    settings : dict
+        The settings as they were during the fit.
+    history : list of Epoch
+        One line for each epoch that was run.
+    best_epoch : int
+        The epoch whose weights were kept, counted from 1.
+    seed : int
+        The seed that was used, which was drawn at random if `random_state` was None.
+    """
+
     users: IdIndex
     items: IdIndex
     rated: tuple[Int32s, Int32s]
-    """The user and the item of every row that was trained on or folded in."""
     scale: RatingScale
     weights: Weights
     settings: dict[str, Any]
-    """As they were during the fit."""
     history: list[Epoch]
     best_epoch: int
     seed: int
 
     @property
     def sizes(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
         return len(self.users), len(self.items)
+
+    @property
+    def n_ratings(self) -> int:
+        """The number of rows that were trained on or folded in."""
+        return len(self.rated[USERS])
 
     @functools.cached_property
     def seen(self) -> Any:
-        """A CSR matrix of users by items. Its last row and column are empty, for unknown ids."""
+        """A CSR matrix of who rated what. Its last row and column are empty, for unknown ids."""
         from scipy.sparse import csr_array
 
-        ones = np.ones(len(self.rated[0]), bool)
-        return csr_array((ones, self.rated), shape=(len(self.users) + 1, len(self.items) + 1))
+        shape = len(self.users) + 1, len(self.items) + 1
+        return csr_array((np.ones(self.n_ratings, bool), self.rated), shape=shape)

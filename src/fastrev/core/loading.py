@@ -1,4 +1,4 @@
-"""`fastrev.load`."""
+"""Rebuilds a fitted model from its file."""
 
 import os
 
@@ -10,42 +10,72 @@ from fastrev.core import model_file
 from fastrev.core.fitted import Epoch, Fitted
 from fastrev.core.model import Model
 from fastrev.core.registry import MODELS
-from fastrev.core.training import RatingScale
+from fastrev.core.tasks import RatingScale
 from fastrev.data.ids import IdIndex
 from fastrev.errors import MissingMethodError, ModelFileError
 
 
-def _model(path: Pathlike) -> Model:
+def load(path: Pathlike) -> Model:
+    """Open a model that `Model.save` wrote. Nothing in the file is ever run as code.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+
+    Returns
+    -------
+    Model
+        The fitted model. It needs no training data.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is missing, damaged or from a newer fastrev, or if it holds a model of your
+        own that has not been passed to `register`.
+    """
+    try:
+        return _read_model(path)
+    except (ModelFileError, MissingMethodError) as error:
+        raise ModelFileError(f"{os.fspath(path)}: {error}") from None
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        problem = f"{type(error).__name__}: {error}"[:400]
+        raise ModelFileError(f"{os.fspath(path)}: It is inconsistent ({problem}).") from None
+
+
+def _read_model(path: Pathlike) -> Model:
     header, stored = model_file.read(path)
-    if (name := header["model"]) not in MODELS:
+    name = header["model"]
+    if name not in MODELS:
         raise ModelFileError(
             f"There is no model {str(name)[:60]!r} here. A model of one's own must be passed to "
             "fastrev.register before its file is loaded."
         )
     model = MODELS[name](**header["settings"])
     check_fields(model)
-    users, items = IdIndex(stored.strings("users")), IdIndex(stored.strings("items"))
+
+    users = IdIndex(stored.strings("users"))
+    items = IdIndex(stored.strings("items"))
     rated_users = stored.within("rated_users", np.int32, None, below=len(users))
     rated_items = stored.within("rated_items", np.int32, len(rated_users), below=len(items))
+
     scale = RatingScale(*stored.array("scale", np.float64, 4).tolist())
     stored.require(scale.deviation >= 0 and scale.low <= scale.high, "scale")
+
     history = [Epoch(*line) for line in header["history"]]
     IntRange(1, len(history)).check("best_epoch", header["best_epoch"])
     SEED.check("seed", header["seed"])
+
     weights = model._restore(stored.under("weights"), (len(users), len(items)))
     model._fitted = Fitted(
-        users, items, (rated_users, rated_items), scale, weights, model.settings(),
-        history, header["best_epoch"], header["seed"],
-    )  # fmt: skip
+        users=users,
+        items=items,
+        rated=(rated_users, rated_items),
+        scale=scale,
+        weights=weights,
+        settings=model.settings(),
+        history=history,
+        best_epoch=header["best_epoch"],
+        seed=header["seed"],
+    )
     return model
-
-
-def load(path: Pathlike) -> Model:
-    """Open a file that `save` wrote. Nothing in it is ever run."""
-    try:
-        return _model(path)
-    except (ModelFileError, MissingMethodError) as error:
-        raise ModelFileError(f"{os.fspath(path)}: {error}") from None
-    except (KeyError, TypeError, ValueError, RecursionError) as error:
-        problem = f"{type(error).__name__}: {error}"[:400]
-        raise ModelFileError(f"{os.fspath(path)}: It is inconsistent ({problem}).") from None

@@ -1,47 +1,109 @@
-"""The base class's fit: ids, rating scale, early stopping, divergence, progress and threads."""
+"""The base class of every model, and its `fit`."""
 
 import dataclasses
+import functools
 import secrets
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fastrev._utils.memory import require_memory
 from fastrev._utils.settings import SEED, IntRange, Rules, check_fields
 from fastrev._utils.threads import ThreadPool
+from fastrev.core.checks import require_rows
 from fastrev.core.fitted import Epoch, Fitted
-from fastrev.core.predictor import Predictor, require_rows
-from fastrev.core.training import Epochs, RatingScale, Size, Training
+from fastrev.core.predictor import Predictor
+from fastrev.core.tasks import HeldOut, RatingPrediction, RatingScale, Task
+from fastrev.core.training import Epochs, Size, Trainer, Training, Weights
 from fastrev.data.frames import reviews_from
 from fastrev.data.ids import IdIndex
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, FastrevWarning
 
-# Predicting the mean scores 1 on standardised ratings. A sound run never comes near twice that.
-_DIVERGED_ERROR = 2.0
-_BYTES_A_ROW = 40
-# What a model that overfits holds out of its training rows, if it is given no validation rows.
-_SHARE_HELD_OUT, _MOST_HELD_OUT, _FEWEST_HELD_OUT = 0.1, 10_000, 10
-
 SearchSpace = Mapping[str, tuple[float, float] | list[Any]]
 """What tuning may try for each setting: a pair is a range on a log scale, and a list a choice."""
 WIDTHS: SearchSpace = {"n_factors": [4, 8, 16, 25, 50]}
+"""The part of a search space that the models with latent factors share."""
+
+_BYTES_PER_ROW = 40
+# What a model that overfits holds out of its training rows, if it is given no validation rows.
+_SHARE_HELD_OUT = 0.1
+_MOST_HELD_OUT = 10_000
+_FEWEST_HELD_OUT = 10
+
+
+class _History:
+    """Records the epochs of one fit, and reports each to the user's callback."""
+
+    def __init__(self, on_epoch: Callable[[Epoch], object] | None) -> None:
+        self.epochs: list[Epoch] = []
+        self._on_epoch = on_epoch
+        self._started = time.perf_counter()
+
+    def record(self, train_mse: float, validation_mse: float | None) -> None:
+        seconds = time.perf_counter() - self._started
+        epoch = Epoch(len(self.epochs) + 1, train_mse, validation_mse, seconds)
+        self.epochs.append(epoch)
+        if self._on_epoch:
+            self._on_epoch(epoch)
+
+
+class _Kept(NamedTuple):
+    """The weights that a fit keeps, and the epoch that gave them."""
+
+    weights: Weights
+    epoch: int
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Model(Predictor):
-    """Fields are settings, checked by `fit`. A subclass adds its own and writes `_train`."""
+    """The base class of every model. It holds all the methods that the models share.
+
+    A subclass is a dataclass whose fields are its settings. It writes `_train`, which yields the
+    training error and the weights after each epoch. The base class numbers the ids, standardises
+    the ratings, chooses the epoch and watches for divergence.
+
+    Parameters
+    ----------
+    epochs : int, default 20
+        The most passes over the training rows.
+    patience : int or None, default 10
+        With validation rows, training stops after this many epochs without a better one. None
+        runs every epoch.
+    clip : bool, default True
+        Whether predictions are kept within the range of the training ratings.
+    n_threads : int or None, default None
+        None uses every available core. Results are identical at any thread count.
+    random_state : int or None, default 0
+        The seed. None draws a new one for each fit.
+
+    Attributes
+    ----------
+    needs_text : bool
+        Set by the class: whether the model can be fitted only on reviews with text.
+    iterative : bool
+        Set by the class: whether the model learns over epochs, and not in one pass.
+    overfits : bool
+        Set by the class: whether late epochs can be so much worse that the model holds out rows
+        of its own to choose the epoch, if it is given no validation rows.
+    search_space : dict
+        Set by the class: what tuning may try for each setting. A pair is a range on a log scale,
+        and a list is a choice.
+    l2_form : {"per visit", "once", "weight decay"}
+        Set by the class: how `l2` enters the loss. Tuning rescales a paper's weight decay by it.
+    divergence_remedy : str
+        Set by the class: the advice that a `DivergenceError` gives.
+    """
 
     needs_text: ClassVar[bool] = False
     iterative: ClassVar[bool] = True
     overfits: ClassVar[bool] = False
-    """Whether late epochs can be so much worse that the epoch must always be chosen."""
     search_space: ClassVar[SearchSpace] = {}
     l2_form: ClassVar[Literal["per visit", "once", "weight decay"]] = "per visit"
-    """How `l2` enters the loss, which says how to rescale a paper's weight decay for it."""
+    _task: ClassVar[Task] = RatingPrediction()
 
     epochs: int = 20
     patience: int | None = 10
@@ -53,33 +115,76 @@ class Model(Predictor):
         "random_state": SEED,
     }
 
-    def _train(self, training: Training) -> Epochs:
-        """Yield after each epoch, up to `epochs` times."""
-        raise self._lacks("_train", "be fitted")
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        validation: Reviews | None = None,
+        on_epoch: Callable[[Epoch], object] | None = None,
+    ) -> Self:
+        """Train from scratch. A fit that fails or is interrupted leaves the model as it was.
 
-    def _diverged_error(self, n_rows: int) -> float:
-        """The training error, on standardised ratings, from which a run counts as diverged."""
-        return _DIVERGED_ERROR
+        Parameters
+        ----------
+        X : Reviews, data frame or array
+            The training rows. With `y`, it has the columns user, item and any text, as in
+            scikit-learn.
+        y : array of shape (n_rows,) or None, default None
+            The ratings, if `X` is not `Reviews`.
+        validation : Reviews or None, default None
+            Rows that choose the epoch: the one that predicts them best is kept, and training
+            stops after `patience` epochs without a better one. Without them the last epoch is
+            kept, except by DeepCoNN, TransNets(++) and MPCN. Unless `patience` is None, those
+            choose the epoch on a tenth of the training rows, and then fold that tenth in.
+        on_epoch : callable or None, default None
+            Called after each epoch with its line of `history_`.
 
-    def _bytes_needed(self, size: Size) -> float:
-        """About what the fit's largest arrays take together."""
-        return 0
+        Returns
+        -------
+        Model
+            This model.
 
-    @property
-    def reads_text(self) -> bool:
-        """Whether a fit uses the text if there is any. A model may do so without needing it."""
-        return self.needs_text
+        Raises
+        ------
+        SettingError
+            If a setting has a value that it cannot take.
+        DataError
+            If there are no rows, or the model needs text and the rows have none.
+        NotEnoughMemoryError
+            If the fit would not fit in the free memory.
+        DivergenceError
+            If training diverges, as it can with a high `learning_rate`.
+        """
+        history = _History(on_epoch)
+        if isinstance(y, Reviews):
+            raise DataError(
+                "The second argument is for ratings. Write fit(train, validation=rows)."
+            )
+        given = X if y is None else reviews_from(X, y)
+        self.check(given)
+        self._warn_of_idle_settings()
+        seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
 
-    def tunable_settings(self) -> set[str]:
-        """The settings that tuning may change, which are those that the user has not chosen."""
-        return self.unchanged_settings()
-
-    def memory_needed(self, size: Size) -> float:
-        """About how many bytes a fit on data of this size takes."""
-        return self._bytes_needed(size) + _BYTES_A_ROW * size.rows
+        own_split = self._own_validation_split(given, seed) if validation is None else None
+        if own_split is None:
+            fitted = self._fit_rows(given, validation, given=given, seed=seed, history=history)
+        else:
+            train, held_out = own_split
+            fitted = self._fit_rows(train, held_out, given=given, seed=seed, history=history)
+            fitted = self._folded_in(fitted, held_out)
+        with self._fit_lock():
+            self._fitted = fitted
+        return self
 
     def check(self, train: Reviews) -> None:
-        """Raise if the settings are bad or the model cannot train on these rows."""
+        """Raise the error that `fit` would, if a setting is bad or these rows do not suit.
+
+        Parameters
+        ----------
+        train : Reviews
+            The rows that the model is to be fitted on.
+        """
         check_fields(self)
         require_rows(train, "training set")
         if self.needs_text and not train.has_text:
@@ -90,103 +195,61 @@ class Model(Predictor):
             )
 
     def prepare(self, train: Reviews) -> None:
-        """Do ahead of `fit` any work that other models on these rows will reuse."""
+        """Do ahead of `fit` any work that other fits will reuse, such as training word vectors.
 
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        validation: Reviews | None = None,
-        on_epoch: Callable[[Epoch], object] | None = None,
-    ) -> Self:
-        """Train from scratch on Reviews, or on scikit-learn's X and y.
-
-        With `validation`, the epoch that predicts it best is kept, and training stops after
-        `patience` epochs without a better one. Without it, the last epoch is kept, except by
-        DeepCoNN, TransNets(++) and MPCN: unless `patience` is None, they choose the epoch on a
-        tenth of the rows and then fold those in. A fit that fails or is interrupted leaves the
-        model as it was.
+        Parameters
+        ----------
+        train : Reviews
+            The rows that those fits will be given.
         """
-        started = time.perf_counter()
-        if isinstance(y, Reviews):
-            raise DataError(
-                "The second argument is for ratings. Write fit(train, validation=rows)."
-            )
-        train = X if y is None else reviews_from(X, y)
-        self.check(train)
-        self._warn_of_idle_settings()
-        seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
-        if validation is None and (parts := self._own_validation_split(train, seed)):
-            rest, held_out = parts
-            fitted = self._run_epochs(train, rest, held_out, seed, started, on_epoch)
-            fitted = self._grown(fitted, held_out)
-        else:
-            fitted = self._run_epochs(train, train, validation, seed, started, on_epoch)
-        with self._changing():
-            self._fitted = fitted
-        return self
 
-    def _own_validation_split(self, train: Reviews, seed: int) -> tuple[Reviews, ...]:
-        """The rows to train on and the rows to choose the epoch, or nothing if none is chosen."""
-        n_distinct = len(train) - train.n_twins if self.overfits else 0
-        if self.epochs == 1 or not self.patience or n_distinct * _SHARE_HELD_OUT < _FEWEST_HELD_OUT:
-            return ()
-        share = min(_SHARE_HELD_OUT, _MOST_HELD_OUT / len(train))
-        parts = train.split(seed, fractions=(1 - share, share))
-        return parts if parts[0].has_text == train.has_text else ()
+    def memory_needed(self, size: Size) -> float:
+        """Estimate the memory that a fit takes.
 
-    def _run_epochs(
-        self,
-        given: Reviews,
-        train: Reviews,
-        validation: Reviews | None,
-        seed: int,
-        started: float,
-        on_epoch: Callable[[Epoch], object] | None,
-    ) -> Fitted:
-        """`given` is the training rows, with any that the model holds out itself."""
-        users, user_rows = IdIndex.build(train.user_column)
-        items, item_rows = IdIndex.build(train.item_column)
-        if validation is not None:
-            require_rows(validation, "validation set")
-            held_out = (
-                users.rows_beside(validation.user_column, train.user_column, user_rows),
-                items.rows_beside(validation.item_column, train.item_column, item_rows),
-            )
-        self._require_memory(train, len(users) + len(items))
-        scale = RatingScale.of(given.ratings)
-        history: list[Epoch] = []
-        best_epoch, best_error = 0, np.inf
-        with ThreadPool(self.n_threads) as team:
-            ids, sizes = (user_rows, item_rows), (len(users), len(items))
-            ratings = scale.standardise(train.ratings)
-            training = Training(train, ids, sizes, ratings, seed, team, given=given)
-            for epoch, (loss, weights) in enumerate(self._train(training), start=1):
-                if self.iterative and not loss < self._diverged_error(len(train)):
-                    raise self._diverged(f"in epoch {epoch}")
-                error = None
-                if validation is None:
-                    best, best_epoch = weights, epoch
-                else:
-                    misses = (
-                        self._ratings(weights, scale, *held_out, self.clip) - validation.ratings
-                    )
-                    if (error := float(np.mean(misses**2))) < best_error:
-                        best = weights  # frees the last copy before the next is made
-                        best, best_epoch, best_error = weights.copy(), epoch, error
-                seconds = time.perf_counter() - started
-                history.append(Epoch(epoch, loss * scale.deviation**2, error, seconds))
-                if on_epoch:
-                    on_epoch(history[-1])
-                if self.patience and epoch - best_epoch >= self.patience:
-                    break
-        if not best.is_finite():
-            raise self._diverged(f"in epoch {best_epoch}")
-        return Fitted(users, items, ids, scale, best, self.settings(), history, best_epoch, seed)
+        Parameters
+        ----------
+        size : Size
+            The numbers of rows, of users and items together, and of words.
+
+        Returns
+        -------
+        float
+            The number of bytes.
+        """
+        return self._bytes_needed(size) + _BYTES_PER_ROW * size.rows
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether a fit uses the text if there is any. A model may do so without needing it."""
+        return self.needs_text
+
+    def tunable_settings(self) -> set[str]:
+        """The names of the settings that tuning may change: those that the user has not chosen."""
+        return self.unchanged_settings()
+
+    # What a subclass writes: `_train` itself, or a `_trainer` for it to run.
+
+    def _train(self, training: Training) -> Epochs:
+        """Yield the training MSE and the weights after each epoch, up to `epochs` times."""
+        trainer = self._trainer(training)
+        trainer.initialize()
+        return trainer.run(self.epochs)
+
+    def _trainer(self, training: Training) -> Trainer[Any]:
+        """A trainer for these rows, which has no weights yet."""
+        raise self._missing_method("_train", "be fitted")
+
+    def _bytes_needed(self, size: Size) -> float:
+        """About how many bytes the fit's largest arrays take together."""
+        return 0
+
+    # The steps of `fit`.
 
     def _warn_of_idle_settings(self) -> None:
-        if not self.iterative and (idle := {"epochs", "patience"} - self.unchanged_settings()):
+        if self.iterative:
+            return
+        idle = {"epochs", "patience"} - self.unchanged_settings()
+        if idle:
             warnings.warn(
                 f"{type(self).__name__} is fitted in one pass, so it has no use for "
                 f"{' or '.join(sorted(idle))}.",
@@ -194,8 +257,93 @@ class Model(Predictor):
                 stacklevel=3,
             )
 
-    def _require_memory(self, train: Reviews, n_ids: int) -> None:
-        n_tokens = train.text_column.n_tokens() if train.text_column else 0
-        needed = self.memory_needed(Size(len(train), n_ids, n_tokens))
-        remedy = "Lower n_factors or vocabulary_size, or train on a k-core."
-        require_memory(needed, f"Fitting {type(self).__name__}", remedy)
+    def _own_validation_split(self, given: Reviews, seed: int) -> tuple[Reviews, Reviews] | None:
+        """The rows to train on and the rows to choose the epoch, if the model holds any out."""
+        if not self.overfits or self.epochs == 1 or not self.patience:
+            return None
+        n_distinct = len(given) - given.n_twins
+        if n_distinct * _SHARE_HELD_OUT < _FEWEST_HELD_OUT:
+            return None
+        share = min(_SHARE_HELD_OUT, _MOST_HELD_OUT / len(given))
+        train, held_out = given.split(seed, fractions=(1 - share, share))
+        if train.has_text != given.has_text:
+            return None
+        return train, held_out
+
+    def _fit_rows(
+        self,
+        train: Reviews,
+        validation: Reviews | None,
+        *,
+        given: Reviews,
+        seed: int,
+        history: _History,
+    ) -> Fitted:
+        """`given` is `train` with any rows that the model holds out itself."""
+        users, user_rows = IdIndex.build(train.user_column)
+        items, item_rows = IdIndex.build(train.item_column)
+        held_out = None
+        if validation is not None:
+            require_rows(validation, "validation set")
+            held_out = HeldOut(
+                users=users.rows_beside(validation.user_column, train.user_column, user_rows),
+                items=items.rows_beside(validation.item_column, train.item_column, item_rows),
+                ratings=validation.ratings,
+            )
+        require_memory(
+            self.memory_needed(Size.of(train, n_ids=len(users) + len(items))),
+            f"Fitting {type(self).__name__}",
+            "Lower n_factors or vocabulary_size, or train on a k-core.",
+        )
+
+        scale = self._task.scale_of(given.ratings)
+        with ThreadPool(self.n_threads) as team:
+            training = Training(
+                reviews=train,
+                ids=(user_rows, item_rows),
+                sizes=(len(users), len(items)),
+                ratings=scale.standardise(train.ratings),
+                seed=seed,
+                team=team,
+                given=given,
+            )
+            kept = self._run_epochs(training, scale, held_out, history)
+        if not kept.weights.is_finite():
+            raise self._diverged(f"in epoch {kept.epoch}")
+        return Fitted(
+            users=users,
+            items=items,
+            rated=training.ids,
+            scale=scale,
+            weights=kept.weights,
+            settings=self.settings(),
+            history=history.epochs,
+            best_epoch=kept.epoch,
+            seed=seed,
+        )
+
+    def _run_epochs(
+        self, training: Training, scale: RatingScale, held_out: HeldOut | None, history: _History
+    ) -> _Kept:
+        """Keep the epoch with the lowest validation error or, without held-out rows, the last."""
+        kept_epoch = 0
+        lowest_error = np.inf
+        for epoch, (loss, weights) in enumerate(self._train(training), start=1):
+            if self.iterative and self._task.has_diverged(loss, len(training.ratings)):
+                raise self._diverged(f"in epoch {epoch}")
+            if held_out is None:
+                error = None
+                kept_weights = weights
+                kept_epoch = epoch
+            else:
+                predict = functools.partial(self._ratings, weights, scale, clip=self.clip)
+                error = self._task.validation_error(predict, held_out)
+                if error < lowest_error:
+                    kept_weights = weights  # frees the last copy before the next is made
+                    kept_weights = weights.copy()
+                    kept_epoch = epoch
+                    lowest_error = error
+            history.record(loss * scale.deviation**2, error)
+            if self.patience and epoch - kept_epoch >= self.patience:
+                break
+        return _Kept(kept_weights, kept_epoch)

@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 from fastrev._utils.arrays import Strings
 from fastrev._utils.files import Pathlike, replacing
 from fastrev._version import __version__
+from fastrev.core.fitted import Fitted
+from fastrev.core.training import ITEMS, USERS
 from fastrev.errors import ModelFileError
 
 FORMAT = 1
@@ -20,49 +22,31 @@ _LARGEST_WEIGHT = 1e18
 _SPARE_BYTES = 1 << 20
 
 
-def _checksum(header: str, arrays: Mapping[str, NDArray[Any]]) -> str:
-    total = zlib.crc32(header.encode())
-    for name, array in sorted(arrays.items()):
-        total = zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(name.encode(), total))
-    return f"{total:08x}"
-
-
-def write(path: Pathlike, header: Mapping[str, Any], contents: Mapping[str, Any]) -> None:
-    """An array of strings is stored as the bytes of a JSON list."""
-    from safetensors import SafetensorError
-    from safetensors.numpy import save_file
-
-    arrays = {name: np.asarray(value, order="C") for name, value in contents.items()}
-    for name, array in arrays.items():
-        if array.dtype == object:
-            arrays[name] = np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
-    text = json.dumps({"format": FORMAT, "version": __version__, **header})
-    with replacing(path) as draft:
-        try:
-            # Straight to the file: building it in memory would double a large model's size.
-            save_file(arrays, draft, {"fastrev": text, "crc32": _checksum(text, arrays)})
-        except SafetensorError as error:
-            raise OSError(f"{os.fspath(path)} could not be written: {error}") from None
-
-
 class ArrayReader:
-    """A file's arrays. Each is checked as it is asked for, so none reaches a kernel unchecked."""
+    """A model file's arrays. Each is checked when it is read, so none reaches a kernel unchecked.
+
+    Every method raises a `ModelFileError` if its entry is missing or is not as described.
+    """
 
     def __init__(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
-        self._arrays, self._prefix = arrays, prefix
+        self._arrays = arrays
+        self._prefix = prefix
 
     def under(self, prefix: str) -> "ArrayReader":
+        """A reader of the entries whose names start with this prefix and a dot."""
         return ArrayReader(self._arrays, f"{self._prefix}{prefix}.")
 
     def require(self, condition: object, name: str) -> None:
+        """Refuse the file, naming this entry, unless the condition holds."""
         if not condition:
             raise ModelFileError(f"Its entry {self._prefix + name!r} is missing or inconsistent.")
 
     def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:
-        """None stands for any length."""
+        """An array of this type and shape, where None is any length. Floats must be finite."""
         array = self._arrays.get(self._prefix + name, np.empty(0, object))
         self.require(array.dtype == dtype and array.ndim == len(shape), name)
-        self.require(all(n in (None, m) for n, m in zip(shape, array.shape, strict=True)), name)
+        for expected, found in zip(shape, array.shape, strict=True):
+            self.require(expected is None or expected == found, name)
         if array.dtype.kind == "f" and array.size:
             self.require(-_LARGEST_WEIGHT < array.min() <= array.max() < _LARGEST_WEIGHT, name)
         return array
@@ -75,37 +59,78 @@ class ArrayReader:
         low: float = 0,
         below: float = math.inf,
     ) -> NDArray[Any]:
+        """Like `array`, for one whose values are at least `low` and less than `below`."""
         array = self.array(name, dtype, *shape)
         self.require(not array.size or low <= array.min() <= array.max() < below, name)
         return array
 
     def number(self, name: str) -> float:
+        """A single float."""
         return float(self.array(name, np.float64))
 
     def strings(self, name: str) -> Strings:
-        """One or more, all distinct."""
+        """One or more strings, all distinct."""
         values = json.loads(self.array(name, np.uint8, None).tobytes())
         self.require(isinstance(values, list) and set(map(type, values)) == {str}, name)
         self.require(len(set(values)) == len(values), name)
         return np.array(values, object)
 
 
+def prefixed(prefix: str, entries: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries under the names that `ArrayReader.under(prefix)` reads."""
+    return {f"{prefix}.{name}": value for name, value in entries.items()}
+
+
+def write_fit(path: Pathlike, model_name: str, settings: dict[str, Any], fitted: Fitted) -> None:
+    """Write a fitted model. `loading.load` reads these same keys back."""
+    header = {
+        "model": model_name,
+        "settings": settings,
+        "history": fitted.history,
+        "best_epoch": fitted.best_epoch,
+        "seed": fitted.seed,
+    }
+    entries = {
+        "users": fitted.users.ids,
+        "items": fitted.items.ids,
+        "rated_users": fitted.rated[USERS],
+        "rated_items": fitted.rated[ITEMS],
+        "scale": [fitted.scale.mean, fitted.scale.deviation, fitted.scale.low, fitted.scale.high],
+        **prefixed("weights", fitted.weights.stored()),
+    }
+    write(path, header, entries)
+
+
+def write(path: Pathlike, header: Mapping[str, Any], entries: Mapping[str, Any]) -> None:
+    """Write an archive atomically. An array of strings is stored as the bytes of a JSON list."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    arrays = {name: np.asarray(value, order="C") for name, value in entries.items()}
+    for name, array in arrays.items():
+        if array.dtype == object:
+            arrays[name] = np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
+    header_text = json.dumps({"format": FORMAT, "version": __version__, **header})
+    metadata = {"fastrev": header_text, "crc32": _checksum(header_text, arrays)}
+    with replacing(path) as draft:
+        try:
+            # Straight to the file: building it in memory would double a large model's size.
+            save_file(arrays, draft, metadata)
+        except SafetensorError as error:
+            raise OSError(f"{os.fspath(path)} could not be written: {error}") from None
+
+
 def read(path: Pathlike) -> tuple[dict[str, Any], ArrayReader]:
+    """An archive's header and arrays, once its format and its checksum are found to be right."""
     from safetensors import SafetensorError, safe_open
 
-    if not os.path.isfile(path := os.path.expanduser(path)):
+    path = os.path.expanduser(path)
+    if not os.path.isfile(path):
         raise ModelFileError("There is no such file.")
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            if "fastrev" not in metadata:
-                raise ModelFileError("It is a safetensors file, but not a fastrev model.")
-            header = json.loads(metadata["fastrev"])
-            if header["format"] != FORMAT:
-                raise ModelFileError(
-                    f"It has format {header['format']!r} from a newer fastrev "
-                    f"({header.get('version')}), and this one reads {FORMAT}. Upgrade fastrev."
-                )
+            header = _header_of(metadata)
             # Short of memory, safetensors panics, where this raises a plain MemoryError.
             np.empty(os.path.getsize(path) + _SPARE_BYTES, np.uint8)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -116,5 +141,21 @@ def read(path: Pathlike) -> tuple[dict[str, Any], ArrayReader]:
     return header, ArrayReader(arrays)
 
 
-def prefixed(prefix: str, contents: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"{prefix}.{name}": value for name, value in contents.items()}
+def _header_of(metadata: Mapping[str, str]) -> dict[str, Any]:
+    if "fastrev" not in metadata:
+        raise ModelFileError("It is a safetensors file, but not a fastrev model.")
+    header: dict[str, Any] = json.loads(metadata["fastrev"])
+    if header["format"] != FORMAT:
+        raise ModelFileError(
+            f"It has format {header['format']!r} from a newer fastrev "
+            f"({header.get('version')}), and this one reads {FORMAT}. Upgrade fastrev."
+        )
+    return header
+
+
+def _checksum(header_text: str, arrays: Mapping[str, NDArray[Any]]) -> str:
+    checksum = zlib.crc32(header_text.encode())
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(name.encode(), checksum)
+        checksum = zlib.crc32(array.reshape(-1).view(np.uint8).data, checksum)
+    return f"{checksum:08x}"

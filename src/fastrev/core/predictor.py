@@ -1,118 +1,60 @@
 """What a fitted model can do: predict, recommend, take in new ids, explain and save itself."""
 
 import dataclasses
+import functools
 import threading
-import warnings
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Strings
+from fastrev._utils.arrays import Float64s, Int32s, Strings
 from fastrev._utils.files import Pathlike
-from fastrev._utils.settings import Flag, IntRange, OneOf, Rules
+from fastrev._utils.settings import Flag, IntRange, Rules
 from fastrev._utils.threads import ThreadPool
 from fastrev.core import model_file, recommending
+from fastrev.core.checks import report_unknown_ids, report_unknown_rows, require_rows
 from fastrev.core.estimator import Estimator
-from fastrev.core.explanation import Explanation, ScoreTerms
+from fastrev.core.explanation import Explanation, ScoreTerms, rating_terms
 from fastrev.core.fitted import Epoch, Fitted
+from fastrev.core.fold_in import FoldInData, with_new_ids
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.recommending import Rankings, RankingVectors, Similarity
 from fastrev.core.scale_check import require_same_scale
-from fastrev.core.training import FoldInData, RatingScale, Weights
+from fastrev.core.tasks import RatingScale
+from fastrev.core.training import Weights
 from fastrev.data.frames import id_pairs
-from fastrev.data.ids import IdColumn
+from fastrev.data.ids import UNKNOWN, IdColumn
 from fastrev.data.reviews import Reviews
 from fastrev.data.values import as_ratings
-from fastrev.errors import (
-    DataError,
-    DivergenceError,
-    MissingMethodError,
-    NotFittedError,
-    UnknownIdWarning,
-)
+from fastrev.errors import DataError, DivergenceError, MissingMethodError, NotFittedError
 
 _PAIRS_PER_CALL = 1 << 17
+# These take effect at once. A change to any other setting waits for the next fit.
 _SETTINGS_OF_USE = "clip", "n_threads", "device"
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Predictor(Estimator):
+    """The half of `Model` that uses a fit."""
+
     divergence_remedy: ClassVar[str] = "Lower learning_rate, or raise l2."
 
     clip: bool = True
     n_threads: int | None = None
 
-    _setting_rules: ClassVar[Rules] = {
-        "clip": Flag(),
-        "n_threads": IntRange(1, 1024),
-    }
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_fit_lock"}
-
-    def _changing(self) -> threading.RLock:
-        """Held while the fit is replaced, so that no thread builds on one that is out of date."""
-        lock: threading.RLock = vars(self).setdefault("_fit_lock", threading.RLock())
-        return lock
-
-    def _lacks(self, method: str, purpose: str) -> MissingMethodError:
-        return MissingMethodError(
-            f"{type(self).__name__} cannot {purpose}, because its class has no {method} method. "
-            "Write one, or derive the class from FactorModel."
-        )
-
-    def _weights(self) -> Weights:
-        return self.fitted_.weights
-
-    def _restore(self, stored: model_file.ArrayReader, sizes: tuple[int, int]) -> Weights:
-        raise self._lacks("_restore", "be loaded")
-
-    def _fold_in(self, new: FoldInData) -> Weights:
-        """New weights that cover the new ids, and score the known ones exactly as before."""
-        raise self._lacks("_fold_in", "fold in new ids")
-
-    def _account(self, user: int, item: int) -> ScoreTerms:
-        raise self._lacks("_account", "explain a prediction")
-
-    def _ranking_vectors(self) -> Callable[[int, Int32s], Float32s] | None:
-        """Each side's vectors for some ids, if their products rank items as the scores do."""
-        return None
-
-    def _item_similarity(self) -> Callable[[Int32s], Any]:
-        return recommending.shared_raters(self.fitted_)
-
-    def _diverged(self, when: str) -> DivergenceError:
-        return DivergenceError(f"{type(self).__name__} diverged {when}. {self.divergence_remedy}")
-
-    def _ratings(
-        self, weights: Weights, scale: RatingScale, users: Int32s, items: Int32s, clip: bool
-    ) -> Float64s:
-        scores = np.empty(len(users))
-        for start in range(0, len(users), _PAIRS_PER_CALL):
-            part = slice(start, start + _PAIRS_PER_CALL)
-            scores[part] = weights.score(users[part], items[part])
-        if not np.isfinite(scores).all():
-            raise self._diverged("and predicts values that are not finite")
-        ratings = scale.mean + scale.deviation * scores
-        return np.clip(ratings, scale.low, scale.high) if clip else ratings
+    _setting_rules: ClassVar[Rules] = {"clip": Flag(), "n_threads": IntRange(1, 1024)}
 
     @property
     def fitted_(self) -> Fitted:
+        """All that the fit produced. Raises `NotFittedError` before the first fit."""
         if "_fitted" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         fitted: Fitted = vars(self)["_fitted"]
         return fitted
 
-    def _as_fitted(self, fitted: Fitted) -> Self:
-        """A twin with this fit and its settings, which may have been changed here since."""
-        twin = type(self)(**self._fitted_settings(fitted))
-        vars(twin)["_fitted"] = fitted
-        return twin
-
-    def _fitted_settings(self, fitted: Fitted) -> dict[str, Any]:
-        return fitted.settings | {k: v for k, v in self.settings().items() if k in _SETTINGS_OF_USE}
-
     @property
     def history_(self) -> list[Epoch]:
+        """The training error, the validation error and the time after each epoch."""
         return self.fitted_.history
 
     @property
@@ -122,15 +64,27 @@ class Predictor(Estimator):
 
     @property
     def user_ids_(self) -> Strings:
-        """The known users, in the order of every per-user array."""
+        """The known users, in the order of every array that has a row for each user."""
         return self.fitted_.users.ids.copy()
 
     @property
     def item_ids_(self) -> Strings:
+        """The known items, in the order of every array that has a row for each item."""
         return self.fitted_.items.ids.copy()
 
     def locate(self, pairs: Any) -> tuple[Int32s, Int32s]:
-        """The pairs' positions in `user_ids_` and `item_ids_`; -1 for an unknown id."""
+        """Find the rows of the model's arrays that belong to some users and items.
+
+        Parameters
+        ----------
+        pairs : Reviews, data frame or sequence of (user, item)
+            The ids to find.
+
+        Returns
+        -------
+        users, items : ndarray of shape (n_pairs,)
+            Their positions in `user_ids_` and `item_ids_`. An unknown id gets -1.
+        """
         fitted = self.fitted_
         users, items = id_pairs(pairs)
         if len(users.codes) != len(items.codes):
@@ -138,22 +92,50 @@ class Predictor(Estimator):
         return fitted.users.rows(users), fitted.items.rows(items)
 
     def predict(self, X: Any, *, unknown: str = "warn") -> Float64s:
-        """Ratings for Reviews, a data frame or (user, item) pairs.
+        """Predict ratings. A pair's own review is never read, even if `X` holds it.
 
-        An unknown id adds nothing to the mean and the other side's bias. By default a warning
-        says when most users or most items are unknown; `unknown` can be "ignore" or "error".
+        A pair with an unknown id falls back on what is known of the other: for most models, that
+        is the mean plus the known side's bias.
+
+        Parameters
+        ----------
+        X : Reviews, data frame or sequence of (user, item)
+            The pairs.
+        unknown : {"warn", "ignore", "error"}, default "warn"
+            "warn" warns if most users or most items are unknown, and "error" raises a `DataError`
+            if any is.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The predicted ratings.
         """
         users, items = self.locate(X)
-        _report_unknown(unknown, user=users, item=items)
-        return self._ratings(self._weights(), self.fitted_.scale, users, items, self.clip)
+        report_unknown_rows(unknown, user=users, item=items)
+        return self._ratings(self._weights(), self.fitted_.scale, users, items, clip=self.clip)
 
     def score(self, X: Any, y: Any) -> float:
-        """R squared, as for any of scikit-learn's regressors."""
-        ratings, predictions = as_ratings(y), self.predict(X, unknown="ignore")
+        """Compute R squared, as scikit-learn's regressors do. `evaluate` gives MSE and MAE.
+
+        Parameters
+        ----------
+        X : Reviews, data frame or sequence of (user, item)
+            The pairs.
+        y : array of shape (n_pairs,)
+            Their true ratings.
+
+        Returns
+        -------
+        float
+            One minus the mean squared error over the variance of `y`.
+        """
+        ratings = as_ratings(y)
+        predictions = self.predict(X, unknown="ignore")
         if not len(ratings) == len(predictions) > 0:
             raise DataError(f"There are {len(predictions):,} pairs and {len(ratings):,} ratings.")
-        error, spread = float(np.mean((predictions - ratings) ** 2)), float(ratings.var())
-        return 1 - error / spread if spread else float(error == 0)
+        mse = float(np.mean((predictions - ratings) ** 2))
+        variance = float(ratings.var())
+        return 1 - mse / variance if variance else float(mse == 0)
 
     def recommend(
         self,
@@ -163,172 +145,253 @@ class Predictor(Estimator):
         candidates: Any = None,
         exclude_seen: bool = True,
         unknown: str = "warn",
-    ) -> recommending.Rankings:
-        """Each user's n items with the highest unclipped scores. Ties go to the more often rated.
+    ) -> Rankings:
+        """List each user's items with the highest predicted ratings, before clipping.
 
-        An unknown user gets the items that score best for someone of whom nothing is known. An
-        unknown candidate is scored as an average item, and by default a warning names it.
+        Ties go to the item that was rated more often. An unknown user gets the items that score
+        best for someone of whom nothing is known.
+
+        Parameters
+        ----------
+        users : id or sequence of ids
+            The users.
+        n : int, default 10
+            The length of each list.
+        candidates : sequence of ids or None, default None
+            The items to choose from. None is every known item. An unknown candidate is scored as
+            an average item.
+        exclude_seen : bool, default True
+            Whether to leave out the items that the user has rated.
+        unknown : {"warn", "ignore", "error"}, default "warn"
+            "warn" warns if most users or any candidate is unknown, and "error" raises a
+            `DataError` if any id is.
+
+        Returns
+        -------
+        Rankings
+            One list for each user.
         """
         IntRange(1).check("n", n)
         Flag().check("exclude_seen", exclude_seen)
-        fitted, weights, asked = self.fitted_, self._weights(), _ids(users, "user")
-        rows, items, names = (
-            fitted.users.rows(asked),
-            np.arange(len(fitted.items), dtype=np.int32),
-            fitted.items.ids,
+        fitted = self.fitted_
+        asked = _id_column(users, "user")
+        user_rows = fitted.users.rows(asked)
+        item_rows, item_ids = _candidate_items(fitted, candidates)
+        report_unknown_rows(unknown, user=user_rows)
+        report_unknown_ids(
+            unknown, item_ids, item_rows, "candidates", "They are scored as average items."
         )
-        if candidates is not None:
-            column = _ids(candidates, "item")
-            column = IdColumn(column.names, column.used())
-            items, names = fitted.items.rows(column), column.raw()
-        _report_unknown(unknown, user=rows)
-        report_unknown_ids(unknown, names, items, "candidates", "They are scored as average items.")
-        order, seen = recommending.by_popularity(fitted, items), fitted.seen
 
-        def score(users: Int32s, items: Int32s) -> Float64s:
-            return self._ratings(weights, fitted.scale, users, items, False)
-
+        order = recommending.by_popularity(fitted, item_rows)
+        excluded = fitted.seen if exclude_seen else type(fitted.seen)(fitted.seen.shape)
         with ThreadPool(self.n_threads) as team:
-            seen = seen if exclude_seen else type(seen)(seen.shape)
-            found = recommending.top_items(
-                rows, items[order], names[order], n, seen, score, self._ranking_vectors(), team
+            items, scores = recommending.top_items(
+                user_rows,
+                item_rows[order],
+                item_ids[order],
+                n,
+                excluded=excluded,
+                predict=functools.partial(self._ratings, self._weights(), fitted.scale, clip=False),
+                vectors=self._ranking_vectors(),
+                team=team,
             )
-        return recommending.Rankings(asked.raw(), *found)
+        return Rankings(asked.raw(), items, scores)
 
-    def similar_items(self, items: Any, n: int = 10) -> recommending.Rankings:
-        """For each item, up to n others by falling similarity."""
+    def similar_items(self, items: Any, n: int = 10) -> Rankings:
+        """List the items that are most like some others.
+
+        Similarity is the cosine between the model's item vectors. ItemKNN uses its own, and a
+        model without item vectors uses the cosine between two items' sets of raters.
+
+        Parameters
+        ----------
+        items : id or sequence of ids
+            The items, which must be known.
+        n : int, default 10
+            The most to list for each. Only items of positive similarity are listed.
+
+        Returns
+        -------
+        Rankings
+            One list for each item.
+        """
         IntRange(1).check("n", n)
-        asked = _ids(items, "item")
+        asked = _id_column(items, "item")
         rows = self.fitted_.items.rows(asked)
-        if (rows < 0).any():
-            raise DataError(f"The item {asked.raw()[rows < 0][0]!r} is not in the training data.")
-        found = recommending.similar_items(self.fitted_, rows, n, self._item_similarity())
-        return recommending.Rankings(asked.raw(), *found, label="like")
+        if (rows == UNKNOWN).any():
+            first_unknown = asked.raw()[rows == UNKNOWN][0]
+            raise DataError(f"The item {first_unknown!r} is not in the training data.")
+        similar, scores = recommending.similar_items(self.fitted_, rows, n, self._item_similarity())
+        return Rankings(asked.raw(), similar, scores, label="like")
 
     def fold_in(self, reviews: Reviews, *, check_scale: bool = True) -> Self:
-        """Add the users and items that the model does not know yet, learned from these rows alone.
+        """Learn new users and items from their rows, without training again.
 
-        No prediction for a known user and a known item moves. Such a row only counts as seen.
-        Ratings that look as if they were on another scale are refused, unless `check_scale` is off.
+        No prediction for a known user and a known item changes. A row of two known ids only
+        counts as seen.
+
+        Parameters
+        ----------
+        reviews : Reviews
+            The new rows.
+        check_scale : bool, default True
+            Whether to refuse ratings that look as if they were on another scale than the model's.
+
+        Returns
+        -------
+        Model
+            This model.
         """
         Flag().check("check_scale", check_scale)
-        with self._changing():
+        with self._fit_lock():
             fitted = self.fitted_
             require_rows(reviews, "set to fold in")
             if check_scale:
-                require_same_scale(fitted.scale, len(fitted.rated[0]), reviews.ratings)
-            vars(self)["_fitted"] = self._grown(fitted, reviews)
+                require_same_scale(fitted.scale, fitted.n_ratings, reviews.ratings)
+            vars(self)["_fitted"] = self._folded_in(fitted, reviews)
         return self
 
-    def _grown(self, fitted: Fitted, reviews: Reviews) -> Fitted:
-        users, items = (
-            fitted.users.extended(reviews.user_column),
-            fitted.items.extended(reviews.item_column),
-        )
-        ids = users.rows(reviews.user_column), items.rows(reviews.item_column)
-        weights, rows = (
-            fitted.weights,
-            (ids[0] >= len(fitted.users)) | (ids[1] >= len(fitted.items)),
-        )
-        if rows.any():
-            ratings, sizes = (
-                fitted.scale.standardise(reviews.ratings[rows]),
-                (len(users), len(items)),
-            )
-            with ThreadPool(self.n_threads) as team:
-                new = FoldInData(
-                    reviews.take(rows),
-                    (ids[0][rows], ids[1][rows]),
-                    sizes,
-                    ratings,
-                    fitted.seed,
-                    team,
-                    fitted.sizes,
-                )
-                weights = self._as_fitted(fitted)._fold_in(new)
-            if not weights.is_finite():
-                raise self._diverged("while folding in")
-        rated = np.r_[fitted.rated[0], ids[0]], np.r_[fitted.rated[1], ids[1]]
-        return dataclasses.replace(fitted, users=users, items=items, rated=rated, weights=weights)
-
     def explain(self, user: object, item: object, *, unknown: str = "warn") -> Explanation:
-        """One prediction as a sum of terms, with the words or neighbours that the model used."""
-        columns, scale = id_pairs([(user, item)]), self.fitted_.scale
-        users, items = self.locate([(user, item)])
-        _report_unknown(unknown, user=users, item=items)
-        account = self._as_fitted(self.fitted_)._account(int(users[0]), int(items[0]))
-        unclipped, prediction = (
-            float(self._ratings(self._weights(), scale, users, items, x)[0])
-            for x in (False, self.clip)
-        )
-        terms = {"mean": scale.mean} | {
-            k: scale.deviation * float(v) for k, v in account.terms.items()
-        }
+        """Show one prediction as a sum of terms, with the words or neighbours behind it.
+
+        Parameters
+        ----------
+        user, item : id
+            The pair.
+        unknown : {"warn", "ignore", "error"}, default "warn"
+            What to do if either id is unknown.
+
+        Returns
+        -------
+        Explanation
+            It prints as a table.
+        """
+        fitted = self.fitted_
+        user_column, item_column = id_pairs([(user, item)])
+        users = fitted.users.rows(user_column)
+        items = fitted.items.rows(item_column)
+        report_unknown_rows(unknown, user=users, item=items)
+
+        score_terms = self._as_fitted(fitted)._account(int(users[0]), int(items[0]))
+        terms = rating_terms(score_terms.terms, fitted.scale)
+        predict = functools.partial(self._ratings, self._weights(), fitted.scale, users, items)
+        prediction = float(predict(clip=self.clip)[0])
+        unclipped = float(predict(clip=False)[0])
         if prediction != unclipped:
             terms["clipping"] = prediction - unclipped
         return Explanation(
-            columns[0].raw()[0], columns[1].raw()[0], prediction, terms, list(account.evidence)
+            user=user_column.raw()[0],
+            item=item_column.raw()[0],
+            prediction=prediction,
+            terms=terms,
+            evidence=list(score_terms.evidence),
         )
 
     def save(self, path: Pathlike) -> None:
-        """Write one file for `fastrev.load`. If that fails, a file already there stays whole."""
+        """Write the fitted model to one file, which `fastrev.load` opens.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. If writing fails, a file that is already there stays whole.
+        """
         fitted = self.fitted_
-        header = {
-            "model": self.name(),
-            "settings": self._fitted_settings(fitted) | {"n_threads": None},
-            "history": fitted.history,
-            "best_epoch": fitted.best_epoch,
-            "seed": fitted.seed,
-        }
-        contents = {
-            "users": fitted.users.ids,
-            "items": fitted.items.ids,
-            "rated_users": fitted.rated[0],
-            "rated_items": fitted.rated[1],
-            "scale": fitted.scale,
-        }
-        model_file.write(
-            path, header, contents | model_file.prefixed("weights", fitted.weights.stored())
+        # The machine that loads the file may have another number of cores.
+        settings = self._settings_of(fitted) | {"n_threads": None}
+        model_file.write_fit(path, self.name(), settings, fitted)
+
+    # What a subclass writes. Users and items are rows of the weights' tables, or UNKNOWN.
+
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Weights:
+        """Rebuild the weights for this many users and items from what their `stored` gave."""
+        raise self._missing_method("_restore", "be loaded")
+
+    def _fold_in(self, new: FoldInData) -> Weights:
+        """Return new weights that cover the new ids, and score the known ones exactly as before."""
+        raise self._missing_method("_fold_in", "fold in new ids")
+
+    def _account(self, user: int, item: int) -> ScoreTerms:
+        """Split one pair's standardised score into named terms."""
+        raise self._missing_method("_account", "explain a prediction")
+
+    def _ranking_vectors(self) -> RankingVectors | None:
+        """Vectors that let `recommend` use its fused kernel, or None to score every pair."""
+        return None
+
+    def _item_similarity(self) -> Similarity:
+        """What `similar_items` ranks by."""
+        return recommending.shared_raters(self.fitted_)
+
+    def _weights(self) -> Weights:
+        """The fit's weights, ready to predict."""
+        return self.fitted_.weights
+
+    # What the methods above share.
+
+    def _ratings(
+        self, weights: Weights, scale: RatingScale, users: Int32s, items: Int32s, *, clip: bool
+    ) -> Float64s:
+        """Predict for rows of the tables, in calls short enough to be interrupted."""
+        scores = np.empty(len(users))
+        for start in range(0, len(users), _PAIRS_PER_CALL):
+            part = slice(start, start + _PAIRS_PER_CALL)
+            scores[part] = weights.score(users[part], items[part])
+        if not np.isfinite(scores).all():
+            raise self._diverged("and predicts values that are not finite")
+        return scale.to_ratings(scores, clip=clip)
+
+    def _folded_in(self, fitted: Fitted, reviews: Reviews) -> Fitted:
+        def learn(new: FoldInData) -> Weights:
+            weights = self._as_fitted(fitted)._fold_in(new)
+            if not weights.is_finite():
+                raise self._diverged("while folding in")
+            return weights
+
+        return with_new_ids(fitted, reviews, learn, self.n_threads)
+
+    def _as_fitted(self, fitted: Fitted) -> Self:
+        """A copy of the model with this fit and its settings, which may have changed here since."""
+        model = type(self)(**self._settings_of(fitted))
+        vars(model)["_fitted"] = fitted
+        return model
+
+    def _settings_of(self, fitted: Fitted) -> dict[str, Any]:
+        current = self.settings()
+        of_use = {name: current[name] for name in _SETTINGS_OF_USE if name in current}
+        return fitted.settings | of_use
+
+    def _fit_lock(self) -> threading.RLock:
+        """Held while the fit is replaced, so that no thread builds on one that is out of date."""
+        lock: threading.RLock = vars(self).setdefault("_lock_of_fit", threading.RLock())
+        return lock
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock_of_fit"}
+
+    def _missing_method(self, method: str, purpose: str) -> MissingMethodError:
+        return MissingMethodError(
+            f"{type(self).__name__} cannot {purpose}, because its class has no {method} method. "
+            "Write one, or derive the class from FactorModel."
         )
 
+    def _diverged(self, when: str) -> DivergenceError:
+        return DivergenceError(f"{type(self).__name__} diverged {when}. {self.divergence_remedy}")
 
-def _ids(values: Any, side: str) -> IdColumn:
+
+def _id_column(ids: Any, side: str) -> IdColumn:
     """One id may come without a list around it."""
-    several = hasattr(values, "__array__") or hasattr(values, "__iter__")
-    if isinstance(values, str | bytes | np.generic) or not several:
-        return IdColumn.of([values], side)
-    return IdColumn.of(sorted(values, key=str) if isinstance(values, set) else values, side)
+    is_collection = hasattr(ids, "__array__") or hasattr(ids, "__iter__")
+    if isinstance(ids, str | bytes | np.generic) or not is_collection:
+        ids = [ids]
+    elif isinstance(ids, set):
+        ids = sorted(ids, key=str)
+    return IdColumn.of(ids, side)
 
 
-def _report_unknown(policy: str, **sides: Int32s) -> None:
-    OneOf("warn", "ignore", "error").check("unknown", policy)
-    for side, rows in sides.items():
-        n_unknown = int((rows < 0).sum())
-        found = f"{n_unknown:,} of {len(rows):,} rows have an unknown {side}"
-        if policy == "error" and n_unknown:
-            raise DataError(f"{found} (first: row {np.argmax(rows < 0) + 1:,}).")
-        if policy == "warn" and 2 * n_unknown > len(rows):
-            advice = "Their predictions fall back to the biases. Are these the training ids?"
-            warnings.warn(f"{found}. {advice}", UnknownIdWarning, stacklevel=3)
-
-
-def report_unknown_ids(policy: str, ids: Strings, rows: Int32s, noun: str, outcome: str) -> None:
-    """Name the first of the ids whose row is -1, however few they are."""
-    unknown = ids[rows < 0]
-    if policy == "ignore" or not len(unknown):
-        return
-    shown = ", ".join(map(repr, unknown[:3])) + ", ..." * (len(unknown) > 3)
-    found = f"{len(unknown):,} of {len(ids):,} {noun} are unknown to the model: {shown}."
-    if policy == "error":
-        raise DataError(found)
-    warnings.warn(f"{found} {outcome}", UnknownIdWarning, stacklevel=3)
-
-
-def require_rows(reviews: object, name: str) -> None:
-    """Raise unless these are Reviews that a model can be fitted or judged on."""
-    if not isinstance(reviews, Reviews):
-        kind = type(reviews).__name__
-        raise DataError(f"The {name} must be Reviews, not {kind}. Pass it through fastrev.read.")
-    if not len(reviews):
-        raise DataError(f"The {name} is empty.")
-    reviews.refuse_outliers()
+def _candidate_items(fitted: Fitted, candidates: Any) -> tuple[Int32s, Strings]:
+    """The rows and the ids of the distinct candidates, or of all items if there are none."""
+    if candidates is None:
+        return np.arange(len(fitted.items), dtype=np.int32), fitted.items.ids
+    column = _id_column(candidates, "item")
+    distinct = IdColumn(column.names, column.used())
+    return fitted.items.rows(distinct), distinct.raw()

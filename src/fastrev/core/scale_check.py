@@ -5,25 +5,32 @@ import math
 import numpy as np
 
 from fastrev._utils.arrays import Float64s
-from fastrev.core.training import RatingScale
+from fastrev.core.tasks import RatingScale
 from fastrev.errors import DataError
 
 _USUAL_TOPS = 1, 5, 10, 20
 # Fewer training rows may not have reached the ends of their scale.
 _ROWS_THAT_SHOW_A_SCALE = 100
 # How many low ratings could still be honest ones: a few, or more where the scales are close.
-_FEW, _MANY = 3, 50
+_FEW = 3
+_MANY = 50
+
+
+def _width(scale: RatingScale) -> float:
+    """Training ratings that are all equal say nothing of how wide their scale is."""
+    return scale.high - scale.low or math.inf
 
 
 def _is_far_outside(scale: RatingScale, ratings: Float64s) -> bool:
     """Any scale may run down to zero, though no training row did."""
-    width = scale.high - scale.low or math.inf
-    return bool(ratings.max() > scale.high + width or ratings.min() < min(scale.low - width, 0))
+    is_far_above = ratings.max() > scale.high + _width(scale)
+    is_far_below = ratings.min() < min(scale.low - _width(scale), 0)
+    return bool(is_far_above or is_far_below)
 
 
 def _is_often_outside(scale: RatingScale, ratings: Float64s) -> bool:
     """Like ratings out of 10, or of 0 and 1, beside five stars."""
-    margin = (scale.high - scale.low or math.inf) / 10
+    margin = _width(scale) / 10
     n_above = np.count_nonzero(ratings > scale.high + margin)
     n_below = np.count_nonzero(ratings < scale.low - margin)
     return bool(n_above > len(ratings) / 10 or n_below >= max(_FEW, len(ratings) / 10))

@@ -1,73 +1,77 @@
-"""What the base class hands to a model's training loop, and what it gets back."""
+"""What `Model.fit` hands to a model's training code, and what it gets back."""
 
+import abc
 import dataclasses
 import functools
 import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from fastrev._kernels.common.grid import Grid
 from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s, Strings
+from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.reviews import Reviews
-from fastrev.data.text.texts import TextColumn
-from fastrev.data.text.vocabulary import Vocabulary, word_spans
+from fastrev.data.text.vocabulary import Vocabulary
 from fastrev.errors import DataError
 
-USERS, ITEMS = SIDES = 0, 1
+# Most models treat users and items alike. They keep each thing in a pair, indexed by its side.
+USERS = 0
+ITEMS = 1
+SIDES = USERS, ITEMS
 SIDE_NAMES = "user", "item"
 
 
+def other_side(side: int) -> int:
+    """ITEMS for USERS, and USERS for ITEMS."""
+    return 1 - side
+
+
 class Size(NamedTuple):
+    """The size of a training set, from which a model estimates the memory that it needs.
+
+    Attributes
+    ----------
+    rows : int
+        The number of reviews.
+    ids : int
+        The number of users plus the number of items.
+    tokens : int
+        The number of words in all the texts.
+    """
+
     rows: int
     ids: int
     tokens: int
 
     @classmethod
-    def of(cls, reviews: Reviews) -> Self:
-        """The numbers of rows, of users and items together, and of words."""
+    def of(cls, reviews: Reviews, n_ids: int | None = None) -> Self:
+        """The size of these reviews. Pass `n_ids` if the users and items are already counted."""
+        if n_ids is None:
+            n_ids = reviews.n_users + reviews.n_items
         n_tokens = reviews.text_column.n_tokens() if reviews.text_column else 0
-        return cls(len(reviews), reviews.n_users + reviews.n_items, n_tokens)
-
-
-class RatingScale(NamedTuple):
-    """Models train on ratings with mean 0 and deviation 1, so one default suits every scale."""
-
-    mean: float
-    deviation: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, ratings: Float64s) -> Self:
-        low, high = float(ratings.min()), float(ratings.max())
-        if low == high:
-            return cls(low, 0.0, low, high)
-        return cls(float(ratings.mean()), float(ratings.std()), low, high)
-
-    def standardise(self, ratings: Float64s) -> Float32s:
-        centred = ratings - self.mean
-        centred /= self.deviation or 1
-        return centred.astype(np.float32)
+        return cls(rows=len(reviews), ids=n_ids, tokens=n_tokens)
 
 
 class Weights(Protocol):
     """Everything that a fitted model predicts from."""
 
     def score(self, users: Int32s, items: Int32s) -> Float64s:
-        """Standardised predictions for rows of the tables; -1 is an unknown id."""
+        """Standardised predictions for pairs of rows of the tables. An unknown id is -1."""
 
     def copy(self) -> Self:
         """A snapshot that further training leaves alone."""
 
-    def is_finite(self) -> bool: ...
+    def is_finite(self) -> bool:
+        """Whether no weight is NaN or infinite."""
 
     def stored(self) -> dict[str, Any]:
-        """Arrays and numbers by name, from which the model's `_restore` rebuilds this."""
+        """Arrays and numbers by name, from which the model's `_restore` rebuilds the weights."""
 
+
+AnyWeights = TypeVar("AnyWeights", bound=Weights)
 
 Epochs = Iterator[tuple[float, Weights]]
 """After each epoch: the mean squared error on the standardised training ratings, and weights."""
@@ -75,32 +79,77 @@ Epochs = Iterator[tuple[float, Weights]]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Training:
-    """One fit's training rows, random streams and threads. Held-out rows never get here."""
+    """One fit's training rows, random streams and threads. Held-out rows never get here.
+
+    Attributes
+    ----------
+    reviews : Reviews
+        The training rows.
+    ids : pair of ndarray of shape (n_rows,)
+        Each row's user and item, as rows of the model's tables.
+    sizes : pair of int
+        The numbers of users and of items.
+    ratings : ndarray of shape (n_rows,)
+        The ratings, standardised to mean 0 and deviation 1.
+    seed : int
+        The seed from which `rng` makes its streams.
+    team : ThreadPool
+        The threads that the fit may use.
+    given : Reviews or None
+        The rows that the user gave to `fit`, with any that the model holds out itself.
+    """
 
     reviews: Reviews
     ids: tuple[Int32s, Int32s]
-    """Each row's user and item, as rows of the model's tables."""
     sizes: tuple[int, int]
     ratings: Float32s
     seed: int
     team: ThreadPool
     given: Reviews | None = dataclasses.field(default=None, kw_only=True)
-    """The training rows as the user gave them, with any that the model holds out itself."""
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """A stream of its own for each purpose, so that one part's draws never shift another's."""
+        """Start a random stream for one purpose, so that one part's draws never shift another's.
+
+        Parameters
+        ----------
+        purpose : str
+            Any name. The same seed and name always start the same stream.
+
+        Returns
+        -------
+        numpy.random.Generator
+            The stream.
+        """
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
 
     @functools.cached_property
     def grid(self) -> Grid:
+        """The ratings in blocks of users by items, on which threads can work without conflict."""
         return Grid(*self.ids, self.ratings, *self.sizes, kernel_seed(self.rng("grid")))
 
     @functools.cached_property
     def copies(self) -> float:
-        """Rows for each distinct review: above 1 where twins repeat one opinion."""
-        return len(self.reviews) / (len(self.reviews) - self.reviews.n_twins)
+        """The number of rows for each distinct review. It is above 1 where there are twins."""
+        n_distinct = len(self.reviews) - self.reviews.n_twins
+        return len(self.reviews) / n_distinct
 
     def words(self, vocabulary_size: int, min_count: int = 1) -> tuple[Vocabulary, Spans]:
+        """Choose a vocabulary from the training text. The model must set `needs_text`.
+
+        Parameters
+        ----------
+        vocabulary_size : int
+            How many of the most frequent words to keep.
+        min_count : int, default 1
+            How often a word must occur to be kept.
+
+        Returns
+        -------
+        vocabulary : Vocabulary
+            The kept words in `words`, and how often each occurs in `counts`.
+        spans : Spans
+            Each training row's text, as positions in that vocabulary.
+        """
         texts = self.reviews.text_column
         assert texts is not None, "a model that reads text must set needs_text"
         vocabulary = Vocabulary.of(texts, vocabulary_size, min_count, self.team)
@@ -109,29 +158,36 @@ class Training:
         return vocabulary, vocabulary.spans(texts)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class FoldInData(Training):
-    """Rows to fold in. Each has a user or an item that lies past the model's `known` sizes."""
+class Trainer(abc.ABC, Generic[AnyWeights]):
+    """The state of one fit, for a model that learns over epochs.
 
-    known: tuple[int, int]
+    The constructor prepares what depends on the rows alone. The weights then come from
+    `initialize` or from `resume`, and the epochs do not need to know which.
+    """
 
-    def of(self, side: int) -> tuple[Int64s, Int32s]:
-        """The rows whose id on this side is new, and those ids counted from the first new one."""
-        rows = np.flatnonzero(self.ids[side] >= self.known[side])
-        return rows, self.ids[side][rows] - self.known[side]
+    @abc.abstractmethod
+    def initialize(self) -> None:
+        """Set the weights from which a new fit starts."""
 
-    def n_new(self, side: int) -> int:
-        return self.sizes[side] - self.known[side]
+    @abc.abstractmethod
+    def resume(self, weights: AnyWeights) -> None:
+        """Start from a copy of an earlier fit's weights, which have the same ids and words."""
 
-    def spans(self, words: Strings, rows: Any = slice(None)) -> Spans:
-        texts = self.reviews.text_column or TextColumn.of([""] * len(self.reviews))
-        return word_spans(words, texts.take(rows))
+    @abc.abstractmethod
+    def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, AnyWeights]:
+        """Train for one epoch, counted from 0, and return its training MSE and the weights."""
+
+    def run(self, n_epochs: int) -> Epochs:
+        """Yield what `run_epoch` returns, up to `n_epochs` times."""
+        for epoch in range(n_epochs):
+            yield self.run_epoch(epoch, n_epochs)
 
 
 def kernel_seed(rng: np.random.Generator) -> int:
+    """Draw a seed for a kernel's own random streams."""
     return int(rng.integers(2**63))
 
 
 def decayed(rate: float, progress: float) -> float:
-    """Falls linearly from `rate` to a ten-thousandth of it as `progress` goes from 0 to 1."""
+    """A learning rate that falls linearly to a ten-thousandth as `progress` goes from 0 to 1."""
     return rate * max(1 - progress, 1e-4)

@@ -15,6 +15,9 @@ from fastrev._utils.arrays import Bools, Int32s, Strings
 from fastrev.data.values import as_column, as_text, describe_rows, is_missing
 from fastrev.errors import DataError
 
+UNKNOWN = -1
+"""The row of an id that a model does not know."""
+
 
 def canonical_id(value: object) -> str:
     """The id as a string, which is empty if the id is missing."""

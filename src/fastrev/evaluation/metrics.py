@@ -8,8 +8,8 @@ import numpy as np
 
 from fastrev._utils.display import Tabular
 from fastrev._version import __version__
+from fastrev.core.checks import require_rows
 from fastrev.core.model import Model
-from fastrev.core.predictor import require_rows
 from fastrev.data.reviews import Reviews, Step
 
 

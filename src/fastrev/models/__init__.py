@@ -1,10 +1,9 @@
 """fastrev's own models. Listing one here registers it, and puts it under the contract tests."""
 
 from fastrev.core.registry import register
-from fastrev.models.baselines import Bias
+from fastrev.models.baselines import Bias, GlobalMean
 from fastrev.models.blend.model import Blend
 from fastrev.models.cmle.model import CMLE
-from fastrev.models.global_mean import GlobalMean
 from fastrev.models.hft.model import HFT
 from fastrev.models.item_knn import ItemKNN
 from fastrev.models.jmars.model import JMARS

@@ -12,9 +12,10 @@ from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
 from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.explanation import Evidence, ScoreTerms
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import ITEMS, SIDE_NAMES, SIDES, USERS, Epochs, FoldInData, Training
+from fastrev.core.training import ITEMS, SIDE_NAMES, SIDES, USERS, Epochs, Training
 
 _ROWS_FOR_TRAINING_ERROR = 300
 

@@ -11,6 +11,7 @@ from fastrev._kernels.models.topicmf import ReviewWords
 from fastrev._utils.arrays import Float32s, Float64s, Strings
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.explanation import Evidence
+from fastrev.core.fold_in import FoldInData, NewIds
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import (
@@ -18,14 +19,13 @@ from fastrev.core.training import (
     SIDES,
     USERS,
     Epochs,
-    FoldInData,
     Size,
     Training,
     decayed,
 )
 from fastrev.data.text.bags import inverse_frequencies, weighted, word_counts
 from fastrev.models.factorization.factors import Factors
-from fastrev.models.factorization.fold_in import TextPrior
+from fastrev.models.factorization.fold_in import Prior, PriorOf
 from fastrev.models.factorization.topics import distinctive_words, softmax, topic_evidence
 from fastrev.models.mf import MF
 
@@ -44,6 +44,10 @@ class ReviewTopicFactors(Factors):
     word_weights: Float32s
     topic_words: Float32s
     kappa: Float64s
+
+    def stored(self) -> dict[str, Any]:
+        own = "words", "word_weights", "topic_words", "kappa"
+        return super().stored() | {name: getattr(self, name) for name in own}
 
 
 def with_gram(phi: Float32s) -> Float32s:
@@ -97,7 +101,8 @@ class TopicMF(MF):
         counts, word_weights = word_counts(spans, training.team), np.ones(n_words, np.float32)
         if self.weighting == "tfidf":
             word_weights[:] = inverse_frequencies(counts)
-        matrix, ratings = self._weigh(counts, word_weights), self._rating_level(training)
+        matrix, ratings = self._weigh(counts, word_weights), self._rating_sgd(training)
+        ratings.initialize()
         rows, blocks = ratings.weights.rows, ReviewBlocks(training.ids, rng)
         reviews = ReviewWords(matrix, training.ids, rows, k, self.transform == "multiplicative")
         phi = (matrix.mean(axis=0)[:, None] * rng.uniform(0.5, 1.5, (n_words, k))).astype(
@@ -128,32 +133,47 @@ class TopicMF(MF):
             text_epoch(rate)
             topics = phi.T.copy(), kappa.copy()
             yield (
-                ratings.epoch(rate),
-                ReviewTopicFactors(*ratings.weights.core, vocabulary.words, word_weights, *topics),
+                ratings.run_epoch(epoch, self.epochs)[0],
+                ReviewTopicFactors(
+                    ratings.weights.rows,
+                    ratings.weights.n_factors,
+                    ratings.weights.penalties,
+                    0.0,
+                    vocabulary.words,
+                    word_weights,
+                    *topics,
+                ),
             )
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
         words, kappa = stored.strings("words"), stored.within("kappa", np.float64, 2)
         word_weights = stored.within("word_weights", np.float32, len(words), low=1e-20)
         topics = stored.within("topic_words", np.float32, self.n_factors, len(words))
-        return ReviewTopicFactors(
-            *super()._restore(stored, sizes).core, words, word_weights, topics, kappa
+        return ReviewTopicFactors.extending(
+            super()._restore(stored, sizes),
+            words=words,
+            word_weights=word_weights,
+            topic_words=topics,
+            kappa=kappa,
         )
 
-    def _text_prior(self, new: FoldInData, weights: ReviewTopicFactors) -> TextPrior:
+    def _text_prior(self, new: FoldInData, weights: ReviewTopicFactors) -> PriorOf:
         """Each round steps on the text from the present rows, and holds the solution near there."""
         matrix = self._weigh(word_counts(new.spans(weights.words), new.team), weights.word_weights)
         topics, kappa = with_gram(weights.topic_words.T), weights.kappa.tolist()
         used, places = zip(*(np.unique(ids, return_inverse=True) for ids in new.ids), strict=True)
         ids, step = [x.astype(np.int32) for x in places], self.text_weight / 2 / _HOLD
 
-        def prior(side: int) -> tuple[Float64s, float]:
+        def prior(new_ids: NewIds) -> Prior:
+            side = new_ids.side
             rows = [weights.rows[s][used[s]] for s in SIDES]
             reviews = ReviewWords(
                 matrix, ids, rows, self.n_factors, self.transform == "multiplicative"
             )
-            reviews.descend(new.of(side)[0], topics, kappa, step, np.zeros_like(topics))
-            return _HOLD * rows[side][-new.n_new(side) :, : self.n_factors].astype(float), _HOLD
+            reviews.descend(new_ids.rows, topics, kappa, step, np.zeros_like(topics))
+            return Prior(
+                _HOLD * rows[side][-new.n_new(side) :, : self.n_factors].astype(float), _HOLD
+            )
 
         return prior
 

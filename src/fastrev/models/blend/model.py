@@ -12,6 +12,7 @@ from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev._utils.settings import Flag, IntRange, Rules
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.explanation import ScoreTerms
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import Model, SearchSpace
 from fastrev.core.model_file import ArrayReader, prefixed
 from fastrev.core.training import (
@@ -20,7 +21,6 @@ from fastrev.core.training import (
     SIDES,
     USERS,
     Epochs,
-    FoldInData,
     Size,
     Training,
 )

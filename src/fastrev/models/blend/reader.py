@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from fastrev._utils.arrays import Float32s, Strings
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import SIDES, FoldInData, Training
+from fastrev.core.training import SIDES, Training
 from fastrev.data.text.bags import inverse_frequencies, row_sums, weighted, word_counts
 
 _SPARE_DIRECTIONS, _POWER_STEPS = 8, 3

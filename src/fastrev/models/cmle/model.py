@@ -11,6 +11,7 @@ from fastrev._utils.arrays import Int64s
 from fastrev._utils.extras import import_extra
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.explanation import Evidence
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import (
@@ -18,7 +19,6 @@ from fastrev.core.training import (
     SIDE_NAMES,
     USERS,
     Epochs,
-    FoldInData,
     Size,
     Training,
     decayed,
@@ -31,7 +31,7 @@ from fastrev.models.cmle.ablations import equated, review_topics
 from fastrev.models.cmle.weights import WordFactors
 from fastrev.models.cmle.word_level import WordLevel, noise_table
 from fastrev.models.factorization.factors import Factors
-from fastrev.models.factorization.fold_in import TextPrior
+from fastrev.models.factorization.fold_in import Prior, PriorOf
 from fastrev.models.mf import MF
 
 _REVIEWS_FOR_A_MEAN = 20_000
@@ -97,7 +97,8 @@ class CMLE(MF):
 
     def _train(self, training: Training) -> Epochs:
         vocabulary, spans = training.words(self.vocabulary_size, self.min_count)
-        rng, ratings = training.rng("text"), self._rating_level(training)
+        rng, ratings = training.rng("text"), self._rating_sgd(training)
+        ratings.initialize()
         words = self._word_level(spans, vocabulary.counts, rng)
         rows, reviews = ratings.weights.rows, words.reviews[:, : self.n_factors]
         if self.variant == "lda":
@@ -109,7 +110,14 @@ class CMLE(MF):
         n_calls = 1 + words.reviews.size * self.negatives // _FLOATS_PER_CALL
         vectors = words.outputs[:, : self.n_factors]
         text = vocabulary.words, vocabulary.counts, words.inputs[:, : self.n_factors], vectors
-        weights = WordFactors(*ratings.weights.core, *text, np.zeros(self.n_factors, np.float32))
+        weights = WordFactors(
+            ratings.weights.rows,
+            ratings.weights.n_factors,
+            ratings.weights.penalties,
+            0.0,
+            *text,
+            np.zeros(self.n_factors, np.float32),
+        )
         typical = with_text[:: 1 + len(with_text) // _REVIEWS_FOR_A_MEAN]
 
         for epoch in range(self.epochs):
@@ -131,7 +139,7 @@ class CMLE(MF):
                         self.alpha * rate, seed,
                     )  # fmt: skip
             weights.mean_review[:] = reviews[typical].mean(axis=0, dtype=np.float64)
-            yield ratings.epoch(rate), weights
+            yield ratings.run_epoch(epoch, self.epochs)[0], weights
 
     def nearest_words(self, *, user: object = None, item: object = None, n: int = 10) -> list[str]:
         """The n words whose vectors point most nearly the same way as one user's or item's."""
@@ -163,7 +171,7 @@ class CMLE(MF):
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
         return WordFactors.around(super()._restore(stored, sizes), stored)
 
-    def _text_prior(self, new: FoldInData, weights: WordFactors) -> TextPrior | None:
+    def _text_prior(self, new: FoldInData, weights: WordFactors) -> PriorOf | None:
         """The projection's gradient at a new row, from review vectors learned under known words."""
         if self.variant != "full":
             return None
@@ -172,10 +180,7 @@ class CMLE(MF):
         reviews = words.infer(weights.input_vectors, weights.word_vectors, self.text_learning_rate)
         pulls = (reviews - weights.mean_review) * (spans.lengths > 0)[:, None]
         pulls *= self.alpha * self.negatives / (self.negatives + 1)
-        return lambda side: (
-            row_sums(new.of(side)[1], new.n_new(side), pulls[new.of(side)[0]]),
-            0.0,
-        )
+        return lambda ids: Prior(row_sums(ids.row_ids, ids.n_ids, pulls[ids.rows]))
 
     def _evidence(self, user: int, item: int) -> list[Evidence]:
         weights = cast(WordFactors, self._factors)

@@ -1,7 +1,7 @@
 """CMLE's weights: factors, and the word vectors that share their space."""
 
 import dataclasses
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,13 +27,19 @@ class WordFactors(Factors):
         counts = stored.within("word_counts", np.int64, len(words), low=1, below=2**48)
         inputs, outputs = (stored.array(name, np.float32, len(words), k) for name in _TRAINED[:2])
         return cls(
-            *factors.core,
+            factors.rows,
+            factors.n_factors,
+            factors.penalties,
+            factors.offset,
             words,
             counts,
             inputs,
             outputs,
             stored.array("mean_review", np.float32, k),
         )
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {x: getattr(self, x) for x in ("words", "word_counts", *_TRAINED)}
 
     def copy(self) -> Self:
         return dataclasses.replace(super().copy(), **{x: getattr(self, x).copy() for x in _TRAINED})

@@ -1,34 +1,120 @@
-"""Solves for new ids' biases and factors, with every known one held still."""
+"""Solves for new ids' biases and factors, while every known id's stay as they are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrev._kernels.common.codes import grouped
 from fastrev._utils.arrays import Float32s, Float64s, Int32s
-
-TextPrior = Callable[[int], tuple[Float64s, Float64s | float]]
-"""For a side's new ids: the text's pull on their factors, and the curvature that comes with it."""
+from fastrev.core.fold_in import NewIds
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import ITEMS, SIDES, USERS
 
 _SMALLEST_PENALTY = 1e-6
 
 
+class FoldInPenalties(NamedTuple):
+    """The ridge penalties for one side's new ids, which match those of the fit.
+
+    An id with n ratings has the penalty `bias` on its bias, and on its factors the penalty
+
+        constant + per_root_rating * sqrt(n) + per_rating * n
+
+    Model files hold the four numbers in this order.
+    """
+
+    bias: float
+    constant: float = 0.0
+    per_root_rating: float = 0.0
+    per_rating: float = 0.0
+
+    def on_factors(self, n_ratings: np.ndarray) -> Float64s:
+        """The penalty on the factors of ids that have these numbers of ratings."""
+        penalties: Float64s = (
+            self.constant + self.per_root_rating * np.sqrt(n_ratings) + self.per_rating * n_ratings
+        )
+        return penalties
+
+
+PenaltiesBySide = tuple[FoldInPenalties, FoldInPenalties]
+
+
+def stored_penalties(penalties: Sequence[FoldInPenalties]) -> Float64s:
+    """The entry "penalties" of a model file, which has a row for each side."""
+    return np.array(penalties, np.float64)
+
+
+def restored_penalties(stored: ArrayReader) -> PenaltiesBySide:
+    """Read back what `stored_penalties` gave."""
+    shape = len(SIDES), len(FoldInPenalties._fields)
+    table = stored.within("penalties", np.float64, *shape).tolist()
+    return FoldInPenalties(*table[USERS]), FoldInPenalties(*table[ITEMS])
+
+
+class Prior(NamedTuple):
+    """A quadratic term on each new id's factors x, such as the one that its text gives:
+
+        curvature * |x|^2 - 2 * pull . x
+
+    Attributes
+    ----------
+    pull : ndarray of shape (n_ids, n_factors)
+        Draws the factors toward pull / curvature.
+    curvature : float or ndarray of shape (n_ids,)
+        How firmly.
+    """
+
+    pull: Float64s
+    curvature: Float64s | float = 0.0
+
+
+PriorOf = Callable[[NewIds], Prior | None]
+"""Gives the prior on one side's new ids, if they have one."""
+
+
 def solve_rows(
-    owners: Int32s,
+    row_ids: Int32s,
     features: Float32s,
     targets: Float64s,
-    penalties: Float64s,
-    prior: tuple[Float64s, Float64s | float] | None = None,
+    penalties: FoldInPenalties,
+    prior: Prior | None = None,
 ) -> tuple[Float64s, Float64s]:
-    """Each owner's factors and bias, by ridge regression. `penalties` are as in `Factors`."""
-    counts, width = np.bincount(owners), features.shape[1]
-    pulls, curvature = prior or (np.zeros((len(counts), width)), 0)
-    ridges = penalties[1] + penalties[2] * np.sqrt(counts) + penalties[3] * counts + curvature
-    solved, inputs = np.zeros((len(counts), width + 1)), np.c_[features, np.ones(len(owners))]
-    for owner, rows in enumerate(np.split(grouped(owners, len(counts))[0], np.cumsum(counts)[:-1])):
-        x, diagonal = inputs[rows], np.full(width + 1, ridges[owner])
-        diagonal[-1] = penalties[0]
-        moments = x.T @ targets[rows]
-        moments[:-1] += pulls[owner]
-        solved[owner] = np.linalg.solve(x.T @ x + np.diag(diagonal + _SMALLEST_PENALTY), moments)
-    return solved[:, :-1], solved[:, -1]
+    """Fit target = factors . features + bias for each id, by ridge regression on its own rows.
+
+    Parameters
+    ----------
+    row_ids : ndarray of shape (n_rows,)
+        Whose each row is. Every id from 0 up has at least one.
+    features : ndarray of shape (n_rows, n_factors)
+        The factors of the id on the row's other side.
+    targets : ndarray of shape (n_rows,)
+        What is left of the rating after the other side's bias.
+    penalties : FoldInPenalties
+        The ridge penalties.
+    prior : Prior or None
+        A further term on the factors.
+
+    Returns
+    -------
+    factors : ndarray of shape (n_ids, n_factors)
+    biases : ndarray of shape (n_ids,)
+    """
+    n_ratings = np.bincount(row_ids)
+    n_ids = len(n_ratings)
+    n_factors = features.shape[1]
+    prior = prior or Prior(np.zeros((n_ids, n_factors)))
+    factor_penalties = penalties.on_factors(n_ratings) + prior.curvature
+
+    # The bias is the weight of one more feature, which is always 1.
+    inputs = np.c_[features, np.ones(len(row_ids))]
+    solutions = np.zeros((n_ids, n_factors + 1))
+    rows_by_id, _ = grouped(row_ids, n_ids)
+    for id_, rows in enumerate(np.split(rows_by_id, np.cumsum(n_ratings)[:-1])):
+        x = inputs[rows]
+        ridge = np.full(n_factors + 1, factor_penalties[id_])
+        ridge[n_factors] = penalties.bias
+        right_side = x.T @ targets[rows]
+        right_side[:n_factors] += prior.pull[id_]
+        solutions[id_] = np.linalg.solve(x.T @ x + np.diag(ridge + _SMALLEST_PENALTY), right_side)
+    return solutions[:, :n_factors], solutions[:, n_factors]

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from fastrev._utils.arrays import Float64s
-from fastrev.core.training import SIDES, Training
+from fastrev.core.training import ITEMS, SIDES, USERS, Training, other_side
+from fastrev.models.factorization.fold_in import FoldInPenalties, PenaltiesBySide
 from fastrev.models.factorization.ridge import RidgeBiases
 
 # Slightly inside the edge did best on validation rows of every development set.
@@ -17,36 +18,40 @@ def noise_edge(training: Training, side: int) -> Float64s:
 
     A sparse noise matrix with m entries a row and n a column has its top singular value near
     sqrt(m) + sqrt(n), and a ridge penalty on both factors removes every direction below it. Here m
-    is the id's own count, and sqrt(n) is averaged over its partners. Twins repeat their noise,
-    which moves the edge out.
+    is the id's own count, and sqrt(n) is averaged over the ids that it shares a rating with. Twins
+    repeat their noise, which moves the edge out.
     """
     grid = training.grid
-    partner_roots = np.zeros(grid.sizes[side])
-    roots = np.sqrt(grid.counts[1 - side])
-    add = functools.partial(grid.partner_sums, side, values=roots, out=partner_roots)
-    training.team.map(add, range(grid.n_groups))
-    edge: Float64s = np.sqrt(grid.counts[side]) + partner_roots / grid.counts[side]
+    other_roots = np.sqrt(grid.counts[other_side(side)])
+    sums_of_roots = np.zeros(grid.sizes[side])
+    add_group = functools.partial(grid.partner_sums, side, values=other_roots, out=sums_of_roots)
+    training.team.map(add_group, range(grid.n_groups))
+    edge: Float64s = np.sqrt(grid.counts[side]) + sums_of_roots / grid.counts[side]
     return _EDGE_SHARE * training.copies * edge
 
 
 def factor_penalties(training: Training, l2: float | None, noise: float) -> list[Float64s]:
-    """For a loss that counts each id's penalty once: `l2`, or the noise edge if it is None."""
+    """Each side's penalties, for a loss that counts them once: `l2`, or else the noise edge."""
     if l2 is None:
         return [noise**0.5 * noise_edge(training, side) for side in SIDES]
     return [np.full(size, float(l2)) for size in training.sizes]
 
 
-def newcomer_penalties(
+def fold_in_penalties(
     training: Training, ridge: RidgeBiases, l2: float | None, *, per_rating: bool = False
-) -> Float64s:
-    """What `Factors.penalties` holds."""
-    table = np.zeros((2, 4))
-    table[:, 0] = ridge.penalties
-    if l2 is None:
-        table[:, 2] = _EDGE_SHARE * training.copies * ridge.noise**0.5
-        table[:, 1] = table[:, 2] * [
-            np.average(np.sqrt(n), weights=n) for n in training.grid.counts[::-1]
-        ]
-    else:
-        table[:, 3 if per_rating else 1] = l2
-    return table
+) -> PenaltiesBySide:
+    """New ids' penalties, to match the fit's. `per_rating` says how a number for `l2` counts."""
+
+    def of_side(side: int) -> FoldInPenalties:
+        bias = ridge.penalties[side]
+        if l2 is not None and per_rating:
+            return FoldInPenalties(bias, per_rating=float(l2))
+        if l2 is not None:
+            return FoldInPenalties(bias, constant=float(l2))
+        # The noise edge, with sqrt(n) averaged over all the training ratings.
+        scale = _EDGE_SHARE * training.copies * ridge.noise**0.5
+        other_counts = training.grid.counts[other_side(side)]
+        usual_root = float(np.average(np.sqrt(other_counts), weights=other_counts))
+        return FoldInPenalties(bias, constant=scale * usual_root, per_root_rating=scale)
+
+    return of_side(USERS), of_side(ITEMS)

@@ -1,4 +1,4 @@
-"""Gradient descent on the ratings: the whole of MF, and the rating level of models built on it."""
+"""Stochastic gradient descent on the ratings: all of MF, and a part of the models built on it."""
 
 import math
 
@@ -7,15 +7,9 @@ import numpy as np
 from fastrev._kernels.common.arrays import row_slices
 from fastrev._kernels.models import mf
 from fastrev._utils.arrays import Float32s
-from fastrev.core.training import SIDES, Training
-from fastrev.models.factorization.factors import (
-    BIAS,
-    BIAS_DECAY,
-    BIAS_STEP,
-    FACTOR_PENALTY,
-    Factors,
-)
-from fastrev.models.factorization.penalties import newcomer_penalties, noise_edge
+from fastrev.core.training import SIDES, Trainer, Training, decayed
+from fastrev.models.factorization.factors import BIAS_DECAY, BIAS_STEP, FACTOR_PENALTY, Factors
+from fastrev.models.factorization.penalties import fold_in_penalties, noise_edge
 from fastrev.models.factorization.ridge import ridge_biases
 
 # A bias moves this many learning rates toward its optimum in an epoch, however many ratings it has.
@@ -27,10 +21,13 @@ _FARTHEST_PLAIN_RATING = 8.0
 
 
 def randomise(factors: Float32s, rng: np.random.Generator) -> None:
+    """Fill a table with uniform noise around zero, so that its rows have a length near 0.3."""
+    # A uniform variable on an interval of width 1 has the variance 1/12.
+    width = _INITIAL_NORM * math.sqrt(12 / factors.shape[1])
     for rows in row_slices(factors):
         uniform = rng.random(factors[rows].shape, np.float32)
         uniform -= 0.5
-        np.multiply(uniform, _INITIAL_NORM * math.sqrt(12 / factors.shape[1]), out=factors[rows])
+        np.multiply(uniform, width, out=factors[rows])
 
 
 def needs_damping(ratings: Float32s) -> bool:
@@ -38,40 +35,84 @@ def needs_damping(ratings: Float32s) -> bool:
     return bool(max(ratings.max(), -ratings.min()) > _FARTHEST_PLAIN_RATING)
 
 
-class RatingSGD:
+class RatingSGD(Trainer[Factors]):
+    """Trains biases and factors. For each rating, with e = r - b_u - b_i - p_u . q_i,
+
+        p_u <- (p_u + rate * e * q_i) / (1 + rate * penalty_u)
+        b_u <- b_u + rate * step_u * (e - bias_l2 * b_u / n_u)
+
+    and likewise for the item. n_u is the user's number of ratings, and step_u shortens the bias's
+    steps where that is large. The settings are those of `MF`, with a `bias_l2` for each side.
+
+    Attributes
+    ----------
+    weights : Factors
+        The weights that are being trained, in place.
+    """
+
     def __init__(
         self,
         training: Training,
+        *,
         n_factors: int,
+        learning_rate: float,
         l2: float | None,
         bias_l2: tuple[float | None, float | None],
-        *,
         start_from_ridge: bool = True,
     ) -> None:
-        self._training, self._rng = training, training.rng("ratings")
-        self._adaptive = l2 is None
-        self._damped = needs_damping(training.ratings)
-        ridge = ridge_biases(training, *bias_l2)
-        self.weights, self._mse = Factors.zeros(training.sizes, n_factors), ridge.mse
-        self.weights.penalties[:] = newcomer_penalties(training, ridge, l2, per_rating=True)
-        for side in SIDES:
-            rows, counts = self.weights.rows[side], training.grid.counts[side]
-            if start_from_ridge:
-                rows[:, BIAS] = ridge.biases[side]
-            step = np.minimum(1, _BIAS_PACE / (counts + ridge.penalties[side]))
-            rows[:, BIAS_STEP], rows[:, BIAS_DECAY] = step, step * ridge.penalties[side] / counts
-            if n_factors:
-                randomise(self.weights.factors(side), self._rng)
-                edge = l2 if l2 is not None else noise_edge(training, side) / counts
-                rows[:, FACTOR_PENALTY] = edge
+        self._training = training
+        self._learning_rate = learning_rate
+        self._start_from_ridge = start_from_ridge
+        self._is_adaptive = l2 is None
+        self._is_damped = needs_damping(training.ratings)
+        self._rng = training.rng("ratings")
 
-    def epoch(self, rate: float) -> float:
-        """Visit every rating once, and return their mean squared error."""
+        ridge = ridge_biases(training, *bias_l2)
+        self._ridge_biases = ridge.biases
+        self._last_mse = ridge.mse
+        penalties = fold_in_penalties(training, ridge, l2, per_rating=True)
+        self.weights = Factors.zeros(training.sizes, n_factors, penalties=penalties)
+        for side in SIDES:
+            rows = self.weights.rows[side]
+            counts = training.grid.counts[side]
+            bias_step = np.minimum(1, _BIAS_PACE / (counts + ridge.penalties[side]))
+            rows[:, BIAS_STEP] = bias_step
+            rows[:, BIAS_DECAY] = bias_step * ridge.penalties[side] / counts
+            if n_factors:
+                rows[:, FACTOR_PENALTY] = noise_edge(training, side) / counts if l2 is None else l2
+
+    def initialize(self) -> None:
+        """Start from the ridge solution for the biases, and from small random factors."""
+        for side in SIDES:
+            if self._start_from_ridge:
+                self.weights.biases(side)[:] = self._ridge_biases[side]
+            if self.weights.n_factors:
+                randomise(self.weights.factors(side), self._rng)
+
+    def resume(self, weights: Factors) -> None:
+        """Start from these biases and factors."""
+        self.weights.copy_from(weights)
+        errors = self.weights.score(*self._training.ids) - self._training.ratings
+        self._last_mse = float(np.mean(errors**2))
+
+    def rate(self, epoch: int, n_epochs: int) -> float:
+        """The learning rate of an epoch."""
+        return decayed(self._learning_rate, epoch / n_epochs)
+
+    def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:
+        """Visit every rating once."""
         grid = self._training.grid
-        shifts = self._rng.permutation(grid.n_groups)
+        block_order = self._rng.permutation(grid.n_groups)
         # The noise edge is per unit of noise, and the last epoch's error estimates the noise.
-        scale = math.sqrt(self._mse) if self._adaptive else 1.0
-        team = self._training.team
-        loss = mf.sgd_epoch(grid, *self.weights.rows, shifts, rate, scale, team, self._damped)
-        self._mse = loss / grid.n_ratings
-        return self._mse
+        penalty_scale = math.sqrt(self._last_mse) if self._is_adaptive else 1.0
+        squared_error = mf.sgd_epoch(
+            grid,
+            *self.weights.rows,
+            block_order,
+            self.rate(epoch, n_epochs),
+            penalty_scale,
+            self._training.team,
+            self._is_damped,
+        )
+        self._last_mse = squared_error / grid.n_ratings
+        return self._last_mse, self.weights

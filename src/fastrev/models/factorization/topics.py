@@ -1,4 +1,4 @@
-"""What the topic models share."""
+"""What the topic models share: topic shares, and the words that describe a topic."""
 
 from typing import Any
 
@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 from fastrev._utils.arrays import Strings
 from fastrev._utils.settings import IntRange
 from fastrev.core.explanation import Evidence
+from fastrev.data.text.stop_words import is_stop_word
 
-_TOPICS_SHOWN, _WORDS_SHOWN = 4, 8
+_TOPICS_SHOWN = 4
+_WORDS_SHOWN = 8
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[Any]:
+    """The softmax of each row."""
     weights: NDArray[Any] = np.exp(logits - logits.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
     return weights
@@ -21,19 +24,38 @@ def softmax(logits: NDArray[Any]) -> NDArray[Any]:
 def distinctive_words(
     words: Strings, topics: NDArray[Any], n: int, usual: NDArray[Any] | None = None
 ) -> list[list[str]]:
-    """For each row of weights, the n words that most set it apart from `usual` or the mean."""
+    """For each topic, the n words that most set it apart. Stop words are left out.
+
+    Words are ranked by p * log(p / q), their term in the Kullback-Leibler divergence of the
+    topic's distribution p from the usual one q.
+
+    Parameters
+    ----------
+    words : ndarray of shape (n_words,)
+        The vocabulary.
+    topics : ndarray of shape (n_topics, n_words)
+        Each topic's weights or counts.
+    n : int
+        The length of a list.
+    usual : ndarray of shape (n_words,) or None
+        The weights or counts of q. None takes the mean of the topics.
+    """
     IntRange(1).check("n", n)
-    shares = topics.astype(np.float64) + 1e-12
-    shares /= shares.sum(axis=1, keepdims=True)
-    usual = shares.mean(axis=0) if usual is None else usual / usual.sum()
-    distinction = shares * np.log(shares / usual)
-    return [list(words[np.argsort(-row, kind="stable")[:n]]) for row in distinction]
+    p = topics.astype(np.float64) + 1e-12
+    p /= p.sum(axis=1, keepdims=True)
+    q = p.mean(axis=0) if usual is None else usual / usual.sum()
+    distinction = p * np.log(p / q)
+    is_shown = ~is_stop_word(words)
+    shown_words = words[is_shown]
+    return [
+        list(shown_words[np.argsort(-row, kind="stable")[:n]]) for row in distinction[:, is_shown]
+    ]
 
 
 def topic_evidence(
     words: Strings, topics: NDArray[Any], shares: NDArray[Any], kind: str
 ) -> list[Evidence]:
-    """The largest topics, each with its words and share."""
-    lists = distinctive_words(words, topics, _WORDS_SHOWN)
+    """The topics with the largest shares, each with its words and its share."""
+    topic_words = distinctive_words(words, topics, _WORDS_SHOWN)
     largest = np.argsort(-shares, kind="stable")[:_TOPICS_SHOWN]
-    return [Evidence(f"{kind} {n}", " ".join(lists[n]), float(shares[n])) for n in largest]
+    return [Evidence(f"{kind} {k}", " ".join(topic_words[k]), float(shares[k])) for k in largest]

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fastrev._utils.arrays import Float32s, Float64s
-from fastrev.core.training import ITEMS, SIDES, Training
+from fastrev.core.training import ITEMS, SIDES, Training, other_side
 from fastrev.models.hft.objective import Objective
 
 # Ids with more ratings than this count in proportion to their ratings, not their pairs of ratings.
@@ -20,57 +20,97 @@ _STANDARD_ERRORS = 1.0
 
 
 class KappaEstimator:
-    """Take item topics z, and users whose loadings on them have variance v.
+    """Estimates kappa by the method of moments.
 
-    Two residuals of one user then have covariance v * (z_a @ z_b), which gives v by the method of
-    moments. The ridge penalty that suits that variance is noise / v.
+    Say that the items have the documents, with centred topic logits z, and that the users'
+    loadings on them have the variance v. One user's residuals e on items a and b then satisfy
+
+        E[e_a * e_b] = v * (z_a . z_b)
+
+    So v is estimated by a weighted regression over all the pairs of each user's ratings:
+
+        v = sum w_u * e_a * e_b * (z_a . z_b) / sum w_u * (z_a . z_b)^2
+
+    The ridge penalty that suits that variance is noise / v, and kappa is set to give it. The names
+    below follow this case. With documents for users, the two sides change places.
     """
 
     def __init__(
-        self, training: Training, objective: Objective, side: int, biases: list[Float64s]
+        self, training: Training, objective: Objective, document_side: int, biases: list[Float64s]
     ) -> None:
-        self._objective, self._side, self._biases = objective, side, [x.copy() for x in biases]
+        self._objective = objective
+        self._document_side = document_side
+        self._biases = [side_biases.copy() for side_biases in biases]
+        items = training.ids[document_side]
+        users = training.ids[other_side(document_side)]
         residuals = training.ratings.astype(np.float64)
-        for s in SIDES:
-            residuals -= biases[s][training.ids[s]]
-        counts = training.grid.counts[1 - side]
-        self._weights = 1 / (counts + _MANY_RATINGS)
-        self._pairs = self._weights * counts * (counts - 1)
-        self._shares = (training.grid.counts[side] / len(residuals)).astype(np.float32)
-        own_squares = self._weights[training.ids[1 - side]] * residuals**2
-        self._own_squares = np.bincount(training.ids[side], own_squares)
-        self._chance = np.mean(residuals**2) * np.sqrt(2 * np.sum(self._weights * self._pairs))
-        groups = training.reviews.twin_groups if side == ITEMS else np.arange(len(residuals))
-        rows = np.flatnonzero(np.bincount(groups)[groups] > 1)
-        rows = rows[np.argsort(groups[rows], kind="stable")]
-        self._twin_starts = np.flatnonzero(groups[rows] == rows)
-        self._twin_documents = training.ids[side][rows]
-        self._twin_residuals = residuals[rows] * np.sqrt(
-            self._weights[training.ids[1 - side][rows]]
-        )
+        for side in SIDES:
+            residuals -= biases[side][training.ids[side]]
+
+        n_ratings = training.grid.counts[other_side(document_side)]
+        self._user_weights = 1 / (n_ratings + _MANY_RATINGS)
+        self._weighted_pairs = self._user_weights * n_ratings * (n_ratings - 1)
+        item_shares = training.grid.counts[document_side] / len(residuals)
+        self._item_shares = item_shares.astype(np.float32)
+        self._squares_by_item = np.bincount(items, self._user_weights[users] * residuals**2)
+        # The standard error of the sum of w_u * e_a * e_b, if the residuals are independent.
+        squared_weights = np.sum(self._user_weights * self._weighted_pairs)
+        self._standard_error = np.mean(residuals**2) * np.sqrt(2 * squared_weights)
+
+        # Twins are one user's rows, so they are pairs here only if the items have the documents.
+        if document_side == ITEMS:
+            groups = training.reviews.twin_groups
+        else:
+            groups = np.arange(len(residuals))
+        twins = np.flatnonzero(np.bincount(groups)[groups] > 1)
+        twins = twins[np.argsort(groups[twins], kind="stable")]
+        self._twin_group_starts = np.flatnonzero(groups[twins] == twins)
+        self._twin_items = items[twins]
+        self._twin_residuals = residuals[twins] * np.sqrt(self._user_weights[users[twins]])
 
     def log_kappa(self, topic_counts: Float32s, noise: float, penalties: Float64s) -> float:
-        """`penalties` are those of the side without documents, which kappa squared multiplies."""
-        probe, gradient = self._objective.zeros(), self._objective.zeros()
+        """Estimate log kappa.
+
+        Parameters
+        ----------
+        topic_counts : ndarray of shape (n_documents, n_topics)
+            All above zero.
+        noise : float
+            The variance of the residuals.
+        penalties : ndarray of shape (n_ids,)
+            Those of the side without documents, which kappa squared multiplies.
+        """
+        z, gradients = self._logits_and_gradients(topic_counts)
+        covariance = np.einsum("nj,nk->jk", z * self._item_shares[:, None], z)
+        mean_squared_product = np.square(covariance).sum()
+
+        # A user's gradient is -2 * sum e_a * z_a, so its square holds every pair of ratings.
+        numerator = np.einsum("n,nk,nk->", self._user_weights, gradients, gradients) / 4
+        numerator -= np.einsum("n,nk,nk->", self._squares_by_item, z, z)  # the pairs with a = b
+        numerator -= self._sum_over_twins(z)
+        numerator -= _STANDARD_ERRORS * self._standard_error * np.sqrt(mean_squared_product)
+        denominator = self._weighted_pairs.sum() * mean_squared_product
+
+        variance = numerator / denominator if denominator > 1e-9 else 0
+        variance = max(variance, _SMALLEST_VARIANCE)
+        typical_penalty = np.average(penalties, weights=self._weighted_pairs + 1e-9)
+        return math.log(noise / variance / typical_penalty) / 2
+
+    def _logits_and_gradients(self, topic_counts: Float32s) -> tuple[Float32s, Float32s]:
+        """The centred logits z, and the loss's gradient in the users' loadings at zero."""
+        point = self._objective.zeros()
         for side in SIDES:
-            self._objective.biases(probe, side)[:] = self._biases[side]
-        topics = self._objective.factors(probe, self._side)
-        np.log(topic_counts, out=topics)
-        topics -= topics.mean(axis=1, keepdims=True)
-        topics -= np.einsum("n,nk->k", self._shares, topics)
-        # At zero loadings, the gradient is minus twice each id's sum of residual times topics.
-        self._objective(probe, gradient)
-        sums = self._objective.factors(gradient, 1 - self._side)
-        observed = np.einsum("n,nk,nk->", self._weights, sums, sums) / 4
-        observed -= np.einsum("n,nk,nk->", self._own_squares, topics, topics)
-        covariance = np.einsum("nj,nk->jk", topics * self._shares[:, None], topics)
-        expected = self._pairs.sum() * np.square(covariance).sum()
-        # Twins agree with each other whatever their topics, so their pairs are no evidence.
-        twins = self._twin_residuals[:, None] * topics[self._twin_documents]
-        observed -= (
-            np.square(np.add.reduceat(twins, self._twin_starts)).sum() - np.square(twins).sum()
-        )
-        observed -= _STANDARD_ERRORS * self._chance * np.sqrt(np.square(covariance).sum())
-        variance = max(observed / expected if expected > 1e-9 else 0, _SMALLEST_VARIANCE)
-        typical = np.average(penalties, weights=self._pairs + 1e-9)
-        return math.log(noise / variance / typical) / 2
+            point.biases[side][:] = self._biases[side]
+        z = point.factors[self._document_side]
+        np.log(topic_counts, out=z)
+        z -= z.mean(axis=1, keepdims=True)
+        z -= np.einsum("n,nk->k", self._item_shares, z)
+        gradient = self._objective.zeros()
+        self._objective(point.vector, gradient.vector)
+        return z, gradient.factors[other_side(self._document_side)]
+
+    def _sum_over_twins(self, z: Float32s) -> float:
+        """Twins agree with each other whatever their topics, so their pairs are no evidence."""
+        terms = self._twin_residuals[:, None] * z[self._twin_items]
+        by_group = np.add.reduceat(terms, self._twin_group_starts)
+        return float(np.square(by_group).sum() - np.square(terms).sum())

@@ -5,53 +5,91 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from fastrev._kernels.common import lbfgs
 from fastrev._kernels.common.arrays import MAX_WIDTH, padded
 from fastrev._kernels.common.lbfgs import MANY_PARAMETERS
 from fastrev._kernels.text.topics import TopicSampler
-from fastrev._utils.arrays import Float32s, Strings
+from fastrev._utils.arrays import Float32s, Float64s, Strings
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.explanation import Evidence
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import (
-    SIDE_NAMES,
-    SIDES,
-    Epochs,
-    FoldInData,
-    Size,
-    Training,
-    kernel_seed,
-)
-from fastrev.models.factorization.factors import FactorModel, Factors
-from fastrev.models.factorization.fold_in import TextPrior
-from fastrev.models.factorization.penalties import factor_penalties, newcomer_penalties
-from fastrev.models.factorization.ridge import ridge_biases
+from fastrev.core.training import SIDE_NAMES, Size, Training, kernel_seed
+from fastrev.data.ids import UNKNOWN
+from fastrev.models.factorization.factor_model import FactorModel
+from fastrev.models.factorization.fold_in import Prior, PriorOf
 from fastrev.models.factorization.topics import distinctive_words, softmax, topic_evidence
-from fastrev.models.hft.kappa import KappaEstimator
-from fastrev.models.hft.objective import Objective
+from fastrev.models.hft.trainer import DOCUMENT_PSEUDO_COUNT, HFTTrainer
+from fastrev.models.hft.weights import TopicFactors
 
-# Pseudo-counts keep a topic that drew no token this round within reach of the next.
-_WORD_PSEUDO_COUNT = 0.1
-_DOCUMENT_PSEUDO_COUNT = 2.0
 _FOLD_IN_SWEEPS = 20
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class TopicFactors(Factors):
-    words: Strings
-    topic_words: Float32s
-    """Row k is topic k's distribution over the words."""
-    kappa: float
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class HFT(FactorModel):
-    """MF in which softmax(kappa * factors) are also an item's or a user's topic shares.
+    """Hidden Factors as Topics: matrix factorisation whose item factors also explain the reviews.
 
-    An epoch is one round: draw every token's topic, then run L-BFGS on the ratings and the counts.
-    A number for `l2` is the paper's penalty, and L-BFGS then learns kappa too. None takes the
-    penalty from the noise, as MF does, and kappa from how well the topics predict ratings.
+    All the training reviews of an item form one document, and each of its words w has a topic z.
+    The model predicts and minimises
+
+        r_hat   = alpha + beta_u + beta_i + gamma_u . gamma_i
+        theta_i = softmax(kappa * gamma_i)
+        sum (r - r_hat)^2 - mu * sum over words of log(theta_i[z] * phi[z, w])
+            + lambda * sum |gamma|^2 + lambda_bias * sum beta^2
+
+    An epoch draws every word's topic, sets phi from the counts, and then runs L-BFGS on the rest.
+    Ratings are standardised first, so the settings mean the same on every scale.
+
+    Parameters
+    ----------
+    n_factors : int, default 8
+        K, the number of factors and of topics.
+    text_weight : float, default 1.0
+        mu. At 0 this is MF fitted by L-BFGS. Larger values tie the factors more closely to the
+        topics.
+    topics : {"item", "user"}, default "item"
+        Whose reviews form the documents, and whose factors give theta.
+    l2 : float or None, default None
+        lambda. With a number, L-BFGS learns kappa too, as in the paper. None gives each user and
+        item its own lambda, as `MF` does, and sets kappa from how well the topics predict ratings.
+    bias_l2 : float or None, default None
+        lambda_bias. None chooses it for each side by leave-one-out error, as `Bias` does.
+    vocabulary_size : int, default 5000
+        How many of the most frequent training words are modelled.
+    lbfgs_iterations : int, default 20
+        The most steps of L-BFGS in an epoch.
+    epochs : int, default 20
+        The most rounds of sampling and L-BFGS.
+    patience : int or None, default 10
+        With validation rows, training stops after this many epochs without a better one.
+    clip : bool, default True
+        Whether predictions are kept within the range of the training ratings.
+    n_threads : int or None, default None
+        None uses every available core. Results are identical at any thread count.
+    random_state : int or None, default 0
+        The seed. None draws a new one for each fit.
+
+    Attributes
+    ----------
+    topic_shares_ : ndarray of shape (n_items, K) or (n_users, K)
+        theta, each document's distribution over the topics.
+    topic_words_ : ndarray of shape (K, n_words)
+        phi, each topic's distribution over `vocabulary_`.
+    kappa_ : float
+        kappa.
+    vocabulary_ : ndarray of shape (n_words,)
+        The words.
+    mean_ : float
+        alpha.
+    user_biases_, item_biases_ : ndarray of shape (n_users,) and (n_items,)
+        beta_u and beta_i, in the order of `user_ids_` and `item_ids_`.
+    user_factors_, item_factors_ : ndarray of shape (n_users, K) and (n_items, K)
+        gamma_u and gamma_i.
+
+    References
+    ----------
+    McAuley and Leskovec, "Hidden Factors and Hidden Topics: Understanding Rating Dimensions with
+    Review Text", RecSys 2013.
     """
 
     needs_text = True
@@ -81,80 +119,97 @@ class HFT(FactorModel):
         "vocabulary_size": IntRange(1),
     }
 
-    def _bytes_needed(self, size: Size) -> float:
-        """L-BFGS holds about twenty vectors, or fourteen if they are long."""
-        floats = (padded(self.n_factors) + 1) * size.ids
-        return 4 * floats * (22 if floats < MANY_PARAMETERS else 16) + 3 * size.tokens
+    @property
+    def topic_shares_(self) -> Float64s:
+        """theta, with a row for each of `item_ids_`, or of `user_ids_` if `topics="user"`."""
+        weights = self._topic_factors
+        gamma = weights.factors(self._as_fitted(self.fitted_)._document_side)
+        return softmax(weights.kappa * gamma.astype(np.float64))
 
-    def _train(self, training: Training) -> Epochs:
-        side, rng = SIDE_NAMES.index(self.topics), training.rng("topics")
-        vocabulary, spans = training.words(self.vocabulary_size)
-        sampler = TopicSampler(spans, training.ids[side], training.sizes[side], training.team)
-        ridge = ridge_biases(training, self.bias_l2, self.bias_l2)
-        penalties = factor_penalties(training, self.l2, ridge.noise)
-        objective = Objective(training, side, self.n_factors, penalties, ridge.penalties)
-        estimator = None
-        if self.l2 is None and self.text_weight:
-            estimator = KappaEstimator(training, objective, side, ridge.biases)
-        point, core = objective.zeros(), Factors.zeros(training.sizes, self.n_factors)
-        core.penalties[:] = newcomer_penalties(training, ridge, self.l2)
-        for s in SIDES:
-            objective.biases(point, s)[:] = ridge.biases[s]
-        # Random shares part the topics in the first round; equal ones would take dozens.
-        logits = objective.factors(point, side)
-        logits[:] = rng.standard_normal(logits.shape, np.float32)
-        phi = np.ones((len(vocabulary), self.n_factors), np.float32)
+    @property
+    def topic_words_(self) -> Float32s:
+        """phi, with a row for each topic and a column for each word of `vocabulary_`."""
+        return self._topic_factors.phi.copy()
 
-        for _ in range(self.epochs):
-            theta = softmax(logits)
-            by_document, by_word = sampler.sample(theta, phi, kernel_seed(rng), training.team)
-            # Given the counts, the word distributions have a closed-form optimum.
-            phi = by_word.astype(np.float32) + _WORD_PSEUDO_COUNT
-            phi /= phi.sum(axis=0)
-            counts = by_document.astype(np.float32) + _DOCUMENT_PSEUDO_COUNT
-            objective.counts[:] = self.text_weight * counts
-            if estimator:
-                point[-1] = estimator.log_kappa(counts, ridge.noise, penalties[1 - side])
-            scaling = objective.scaling(point)
-            if self.l2 is None:
-                scaling[-1] = 0
-            lbfgs.minimise(objective, point, scaling, self.lbfgs_iterations)
+    @property
+    def kappa_(self) -> float:
+        """kappa, for which `topic_shares_` is the softmax of kappa times `item_factors_`."""
+        return self._topic_factors.kappa / (self._factor_unit or 1)
 
-            kappa = objective.kappa(point)
-            weights = TopicFactors(*core.core, vocabulary.words, phi.T, kappa)
-            for s in SIDES:
-                weights.biases(s)[:] = objective.biases(point, s)
-                weights.factors(s)[:] = objective.factors(point, s)
-                weights.factors(s)[:] *= 1 / kappa if s == side else kappa
-            yield objective.squared_error / len(training.ratings), weights
-
-    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
-        words, kappa = stored.strings("words"), stored.number("kappa")
-        stored.require(kappa > 0, "kappa")
-        topics = stored.within("topic_words", np.float32, self.n_factors, len(words))
-        return TopicFactors(*super()._restore(stored, sizes).core, words, topics, kappa)
-
-    def _text_prior(self, new: FoldInData, weights: TopicFactors) -> TextPrior:
-        """New documents' topics are sampled under the known word distributions."""
-        side, rng = SIDE_NAMES.index(self.topics), new.rng("topics")
-        (rows, owners), counts = new.of(side), np.ones((new.n_new(side), self.n_factors))
-        sampler = TopicSampler(new.spans(weights.words, rows), owners, len(counts), new.team)
-        for _ in range(_FOLD_IN_SWEEPS):
-            drawn = sampler.sample(counts, weights.topic_words.T, kernel_seed(rng), new.team)[0]
-            counts[:] = drawn + _DOCUMENT_PSEUDO_COUNT
-        logits = np.log(counts) - np.log(counts).mean(axis=1, keepdims=True)
-        curvature = self.text_weight * weights.kappa**2 * counts.mean(axis=1) / 2
-        found = curvature[:, None] * logits / weights.kappa, curvature
-        return lambda s: found if s == side else (np.zeros((new.n_new(s), self.n_factors)), 0.0)
-
-    def _evidence(self, user: int, item: int) -> list[Evidence]:
-        weights, side = cast(TopicFactors, self._factors), SIDE_NAMES.index(self.topics)
-        if (row := (user, item)[side]) < 0:
-            return []
-        shares = softmax(weights.kappa * weights.factors(side)[[row]])[0]
-        return topic_evidence(weights.words, weights.topic_words, shares, f"{self.topics}'s topic")
+    @property
+    def vocabulary_(self) -> Strings:
+        """The words that are modelled, with the most frequent first."""
+        return self._topic_factors.words.copy()
 
     def top_words(self, n: int = 10) -> list[list[str]]:
-        """For each topic, the n words that most set it apart from the average topic."""
-        weights = cast(TopicFactors, self._factors)
-        return distinctive_words(weights.words, weights.topic_words, n)
+        """List the words that most set each topic apart from the average topic.
+
+        Parameters
+        ----------
+        n : int, default 10
+            The length of each list. English stop words are left out.
+
+        Returns
+        -------
+        list of list of str
+            One list for each topic.
+        """
+        weights = self._topic_factors
+        return distinctive_words(weights.words, weights.phi, n)
+
+    @property
+    def _topic_factors(self) -> TopicFactors:
+        return cast(TopicFactors, self._factors)
+
+    @property
+    def _document_side(self) -> int:
+        return SIDE_NAMES.index(self.topics)
+
+    def _bytes_needed(self, size: Size) -> float:
+        """L-BFGS holds about twenty vectors, or fourteen if they are long."""
+        n_parameters = (padded(self.n_factors) + 1) * size.ids
+        n_vectors = 22 if n_parameters < MANY_PARAMETERS else 16
+        return 4 * n_parameters * n_vectors + 3 * size.tokens
+
+    def _trainer(self, training: Training) -> HFTTrainer:
+        return HFTTrainer(
+            training,
+            document_side=self._document_side,
+            n_topics=self.n_factors,
+            text_weight=self.text_weight,
+            l2=self.l2,
+            bias_l2=self.bias_l2,
+            vocabulary_size=self.vocabulary_size,
+            lbfgs_iterations=self.lbfgs_iterations,
+        )
+
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> TopicFactors:
+        return TopicFactors.restored_around(super()._restore(stored, sizes), stored)
+
+    def _text_prior(self, new: FoldInData, weights: TopicFactors) -> PriorOf:
+        """The text's term, expanded to second order about the factors that fit the text alone."""
+        counts = self._sample_new_documents(new, weights)
+        logits = np.log(counts) - np.log(counts).mean(axis=1, keepdims=True)
+        curvature = self.text_weight * weights.kappa**2 * counts.mean(axis=1) / 2
+        prior = Prior(pull=curvature[:, None] * logits / weights.kappa, curvature=curvature)
+        return lambda ids: prior if ids.side == self._document_side else None
+
+    def _sample_new_documents(self, new: FoldInData, weights: TopicFactors) -> Float64s:
+        """Each new document's topic counts, sampled under the known phi."""
+        documents = new.new_ids(self._document_side)
+        spans = new.spans(weights.words, documents.rows)
+        sampler = TopicSampler(spans, documents.row_ids, documents.n_ids, new.team)
+        rng = new.rng("topics")
+        counts = np.ones((documents.n_ids, self.n_factors))
+        for _ in range(_FOLD_IN_SWEEPS):
+            by_document, _ = sampler.sample(counts, weights.phi.T, kernel_seed(rng), new.team)
+            counts[:] = by_document + DOCUMENT_PSEUDO_COUNT
+        return counts
+
+    def _evidence(self, user: int, item: int) -> list[Evidence]:
+        document = (user, item)[self._document_side]
+        if document == UNKNOWN:
+            return []
+        weights = self._topic_factors
+        [theta] = softmax(weights.kappa * weights.factors(self._document_side)[[document]])
+        return topic_evidence(weights.words, weights.phi, theta, f"{self.topics}'s topic")

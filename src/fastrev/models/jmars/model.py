@@ -13,19 +13,19 @@ from fastrev._utils.arrays import Int32s
 from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev.core import recommending
 from fastrev.core.explanation import ScoreTerms
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import (
     ITEMS,
     SIDES,
     Epochs,
-    FoldInData,
     Size,
     Training,
     kernel_seed,
 )
 from fastrev.data.text.bags import word_counts
-from fastrev.models.factorization.penalties import factor_penalties, newcomer_penalties
+from fastrev.models.factorization.penalties import factor_penalties, fold_in_penalties
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.factorization.sgd import randomise
 from fastrev.models.factorization.topics import distinctive_words
@@ -112,7 +112,7 @@ class JMARS(Model):
         typical_length = float(np.average(spans.lengths, weights=spans.lengths))
         text_weight = self.text_weight / max(1, typical_length / _LONG_REVIEW)
         objective = AspectObjective(training, states, shape, text_weight, *penalties)
-        point, for_newcomers = objective.zeros(), newcomer_penalties(training, ridge, self.l2)
+        point, for_newcomers = objective.zeros(), fold_in_penalties(training, ridge, self.l2)
         for side in SIDES:
             factors, _, biases = objective.columns(point, side)
             randomise(factors, rng)

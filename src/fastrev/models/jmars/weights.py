@@ -9,10 +9,11 @@ from fastrev._kernels.common.arrays import padded
 from fastrev._kernels.models import jmars
 from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s, Int64s, Strings
 from fastrev.core.explanation import ScoreTerms
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import ITEMS, SIDE_NAMES, SIDES, USERS, FoldInData
+from fastrev.core.training import ITEMS, SIDE_NAMES, SIDES, USERS
 from fastrev.data.text.bags import row_sums, word_counts
-from fastrev.models.factorization.fold_in import solve_rows
+from fastrev.models.factorization.fold_in import PenaltiesBySide, restored_penalties, solve_rows
 from fastrev.models.factorization.topics import softmax, topic_evidence
 from fastrev.models.jmars.objective import columns
 from fastrev.models.jmars.start import NEUTRAL
@@ -32,7 +33,7 @@ class AspectWeights:
     tables: Int32s
     """Tokens by (POSITIVE, NEGATIVE or NEUTRAL; aspect, or last for none; word)."""
     flags: Bools
-    penalties: Float64s
+    penalties: PenaltiesBySide
     """For folding in, as in `Factors`."""
 
     def columns(self, side: int) -> tuple[Float32s, Float32s, Float32s]:
@@ -71,7 +72,7 @@ class AspectWeights:
             stored.within("word_totals", np.int64, len(words), low=1),
             stored.within("tables", np.int32, 3, n_aspects + 1, len(words)),
             stored.array("flags", np.bool_, len(words)),
-            stored.within("penalties", np.float64, 2, 4),
+            restored_penalties(stored),
         )
 
     def _theta(self, users: Any, items: Any) -> Float32s:
@@ -89,7 +90,7 @@ class AspectWeights:
             @ (self.tables[:, :-1].sum(axis=0) / self.word_totals).T
         )
         for side in sides:
-            rows, owners = new.of(side)
+            rows, owners = new.new_ids(side).rows, new.new_ids(side).row_ids
             expected = grown._theta(*(ids[rows] for ids in new.ids)) * mentions[rows].sum(
                 axis=1, keepdims=True
             )
@@ -100,7 +101,7 @@ class AspectWeights:
             grown.columns(side)[1][new.known[side] + 1 :] = np.log(found / usual)
         scales = 1 + grown._theta(*new.ids) @ self.tilts[:, : self.n_factors]
         for side in sides * 2:
-            rows, owners = new.of(side)
+            rows, owners = new.new_ids(side).rows, new.new_ids(side).row_ids
             others, _, their_biases = (
                 x[new.ids[1 - side][rows] + 1] for x in grown.columns(1 - side)
             )

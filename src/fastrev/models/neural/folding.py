@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fastrev.core.training import ITEMS, SIDES, USERS, FoldInData
+from fastrev.core.fold_in import FoldInData
+from fastrev.core.training import SIDES
 from fastrev.models.neural.corpus import shelve
 from fastrev.models.neural.network import Network
 from fastrev.models.neural.runtime import computing
@@ -34,8 +35,8 @@ def _encode(weights: NeuralWeights, known: list[Tensor], new: FoldInData) -> Non
 
 def _solve_biases(weights: NeuralWeights, new: FoldInData) -> None:
     assert weights.network.biases is not None
-    for side in [side for side in (ITEMS, USERS) if new.n_new(side)] * 2:
-        rows, owners = new.of(side)
+    for new_ids in new.alternate(2):
+        side, rows, owners = new_ids.side, new_ids.rows, new_ids.row_ids
         biases = weights.network.biases.get_buffer(f"values.{side}.weight")[
             new.known[side] + 1 :, 0
         ]
@@ -85,7 +86,7 @@ def fold_in(fitted: NeuralWeights, new: FoldInData) -> NeuralWeights:
     with computing(new.team):
         _grow_tables(network, new)
         for side in SIDES:
-            rows, owners = new.of(side)
+            rows, owners = new.new_ids(side).rows, new.new_ids(side).row_ids
             if network.limits and len(rows):
                 spans, groups = new.spans(weights.words, rows), new.reviews.twin_groups[rows]
                 shelf, _ = shelve(

@@ -12,12 +12,13 @@ from fastrev._utils.extras import import_extra
 from fastrev._utils.settings import Flag, FloatRange, IntRange, Rules, Text
 from fastrev.core import recommending
 from fastrev.core.explanation import ScoreTerms
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
+from fastrev.core.tasks import RatingPrediction
 from fastrev.core.training import (
     ITEMS,
     Epochs,
-    FoldInData,
     Size,
     Training,
 )
@@ -49,6 +50,7 @@ class NeuralModel(Model):
         "learning_rate": (5e-4, 5e-3),
     }
     l2_form = "weight decay"
+    _task = RatingPrediction(largest_sound_error=_WILDEST_SOUND_MISS)
 
     epochs: int = 10
     patience: int | None = 3
@@ -86,9 +88,6 @@ class NeuralModel(Model):
     def _bytes_needed(self, size: Size) -> float:
         """Id vectors with their moments and best copy, and each side's text."""
         return 32 * self.n_factors * size.ids + 100 * size.rows + 12 * size.tokens * self.needs_text
-
-    def _diverged_error(self, n_rows: int) -> float:
-        return super()._diverged_error(n_rows) + _WILDEST_SOUND_MISS**2 / n_rows
 
     def _train(self, training: Training) -> Epochs:
         from fastrev.models.neural.trainer import train

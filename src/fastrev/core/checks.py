@@ -1,0 +1,51 @@
+"""Checks on the rows and ids that users pass to a model."""
+
+import warnings
+
+import numpy as np
+
+from fastrev._utils.arrays import Int32s, Strings
+from fastrev._utils.settings import OneOf
+from fastrev.data.ids import UNKNOWN
+from fastrev.data.reviews import Reviews
+from fastrev.errors import DataError, UnknownIdWarning
+
+_IDS_SHOWN = 3
+
+
+def require_rows(reviews: object, name: str) -> None:
+    """Raise a DataError unless these are Reviews that a model can be fitted or judged on."""
+    if not isinstance(reviews, Reviews):
+        kind = type(reviews).__name__
+        raise DataError(f"The {name} must be Reviews, not {kind}. Pass it through fastrev.read.")
+    if not len(reviews):
+        raise DataError(f"The {name} is empty.")
+    reviews.refuse_outliers()
+
+
+def report_unknown_rows(policy: str, **rows_by_side: Int32s) -> None:
+    """Warn if most users or most items are unknown or, under "error", raise if any is."""
+    OneOf("warn", "ignore", "error").check("unknown", policy)
+    for side, rows in rows_by_side.items():
+        is_unknown = rows == UNKNOWN
+        n_unknown = int(is_unknown.sum())
+        found = f"{n_unknown:,} of {len(rows):,} rows have an unknown {side}"
+        if policy == "error" and n_unknown:
+            raise DataError(f"{found} (first: row {np.argmax(is_unknown) + 1:,}).")
+        if policy == "warn" and 2 * n_unknown > len(rows):
+            advice = "Their predictions fall back to the biases. Are these the training ids?"
+            warnings.warn(f"{found}. {advice}", UnknownIdWarning, stacklevel=3)
+
+
+def report_unknown_ids(policy: str, ids: Strings, rows: Int32s, noun: str, outcome: str) -> None:
+    """Name the first few ids whose row is UNKNOWN, even if all the others are known."""
+    unknown = ids[rows == UNKNOWN]
+    if policy == "ignore" or not len(unknown):
+        return
+    shown = [repr(name) for name in unknown[:_IDS_SHOWN]]
+    if len(unknown) > _IDS_SHOWN:
+        shown.append("...")
+    found = f"{len(unknown):,} of {len(ids):,} {noun} are unknown to the model: {', '.join(shown)}."
+    if policy == "error":
+        raise DataError(found)
+    warnings.warn(f"{found} {outcome}", UnknownIdWarning, stacklevel=3)

@@ -1,0 +1,176 @@
+"""The base class of the models that predict by biases and a product of factors."""
+
+import dataclasses
+import functools
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.display import as_frame
+from fastrev._utils.settings import OneOf
+from fastrev.core import recommending
+from fastrev.core.explanation import Evidence, ScoreTerms
+from fastrev.core.fold_in import FoldInData
+from fastrev.core.model import Model
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import ITEMS, SIDE_NAMES, USERS, Size
+from fastrev.data.ids import UNKNOWN
+from fastrev.models.factorization.factors import NO_BIAS, Factors
+from fastrev.models.factorization.fold_in import PriorOf
+
+_FACTORS_SHOWN = 8
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class FactorModel(Model):
+    """The base class of the models whose weights are `Factors`.
+
+    In the ratings' own units, and before clipping, they predict
+
+        mean_ + user_biases_[u] + item_biases_[i] + user_factors_[u] . item_factors_[i]
+
+    A subclass writes only `_train`. It gets saving, recommending, folding in and explaining.
+
+    Parameters
+    ----------
+    epochs : int, default 20
+        The most passes over the training rows.
+    patience : int or None, default 10
+        With validation rows, training stops after this many epochs without a better one.
+    clip : bool, default True
+        Whether predictions are kept within the range of the training ratings.
+    n_threads : int or None, default None
+        None uses every available core. Results are identical at any thread count.
+    random_state : int or None, default 0
+        The seed. None draws a new one for each fit.
+
+    Attributes
+    ----------
+    fold_in_rounds : int
+        Set by the class: how many times `fold_in` solves for the new items and the new users.
+    """
+
+    fold_in_rounds: ClassVar[int] = 2
+
+    @property
+    def mean_(self) -> float:
+        """The constant term alpha, which is the mean training rating in every model but PMF."""
+        scale = self.fitted_.scale
+        return scale.mean + scale.deviation * self._factors.offset
+
+    @property
+    def user_biases_(self) -> Float64s:
+        """Each user's bias beta_u in the ratings' units, in the order of `user_ids_`."""
+        return self._factors.biases(USERS).astype(np.float64) * self.fitted_.scale.deviation
+
+    @property
+    def item_biases_(self) -> Float64s:
+        """Each item's bias beta_i in the ratings' units, in the order of `item_ids_`."""
+        return self._factors.biases(ITEMS).astype(np.float64) * self.fitted_.scale.deviation
+
+    @property
+    def user_factors_(self) -> Float64s:
+        """Each user's factors gamma_u, of shape (n_users, n_factors)."""
+        return self._factors.factors(USERS).astype(np.float64) * self._factor_unit
+
+    @property
+    def item_factors_(self) -> Float64s:
+        """Each item's factors gamma_i, of shape (n_items, n_factors)."""
+        return self._factors.factors(ITEMS).astype(np.float64) * self._factor_unit
+
+    def factor_frame(self, side: str) -> Any:
+        """Put one side's ids, biases and factors in a table. It needs the extra `frames`.
+
+        Parameters
+        ----------
+        side : {"user", "item"}
+            Whose.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each id, with the columns `user` or `item`, `bias`, `factor_0` and so on.
+        """
+        OneOf(*SIDE_NAMES).check("side", side)
+        columns = {side: getattr(self, f"{side}_ids_"), "bias": getattr(self, f"{side}_biases_")}
+        for k, factor in enumerate(getattr(self, f"{side}_factors_").T):
+            columns[f"factor_{k}"] = factor
+        return as_frame(columns)
+
+    # What a subclass that reads text may write.
+
+    def _text_prior(self, new: FoldInData, weights: Any) -> PriorOf | None:
+        """What the new ids' text says of their factors. `weights` already have rows for them."""
+        return None
+
+    def _evidence(self, user: int, item: int) -> list[Evidence]:
+        """The words behind one prediction."""
+        return []
+
+    # What every subclass gets.
+
+    @property
+    def _factors(self) -> Factors:
+        return cast(Factors, self.fitted_.weights)
+
+    @property
+    def _factor_unit(self) -> float:
+        """Multiplies both sides' factors, to put their product in the ratings' units."""
+        return float(self.fitted_.scale.deviation**0.5)
+
+    def _bytes_needed(self, size: Size) -> float:
+        """The tables, and their copy from the best epoch."""
+        return size.ids * (8 * getattr(self, "n_factors", 0) + 100)
+
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
+        return Factors.restored(stored, sizes, getattr(self, "n_factors", 0))
+
+    def _fold_in(self, new: FoldInData) -> Factors:
+        weights = self._factors.grown(new.sizes)
+        prior_of = self._text_prior(new, weights) if new.reviews.has_text else None
+        weights.fold_in(new, prior_of, self.fold_in_rounds)
+        return weights
+
+    def _account(self, user: int, item: int) -> ScoreTerms:
+        weights = self._factors
+        terms = {}
+        for side, row in enumerate((user, item)):
+            if row != UNKNOWN and weights.penalties[side].bias < NO_BIAS:
+                terms[f"{SIDE_NAMES[side]} bias"] = float(weights.biases(side)[row])
+        if UNKNOWN not in (user, item):
+            terms |= _factor_terms(weights, user, item)
+            terms["from the mean to zero"] = weights.offset
+        return ScoreTerms(terms, tuple(self._evidence(user, item)))
+
+    def _ranking_vectors(self) -> recommending.RankingVectors:
+        return functools.partial(_ranking_vectors, self._factors)
+
+    def _item_similarity(self) -> recommending.Similarity:
+        factors = self._factors.factors(ITEMS)
+        return recommending.cosines(factors) if factors.any() else super()._item_similarity()
+
+
+def _factor_terms(weights: Factors, user: int, item: int) -> dict[str, float]:
+    """The largest terms of the product of two rows of factors, and the sum of the others."""
+    products = weights.factors(USERS)[user].astype(float) * weights.factors(ITEMS)[item]
+    by_size = np.argsort(-np.abs(products), kind="stable")
+    terms = {f"factor {k}": products[k] for k in by_size[:_FACTORS_SHOWN]}
+    terms["other factors"] = products[by_size[_FACTORS_SHOWN:]].sum()
+    return terms
+
+
+def _ranking_vectors(weights: Factors, side: int, ids: Int32s) -> Float32s:
+    """Vectors whose product is the score without the user's bias, which changes no order.
+
+    A user's is (factors, 1, 1) and an item's is (factors, bias, offset).
+    """
+    ones = np.ones(len(ids), np.float32)
+    columns = [weights.factors(side)[ids], ones if side == USERS else weights.biases(side)[ids]]
+    if weights.offset:
+        columns.append(ones if side == USERS else ones * np.float32(weights.offset))
+    is_known = ids != UNKNOWN
+    vectors: Float32s = np.column_stack(columns) * is_known[:, None]
+    if side == USERS:
+        vectors[:, weights.n_factors] = 1  # an unknown user still meets the items' biases
+    return np.ascontiguousarray(vectors)
