@@ -8,77 +8,144 @@ from typing import Any
 from fastrev._utils.extras import import_extra
 from fastrev._utils.terminal import printable
 
-
-def spelled(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
-    """Each column's floats get as many decimals: four, or what its largest value calls for."""
-    places = []
-    for column in zip(*rows, strict=True):
-        largest = max((abs(x) for x in column if isinstance(x, float)), default=0) or 1
-        exponent = math.floor(math.log10(largest))
-        small = 2 - exponent if exponent < -3 else 0  # three digits, however small the scale
-        places.append(min(max(0, min(4, 4 - exponent), small), 12))
-    return [[_spell(x, n) for x, n in zip(row, places, strict=True)] for row in rows]
+_USUAL_DECIMALS = 4
+_MOST_DECIMALS = 12
+_MOST_ROWS_SHOWN = 60
 
 
-def _spell(value: Any, places: int) -> str:
+def _decimals_for(column: Sequence[Any]) -> int:
+    """How many decimals the floats of a column get, going by the largest of them."""
+    sizes = [abs(value) for value in column if isinstance(value, float)]
+    largest = max(sizes, default=0) or 1
+    exponent = math.floor(math.log10(largest))
+    if exponent < -3:
+        # Three significant digits are shown, however small the scale is.
+        return min(2 - exponent, _MOST_DECIMALS)
+    if exponent > 0:
+        return max(_USUAL_DECIMALS - exponent, 0)
+    return _USUAL_DECIMALS
+
+
+def _format_cell(value: Any, decimals: int) -> str:
     if isinstance(value, float):
-        fixed = f"{value:.{places}f}"
-        return f"{value:.0e}" if value and not float(fixed) else fixed  # a tiny p is not zero
+        fixed = f"{value:.{decimals}f}"
+        if value and not float(fixed):
+            return f"{value:.0e}"  # A tiny p-value must not be shown as zero.
+        return fixed
     if isinstance(value, int):
         return f"{value:,}"
-    return "" if value is None else printable(value).replace("\n", "\\n")
+    if value is None:
+        return ""
+    return printable(value).replace("\n", "\\n")
+
+
+def spelled(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
+    """Write every cell as text.
+
+    All the floats of a column get the same number of decimals: four, or fewer if the largest is
+    ten or more, or more if it is very small.
+    """
+    decimals = [_decimals_for(column) for column in zip(*rows, strict=True)]
+    return [
+        [_format_cell(value, places) for value, places in zip(row, decimals, strict=True)]
+        for row in rows
+    ]
 
 
 def is_text(rows: Sequence[Sequence[Any]], n_columns: int) -> list[bool]:
-    return [not any(isinstance(row[n], int | float) for row in rows) for n in range(n_columns)]
+    """For each column, whether it holds no number, and so should be aligned to the left."""
+    return [
+        not any(isinstance(row[column], int | float) for row in rows) for column in range(n_columns)
+    ]
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    lines, left = spelled([header, *rows]), is_text(rows, len(header))
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    pads = [str.ljust if text else str.rjust for text in left]
-    return "\n".join(
-        "  ".join(pad(x, n) for pad, x, n in zip(pads, line, widths, strict=True)).rstrip()
-        for line in lines
-    )
+    """Lay a table out as plain text, with text aligned to the left and numbers to the right."""
+    table = spelled([header, *rows])
+    to_the_left = is_text(rows, len(header))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = []
+    for cells in table:
+        padded = [
+            cell.ljust(width) if is_left else cell.rjust(width)
+            for cell, width, is_left in zip(cells, widths, to_the_left, strict=True)
+        ]
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
+
+
+def _html_row(cells: Sequence[str], sides: Sequence[str], tag: str) -> str:
+    elements = [
+        f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+        for cell, side in zip(cells, sides, strict=True)
+    ]
+    return f"<tr>{''.join(elements)}</tr>"
 
 
 def as_html(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    sides = ["left" if text else "right" for text in is_text(rows, len(header))]
-    lines = []
-    for n, line in enumerate(spelled([header, *rows])):
-        tag = "td" if n else "th"
-        cells = (
-            f'<{tag} style="text-align:{side}">{html.escape(x)}</{tag}>'
-            for side, x in zip(sides, line, strict=True)
-        )
-        lines.append(f"<tr>{''.join(cells)}</tr>")
-    # The classes stop a notebook from reading dollar signs as mathematics.
-    return '<table class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(lines) + "\n</table>"
+    """Lay a table out as HTML, with text aligned to the left and numbers to the right."""
+    sides = ["left" if is_left else "right" for is_left in is_text(rows, len(header))]
+    titles, *body = spelled([header, *rows])
+    lines = [
+        # The classes stop a notebook from reading dollar signs as mathematics.
+        '<table class="tex2jax_ignore mathjax_ignore">',
+        _html_row(titles, sides, "th"),
+        *(_html_row(cells, sides, "td") for cells in body),
+        "</table>",
+    ]
+    return "\n".join(lines)
 
 
 def as_frame(columns: Mapping[str, Any]) -> Any:
-    return import_extra("pandas", "frames", "A data frame").DataFrame(columns)
+    """Make a pandas frame of named columns. pandas is optional, so it is imported here."""
+    pandas = import_extra("pandas", extra="frames", purpose="A data frame")
+    return pandas.DataFrame(columns)
 
 
 class Tabular:
-    """A result that prints as a table, shows as one in a notebook, and converts to pandas."""
+    """A result that prints as a table, shows as one in a notebook, and converts to pandas.
+
+    Printing shows the first 60 rows. `to_columns` and `to_frame` give all of them.
+    """
 
     def to_columns(self) -> Mapping[str, Sequence[Any]]:
+        """Give the table as plain columns, with no need for pandas.
+
+        Returns
+        -------
+        dict of str to list
+            Each column's values under its name. All the columns have the same length.
+        """
         raise NotImplementedError
 
     def to_frame(self) -> Any:
+        """Give the table as a pandas frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A frame with the columns of `to_columns`.
+
+        Raises
+        ------
+        MissingExtraError
+            If pandas is not installed.
+        """
         return as_frame(self.to_columns())
 
-    def _shown(self, most: int = 60) -> tuple[list[str], list[Sequence[Any]]]:
+    def _shown(self, most: int = _MOST_ROWS_SHOWN) -> tuple[list[str], list[Sequence[Any]]]:
+        """The header and the first rows, with a row of dots if there are more."""
         columns = self.to_columns()
-        rows: list[Sequence[Any]] = list(
-            zip(*(column[: most + 1] for column in columns.values()), strict=True)
-        )
-        return list(columns), rows[:most] + [["..."] * len(columns)] * (len(rows) > most)
+        beginnings = [column[: most + 1] for column in columns.values()]
+        rows: list[Sequence[Any]] = list(zip(*beginnings, strict=True))
+        if len(rows) > most:
+            rows[most] = ["..."] * len(columns)
+        return list(columns), rows
 
     def _repr_html_(self) -> str:
-        return as_html(*self._shown())
+        header, rows = self._shown()
+        return as_html(header, rows)
 
     def __repr__(self) -> str:
-        return aligned(*self._shown())
+        header, rows = self._shown()
+        return aligned(header, rows)

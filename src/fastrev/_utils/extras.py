@@ -7,10 +7,22 @@ from fastrev.errors import MissingExtraError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module, or raise a `MissingExtraError` that says how to install it.
+
+    Parameters
+    ----------
+    module : str
+        The module's full name.
+    extra : str
+        The extra of fastrev that installs it.
+    purpose : str
+        What needs it, as the subject of a sentence, such as "A data frame".
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        library = module.partition(".")[0]
         raise MissingExtraError(
-            f"{purpose} needs {module.partition('.')[0]} ({error}). Install the extra "
+            f"{purpose} needs {library} ({error}). Install the extra "
             f"fastrev[{extra}]: in fastrev's folder, run pip install '.[{extra}]'."
         ) from error

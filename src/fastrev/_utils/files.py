@@ -1,4 +1,4 @@
-"""Writes a file so that a failure or a kill leaves the old one whole, and tells a damaged one."""
+"""Writes a file so that a failure or a kill leaves the old one whole, and recognises damage."""
 
 import contextlib
 import errno
@@ -13,8 +13,8 @@ from fastrev.errors import SettingError
 
 Pathlike = str | os.PathLike[str]
 
-# These stand for a file that is already open, whose earlier content must stay.
-_OPEN_FILES = "/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"
+# These paths stand for a file that is already open, whose earlier content must stay.
+_OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 # Each decompressor and binary reader has error classes of its own, with no base in common.
 _READER_MODULES = {
     "_lzma",
@@ -30,13 +30,14 @@ _READER_MODULES = {
 
 def shows_damage(error: Exception) -> bool:
     """Whether this is what a decompressor or a binary reader raises for a damaged file."""
-    kind = type(error)
-    from_a_reader = kind.__module__.split(".")[0] in _READER_MODULES or kind.__name__ == "ZstdError"
-    return from_a_reader or isinstance(error, EOFError | OSError)
+    if isinstance(error, EOFError | OSError):
+        return True
+    library = type(error).__module__.partition(".")[0]
+    return library in _READER_MODULES or type(error).__name__ == "ZstdError"
 
 
 def refuse_to_overwrite(target: Pathlike, inputs: Iterable[Pathlike]) -> None:
-    """Raise if the target is one of the inputs, under any name or link."""
+    """Raise a `SettingError` if the target is one of the inputs, under any name or link."""
     target = Path(target).expanduser()
     if not target.is_file():
         return
@@ -48,8 +49,16 @@ def refuse_to_overwrite(target: Pathlike, inputs: Iterable[Pathlike]) -> None:
             )
 
 
+def _is_stream(target: Path) -> bool:
+    """Whether this is a pipe, a device or an open file, none of which can be replaced."""
+    if os.path.abspath(target).startswith(_OPEN_FILES):
+        return True
+    return target.exists() and not target.is_file()
+
+
 @contextlib.contextmanager
-def _appending(stream: Path) -> Iterator[Path]:
+def _draft_to_append(stream: Path) -> Iterator[Path]:
+    """A temporary path whose content is appended to the stream when the block ends."""
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "draft")
         yield draft
@@ -58,8 +67,10 @@ def _appending(stream: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _swapping(target: Path) -> Iterator[Path]:
-    if target.exists() and not os.access(target, os.W_OK):  # a swap would ignore that
+def _draft_to_rename(target: Path) -> Iterator[Path]:
+    """A path beside the target, which is renamed to the target when the block ends."""
+    # Renaming would succeed even over a file that is read-only.
+    if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     draft = target.with_name(f".fastrev-{secrets.token_hex(6)}.part")
     draft.touch(exist_ok=False)
@@ -70,7 +81,8 @@ def _swapping(target: Path) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        if draft.stat().st_mode != mode:  # safetensors puts a file of its own there
+        # safetensors replaces the draft with a file of its own, which has other permissions.
+        if draft.stat().st_mode != mode:
             draft.chmod(mode)
         draft.replace(target)
     finally:
@@ -79,16 +91,16 @@ def _swapping(target: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def replacing(path: Pathlike) -> Iterator[Path]:
-    """A new file's path, which takes the place of `path` if the block ends without an error.
+    """Give the path of a draft, which takes the place of `path` if the block ends without an error.
 
-    A pipe or a device is sent the finished file instead.
+    If `path` is a pipe or a device, the finished draft is sent to it instead. An `OSError` names
+    `path`, never the draft.
     """
     target = Path(path).expanduser()
-    is_stream = os.path.abspath(target).startswith(_OPEN_FILES) or (
-        target.exists() and not target.is_file()
-    )
+    is_stream = _is_stream(target)
     try:
-        with _appending(target) if is_stream else _swapping(target.resolve()) as draft:
+        drafting = _draft_to_append(target) if is_stream else _draft_to_rename(target.resolve())
+        with drafting as draft:
             yield draft
     except OSError as error:
         if error.errno is None:
@@ -97,5 +109,8 @@ def replacing(path: Pathlike) -> Iterator[Path]:
 
 
 def write_whole(path: Pathlike, content: str | bytes) -> None:
+    """Write bytes, or text as UTF-8. If that fails, what was at `path` stays as it was."""
+    if isinstance(content, str):
+        content = content.encode(errors="replace")
     with replacing(path) as draft:
-        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        draft.write_bytes(content)

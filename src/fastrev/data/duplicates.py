@@ -6,29 +6,43 @@ from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
 
 
 def pair_keys(users: Int32s, items: Int32s) -> Int64s:
-    """One number for each row, equal where both the user and the item are."""
+    """One number for each row, which is equal in the rows that have the same user and item."""
     return users.astype(np.int64) << 32 | items
 
 
 def latest_of_each_pair(users: Int32s, items: Int32s, times: Float64s | None) -> Bools:
-    """Marks each pair's latest row. A missing time is earliest; a tie goes to the later row."""
+    """Mark the latest row of each user-item pair.
+
+    A missing time counts as the earliest, and of rows with equal times the last one is marked.
+    """
     pairs = pair_keys(users, items)
-    keep, ordered = np.ones(len(pairs), bool), np.sort(pairs)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if len(repeated):
-        rows = np.flatnonzero(np.isin(pairs, repeated))
-        when = np.zeros(len(rows)) if times is None else np.nan_to_num(times[rows], nan=-np.inf)
-        rows = rows[np.lexsort((when, pairs[rows]))]
-        keep[rows[:-1][pairs[rows[1:]] == pairs[rows[:-1]]]] = False
-    return keep
+    is_latest = np.ones(len(pairs), bool)
+    sorted_pairs = np.sort(pairs)
+    repeated_pairs = sorted_pairs[1:][sorted_pairs[1:] == sorted_pairs[:-1]]
+    if not len(repeated_pairs):
+        return is_latest
+
+    rows = np.flatnonzero(np.isin(pairs, repeated_pairs))
+    row_times = np.zeros(len(rows)) if times is None else np.nan_to_num(times[rows], nan=-np.inf)
+    rows = rows[np.lexsort((row_times, pairs[rows]))]  # by pair, and then by time
+    next_is_same_pair = pairs[rows[1:]] == pairs[rows[:-1]]
+    is_latest[rows[:-1][next_is_same_pair]] = False
+    return is_latest
 
 
-def twin_leaders(users: Int32s, digests: Int64s) -> Int64s:
-    """For each row, the first row of its group of twins; itself if it has none."""
-    leaders = np.arange(len(users))
+def first_twins(users: Int32s, digests: Int64s) -> Int64s:
+    """For each row, the first row in which its user wrote the same text. That may be itself.
+
+    `digests` has a hash of each row's text. It is zero for a blank text, which is no one's twin.
+    """
+    first_rows = np.arange(len(users))
+    # Only a row that has text, by a user who has other rows, can be a twin.
     rows = np.flatnonzero((digests != 0) & (np.bincount(users)[users] > 1))
-    rows = rows[np.lexsort((digests[rows], users[rows]))]
-    opens = np.ones(len(rows), bool)
-    opens[1:] = (users[rows[1:]] != users[rows[:-1]]) | (digests[rows[1:]] != digests[rows[:-1]])
-    leaders[rows] = rows[opens][np.cumsum(opens) - 1]
-    return leaders
+    rows = rows[np.lexsort((digests[rows], users[rows]))]  # by user, and then by text
+
+    starts_group = np.ones(len(rows), bool)
+    starts_group[1:] = users[rows[1:]] != users[rows[:-1]]
+    starts_group[1:] |= digests[rows[1:]] != digests[rows[:-1]]
+    group_numbers = np.cumsum(starts_group) - 1
+    first_rows[rows] = rows[starts_group][group_numbers]
+    return first_rows

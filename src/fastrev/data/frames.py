@@ -1,12 +1,15 @@
-"""Columns and (user, item) pairs from pandas, Polars and Arrow frames, importing none of them."""
+"""Users, items and texts from what a caller passes as `X`: a frame, an array or a list of pairs.
+
+A frame may be pandas', Polars' or Arrow's. None of those libraries is imported here.
+"""
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrev.data.columns import choose_columns
+from fastrev.data.columns import Choice, choose_columns
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import usual_range
 from fastrev.data.reviews import Reviews
@@ -15,70 +18,95 @@ from fastrev.data.values import as_ratings, is_missing
 from fastrev.errors import DataError
 
 
+class _RawColumns(NamedTuple):
+    """The caller's columns, not yet checked. `texts` is None if they are absent or not wanted."""
+
+    users: Any
+    items: Any
+    texts: Any = None
+
+
 def frame_header(frame: Any) -> list[str] | None:
-    """The column names, or None if this is no frame."""
+    """The column names of a frame or a dict of columns, or None if this is neither."""
     if isinstance(frame, Mapping):
         return list(frame)
-    names = getattr(frame, "column_names", None)  # Arrow, where `columns` holds the data
+    # Arrow's names come first, because its `columns` holds the data.
+    names = getattr(frame, "column_names", None)
     if names is None:
         names = getattr(frame, "columns", None)
     return None if names is None else list(names)
 
 
-def _columns(pairs: Any, *, texts: bool = True) -> tuple[Any, Any, Any]:
-    if (header := frame_header(pairs)) is not None:
-        names = choose_columns(
-            header, {"user": None, "item": None, "text": None if texts else False}
-        )
-        return (
-            pairs[names["user"]],
-            pairs[names["item"]],
-            pairs[names["text"]] if "text" in names else None,
-        )
-    if isinstance(pairs, np.ndarray) and pairs.ndim == 2 and pairs.shape[1] == 2:
-        return pairs[:, 0], pairs[:, 1], None
-    rows = list(pairs) if hasattr(pairs, "__iter__") else [pairs]
+def _columns_of_frame(frame: Any, header: list[str], with_texts: bool) -> _RawColumns:
+    choices: dict[str, Choice] = {"user": None, "item": None}
+    if with_texts:
+        choices["text"] = None
+    names = choose_columns(header, choices)
+    return _RawColumns(
+        users=frame[names["user"]],
+        items=frame[names["item"]],
+        texts=frame[names["text"]] if "text" in names else None,
+    )
+
+
+def _columns_of_rows(rows: list[Any], with_texts: bool) -> _RawColumns:
+    """From rows that are each `(user, item)` or `(user, item, text)`."""
     for row in rows:
         size = len(row) if isinstance(row, tuple | list | np.ndarray) else 0
-        if size != 2 and not (size == 3 and (isinstance(row[2], str) or is_missing(row[2]))):
+        if size == 2:
+            continue
+        ends_in_text = size == 3 and (isinstance(row[2], str) or is_missing(row[2]))
+        if not ends_in_text:
             raise DataError(
                 "Expected Reviews, a data frame, or a list of (user, item) pairs that may have a "
                 f"text third, but found {repr(row)[:60]}."
             )
-    return (
-        [r[0] for r in rows],
-        [r[1] for r in rows],
-        [r[2] if len(r) > 2 else None for r in rows] if texts else None,
-    )
+    users = [row[0] for row in rows]
+    items = [row[1] for row in rows]
+    if not with_texts:
+        return _RawColumns(users, items)
+    texts = [row[2] if len(row) == 3 else None for row in rows]
+    return _RawColumns(users, items, texts)
+
+
+def _raw_columns(pairs: Any, *, with_texts: bool) -> _RawColumns:
+    header = frame_header(pairs)
+    if header is not None:
+        return _columns_of_frame(pairs, header, with_texts)
+    if isinstance(pairs, np.ndarray) and pairs.ndim == 2 and pairs.shape[1] == 2:
+        return _RawColumns(users=pairs[:, 0], items=pairs[:, 1])
+    rows = list(pairs) if hasattr(pairs, "__iter__") else [pairs]
+    return _columns_of_rows(rows, with_texts)
 
 
 def id_pairs(pairs: Any) -> tuple[IdColumn, IdColumn]:
-    """The users and items of Reviews, a frame, or a sequence of (user, item)."""
+    """The users and the items of `Reviews`, a frame, or a sequence of `(user, item)`."""
     if isinstance(pairs, Reviews):
         return pairs.user_column, pairs.item_column
-    users, items, _ = _columns(pairs, texts=False)
-    return IdColumn.of(users, "user"), IdColumn.of(items, "item")
+    columns = _raw_columns(pairs, with_texts=False)
+    return IdColumn.of(columns.users, "user"), IdColumn.of(columns.items, "item")
 
 
 def unrated_rows(pairs: Any) -> Reviews:
-    """Every row of scikit-learn's X in order, repeated pairs included, with ratings of zero."""
+    """Every row of scikit-learn's `X` in order, repeated pairs included, with ratings of zero."""
     if isinstance(pairs, Reviews):
         return pairs
-    users, items, texts = _columns(pairs)
-    user_column = IdColumn.of(users, "user")
-    has_text = texts is not None and not all(map(is_missing, texts))
+    columns = _raw_columns(pairs, with_texts=True)
+    users = IdColumn.of(columns.users, "user")
+    items = IdColumn.of(columns.items, "item")
+    has_text = columns.texts is not None and not all(map(is_missing, columns.texts))
     return Reviews(
-        user_column,
-        IdColumn.of(items, "item"),
-        np.zeros(len(user_column.codes)),
-        TextColumn.of(texts) if has_text else None,
+        user_column=users,
+        item_column=items,
+        ratings=np.zeros(len(users.codes)),
+        text_column=TextColumn.of(columns.texts) if has_text else None,
     )
 
 
 def reviews_from(pairs: Any, ratings: Any) -> Reviews:
-    """From scikit-learn's X and y. X has the users, the items and, if wanted, the texts."""
+    """Make `Reviews` of scikit-learn's `X` and `y`. `X` has the users, the items and any texts."""
     if isinstance(pairs, Reviews):
         ratings = as_ratings(ratings)
         return dataclasses.replace(pairs, ratings=ratings, usual_range=usual_range(ratings))
-    users, items, texts = _columns(pairs)
-    return Reviews.from_arrays(users, items, ratings, texts)
+    columns = _raw_columns(pairs, with_texts=True)
+    return Reviews.from_arrays(columns.users, columns.items, ratings, columns.texts)

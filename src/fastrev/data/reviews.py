@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from fastrev._utils.arrays import Float64s, Int64s, Strings
 from fastrev._utils.display import as_frame
 from fastrev._utils.settings import SEED, Flag, IntRange
 from fastrev.data import splits
-from fastrev.data.duplicates import latest_of_each_pair, twin_leaders
+from fastrev.data.duplicates import first_twins, latest_of_each_pair
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import OUTLIER_REMEDY, UsualRange, usual_range
 from fastrev.data.text.texts import TextColumn
@@ -23,13 +23,51 @@ from fastrev.data.values import as_ratings
 from fastrev.errors import DataError
 
 Step = dict[str, Any]
+"""One entry of `Reviews.protocol`: its name under the key "step", and its arguments."""
+
+_FINGERPRINT_LENGTH = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Reviews:
-    """One row for each user-item pair. Build it with `fastrev.read` or `from_arrays`.
+    """A table of ratings with one row for each user-item pair, and optional texts and times.
 
-    It never changes: filters and splits return new tables that share the text.
+    Make one with `fastrev.read` or `Reviews.from_arrays`, rather than by calling the class. Its
+    columns are `users`, `items`, `ratings`, `texts` and `times`. `len(reviews)` is the number of
+    rows, and `reviews[rows]` chooses some by a slice, a mask or positions.
+
+    A table never changes. Filters and splits return new tables, which share its text.
+
+    *Twins* are rows in which one user wrote the identical text under several items, as when a shop
+    shows a review on each variant of a product. Training on one twin and testing on another would
+    leak the rating, so splits keep twins in one part.
+
+    Attributes
+    ----------
+    ratings : ndarray of float64, shape (n_rows,)
+        Each row's rating. It is read-only.
+    dropped : dict of str to int
+        How many rows of the source were left out, by reason.
+    repaired : dict of str to int
+        How many rows were kept with a value mended or left out, by reason.
+    protocol : tuple of dict
+        The steps that led from the source to these rows, such as reading, a k-core and a split.
+        Each has its name under the key `"step"`, and its arguments.
+    time_problem : str or None
+        Why the source's times could not be read. It is an error only to whatever needs them.
+    usual_range : UsualRange or None
+        If the source had outliers, the `low` and `high` ends of its other ratings.
+    user_column : IdColumn
+        The users as integer codes, the form in which models read them. `users` gives strings.
+    item_column : IdColumn
+        The items as integer codes. `items` gives strings.
+    text_column : TextColumn or None
+        The texts as tokens. `texts` gives strings.
+    time_column : ndarray of float64 or None
+        The same as `times`, but None where `times` would raise an error.
+    original_digests : ndarray of int64 or None
+        A hash of the text that each row was written with. It is kept only if that text has been
+        left out, blanked or shuffled, so that the twins are still known.
     """
 
     user_column: IdColumn
@@ -38,31 +76,26 @@ class Reviews:
     text_column: TextColumn | None = None
     time_column: Float64s | None = None
     time_problem: str | None = None
-    """Why the source's times could not be read. It is an error only to whatever needs them."""
     dropped: dict[str, int] = dataclasses.field(default_factory=dict)
-    """How many rows of the source were left out, by reason."""
     repaired: dict[str, int] = dataclasses.field(default_factory=dict)
-    """How many rows were kept with a value mended or left out, by reason."""
     protocol: tuple[Step, ...] = ()
-    """The steps that led from the source to these rows."""
     original_digests: Int64s | None = None
-    """A hash of each row's own text, where that text is left out, blanked or shuffled."""
     usual_range: UsualRange | None = None
-    """Where the source had outliers, the range of its other ratings."""
 
     def __post_init__(self) -> None:
-        columns: dict[str, np.ndarray | None] = {
+        columns: dict[str, np.ndarray] = {
             "users": self.user_column.codes,
             "items": self.item_column.codes,
             "ratings": self.ratings,
-            "texts": self.text_column.rows if self.text_column else None,
-            "times": self.time_column,
         }
-        present = {name: column for name, column in columns.items() if column is not None}
-        if any(len(column) != len(self.ratings) for column in present.values()):
-            found = ", ".join(f"{len(column):,} {name}" for name, column in present.items())
+        if self.text_column is not None:
+            columns["texts"] = self.text_column.rows
+        if self.time_column is not None:
+            columns["times"] = self.time_column
+        if any(len(column) != len(self.ratings) for column in columns.values()):
+            found = ", ".join(f"{len(column):,} {name}" for name, column in columns.items())
             raise DataError(f"The columns differ in length: {found}.")
-        for column in present.values():
+        for column in columns.values():
             column.flags.writeable = False
 
     @classmethod
@@ -76,22 +109,280 @@ class Reviews:
         *,
         allow_outliers: bool = False,
     ) -> Self:
-        """Of a repeated user-item pair the latest row is kept, and `dropped` counts the others.
+        """Make a table from columns that are already in memory.
 
-        Models refuse a rating that lies far off the others' scale, unless `allow_outliers` is set.
+        The columns are copied. Of a repeated user-item pair the latest row is kept, and `dropped`
+        counts the others.
+
+        Parameters
+        ----------
+        users : array-like of shape (n_rows,)
+            User ids. Each becomes a string, so `196` and `"196"` are one id.
+        items : array-like of shape (n_rows,)
+            Item ids, which become strings in the same way.
+        ratings : array-like of shape (n_rows,)
+            Finite numbers, on any scale.
+        texts : array-like of shape (n_rows,), optional
+            The reviews as they were written. A missing one becomes the empty string, and a list of
+            words or sentences is joined by spaces.
+        times : array-like of shape (n_rows,), optional
+            Dates, datetimes, ISO 8601 strings, or epoch times in seconds, milliseconds,
+            microseconds or nanoseconds. Some may be missing.
+        allow_outliers : bool, default False
+            Whether models accept a rating that lies far off the scale of the others, such as 55
+            among five stars.
+
+        Returns
+        -------
+        Reviews
+            The new table.
+
+        Raises
+        ------
+        DataError
+            If the columns are empty or differ in length, an id is missing, a rating is not a
+            finite number, a time is not a date, or the texts are numbers.
         """
         Flag().check("allow_outliers", allow_outliers)
         ratings = as_ratings(ratings)
-        return cls(
-            IdColumn.of(users, "user"),
-            IdColumn.of(items, "item"),
-            ratings,
-            None if texts is None else TextColumn.of(texts),
-            None if times is None else as_times(times),
+        every_row = cls(
+            user_column=IdColumn.of(users, "user"),
+            item_column=IdColumn.of(items, "item"),
+            ratings=ratings,
+            text_column=None if texts is None else TextColumn.of(texts),
+            time_column=None if times is None else as_times(times),
             usual_range=None if allow_outliers else usual_range(ratings),
-        ).without_repeats()
+        )
+        return every_row.without_repeats()
+
+    def __len__(self) -> int:
+        return len(self.ratings)
+
+    def __repr__(self) -> str:
+        facts = [f"{len(self):,} rows", f"{self.n_users:,} users", f"{self.n_items:,} items"]
+        facts.append("no text" if self.text_column is None else "with text")
+        if self.is_synthetic:
+            facts.append("synthetic")
+        return f"<Reviews: {', '.join(facts)}>"
+
+    # Columns
+
+    @functools.cached_property
+    def users(self) -> Strings:
+        """Each row's user id, as a read-only array of strings."""
+        return _read_only(self.user_column.raw())
+
+    @functools.cached_property
+    def items(self) -> Strings:
+        """Each row's item id, as a read-only array of strings."""
+        return _read_only(self.item_column.raw())
+
+    @functools.cached_property
+    def texts(self) -> Strings | None:
+        """Each row's text as it was written, as a read-only array of strings.
+
+        A missing text is the empty string. This is None if the table has no text column.
+        """
+        if self.text_column is None:
+            return None
+        return _read_only(self.text_column.raw())
+
+    @property
+    def times(self) -> Float64s | None:
+        """Each row's time in seconds since 1970 (UTC), as a read-only array of floats.
+
+        A missing time is NaN. This is None if the table has no time column.
+
+        Raises
+        ------
+        DataError
+            If the source has times that could not be read, such as ambiguous dates.
+        """
+        if self.time_problem:
+            raise DataError(self.time_problem)
+        return self.time_column
+
+    def to_frame(self) -> Any:
+        """Give the table as a pandas frame, which `fastrev.read` can take back.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `user`, `item` and `rating`, and `text` and `time` if the table has them.
+
+        Raises
+        ------
+        MissingExtraError
+            If pandas is not installed.
+        """
+        columns: dict[str, Any] = {"user": self.users, "item": self.items, "rating": self.ratings}
+        if self.texts is not None:
+            columns["text"] = self.texts
+        if self.time_column is not None:
+            columns["time"] = self.time_column
+        return as_frame(columns)
+
+    # Facts about the table
+
+    @property
+    def n_users(self) -> int:
+        """The number of distinct users in these rows."""
+        return len(self.user_column.used())
+
+    @property
+    def n_items(self) -> int:
+        """The number of distinct items in these rows."""
+        return len(self.item_column.used())
+
+    @functools.cached_property
+    def has_text(self) -> bool:
+        """Whether any row's text has at least one word."""
+        if self.text_column is None:
+            return False
+        starts, stops = self.text_column.bounds()
+        return not np.array_equal(starts, stops)
+
+    @property
+    def merged_files(self) -> list[str]:
+        """The files that these rows were read from if there were several, or else an empty list."""
+        return [name for step in self.protocol for name in step.get("merged", [])]
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether these rows come from `fastrev.synthetic_reviews`."""
+        return any(step["step"] == "synthetic" for step in self.protocol)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, as 16 hexadecimal digits, for telling whether two tables match.
+
+        It covers the ids, ratings, texts and times, the order of the rows, and which rows are twins
+        (one user's identical text under several items). It does not depend on the source's format.
+        """
+        digest = hashlib.sha256(self.ratings.astype("<f8").data)
+        for column in (self.user_column, self.item_column):
+            _hash_ids(column, digest.update)
+        if self.text_column is not None:
+            digest.update(b"texts")
+            digest.update(self.text_column.digests().tobytes())
+        if self.time_column is not None:
+            digest.update(b"times")
+            digest.update(np.nan_to_num(self.time_column, nan=-np.inf).astype("<f8").tobytes())
+        # While the original texts are present, they already determine the twins.
+        if self.original_digests is not None and self.n_twins:
+            digest.update(b"twins")
+            digest.update(self.twin_groups.astype("<i8").tobytes())
+        return digest.hexdigest()[:_FINGERPRINT_LENGTH]
+
+    def refuse_outliers(self) -> None:
+        """Check that no rating lies far off the scale of the others.
+
+        Fitting and evaluating call this. It always passes for a table that was made with
+        `allow_outliers=True`.
+
+        Raises
+        ------
+        DataError
+            If there is such a rating. The message names the first, with its user and item.
+        """
+        if self.usual_range is None:
+            return
+        outliers = self.take(self.usual_range.excludes(self.ratings))
+        if len(outliers):
+            raise DataError(
+                f"{len(outliers):,} of {len(self):,} ratings lie far outside the others, which run "
+                f"from {self.usual_range} (first: {outliers.ratings[0]:g}, by the user "
+                f"{outliers.users[0]!r} for the item {outliers.items[0]!r}). {OUTLIER_REMEDY}"
+            )
+
+    # Twins
+
+    def twin_keys(self) -> Int64s | None:
+        """Give a hash of the text that each row was written with.
+
+        Rows with the same user and the same hash are twins: one user's identical text under
+        several items. The hashes stay the same when the text is left out, blanked or shuffled.
+
+        Returns
+        -------
+        ndarray of int64, shape (n_rows,), or None
+            The hashes, with zero for a blank text. None if the source had no text.
+        """
+        if self.original_digests is None and self.text_column is not None:
+            return self.text_column.digests()
+        return self.original_digests
+
+    @functools.cached_property
+    def twin_groups(self) -> Int64s:
+        """For each row, the position of the first row in which its user wrote the same text.
+
+        So twins, which are one user's identical text under several items, have equal values, and
+        any other row has its own position. It can be passed to scikit-learn as `groups`.
+        """
+        keys = self.twin_keys()
+        if keys is None:
+            return np.arange(len(self))
+        return first_twins(self.user_column.codes, keys)
+
+    @functools.cached_property
+    def n_twins(self) -> int:
+        """The number of rows whose text their user also wrote in an earlier row.
+
+        Twins are one user's identical text under several items. The first of a group is not
+        counted.
+        """
+        is_later_twin = self.twin_groups != np.arange(len(self))
+        return int(is_later_twin.sum())
+
+    # Choosing rows
+
+    def __getitem__(self, rows: Any) -> Self:
+        """The rows chosen by a slice, a mask or positions. One position gives a one-row table."""
+        positions = np.atleast_1d(np.arange(len(self))[rows])
+        return self.take(positions, {"step": "select"})
+
+    def take(self, rows: Any, *steps: Step) -> Self:
+        """Choose rows, as `reviews[rows]` does, and say what `protocol` should record.
+
+        Parameters
+        ----------
+        rows : ndarray of bool, ndarray of int or slice
+            A mask, or the positions of the rows.
+        *steps : dict
+            Entries to append to `protocol`, each with its name under the key `"step"`.
+
+        Returns
+        -------
+        Reviews
+            The chosen rows.
+        """
+        return dataclasses.replace(
+            self,
+            user_column=self.user_column.take(rows),
+            item_column=self.item_column.take(rows),
+            ratings=self.ratings[rows],
+            text_column=None if self.text_column is None else self.text_column.take(rows),
+            time_column=None if self.time_column is None else self.time_column[rows],
+            protocol=(*self.protocol, *steps),
+            original_digests=None if self.original_digests is None else self.original_digests[rows],
+        )
 
     def without_repeats(self) -> Self:
+        """Keep only the latest row of each user-item pair.
+
+        `fastrev.read` and `from_arrays` already do this. If there are no times, or they are equal,
+        the last row is kept.
+
+        Returns
+        -------
+        Reviews
+            The remaining rows, in order. `dropped["repeated pair"]` counts the others, if any.
+
+        Raises
+        ------
+        DataError
+            If the table is empty, or if a pair is repeated and the times could not be read.
+        """
         if not len(self):
             raise DataError("The data set is empty: it has no ratings.")
         keep = latest_of_each_pair(self.user_column.codes, self.item_column.codes, self.time_column)
@@ -104,144 +395,35 @@ class Reviews:
         dropped = self.dropped | {"repeated pair": int((~keep).sum())}
         return dataclasses.replace(self.take(keep), dropped=dropped)
 
-    def refuse_outliers(self) -> None:
-        """Raise a DataError that names the first rating far off the others' scale, if any is."""
-        if self.usual_range is None:
-            return
-        outliers = self.take(self.usual_range.excludes(self.ratings))
-        if len(outliers):
-            raise DataError(
-                f"{len(outliers):,} of {len(self):,} ratings lie far outside the others, which run "
-                f"from {self.usual_range} (first: {outliers.ratings[0]:g}, by the user "
-                f"{outliers.users[0]!r} for the item {outliers.items[0]!r}). {OUTLIER_REMEDY}"
-            )
-
-    def __len__(self) -> int:
-        return len(self.ratings)
-
-    def __repr__(self) -> str:
-        text = "with" if self.text_column else "no"
-        counts = f"{len(self):,} rows, {self.n_users:,} users, {self.n_items:,} items"
-        return f"<Reviews: {counts}, {text} text{', synthetic' * self.is_synthetic}>"
-
-    def __getitem__(self, rows: Any) -> Self:
-        """The rows chosen by a slice, a mask or positions."""
-        return self.take(np.atleast_1d(np.arange(len(self))[rows]), {"step": "select"})
-
-    def take(self, rows: Any, *steps: Step) -> Self:
-        return dataclasses.replace(
-            self,
-            user_column=self.user_column.take(rows),
-            item_column=self.item_column.take(rows),
-            ratings=self.ratings[rows],
-            text_column=self.text_column.take(rows) if self.text_column else None,
-            time_column=None if self.time_column is None else self.time_column[rows],
-            protocol=(*self.protocol, *steps),
-            original_digests=None if self.original_digests is None else self.original_digests[rows],
-        )
-
-    def with_texts(self, texts: TextColumn, *steps: Step) -> Self:
-        """The same rows, and so the same twins, with other texts."""
-        return dataclasses.replace(
-            self,
-            text_column=texts,
-            original_digests=self.twin_keys(),
-            protocol=(*self.protocol, *steps),
-        )
-
-    @functools.cached_property
-    def users(self) -> Strings:
-        return _read_only(self.user_column.raw())
-
-    @functools.cached_property
-    def items(self) -> Strings:
-        return _read_only(self.item_column.raw())
-
-    @functools.cached_property
-    def texts(self) -> Strings | None:
-        """None if there is no text column; a missing text is the empty string."""
-        return _read_only(self.text_column.raw()) if self.text_column else None
-
-    @property
-    def times(self) -> Float64s | None:
-        """Seconds since 1970, NaN where missing; None if there is no time column."""
-        if self.time_problem:
-            raise DataError(self.time_problem)
-        return self.time_column
-
-    @property
-    def n_users(self) -> int:
-        return len(self.user_column.used())
-
-    @property
-    def n_items(self) -> int:
-        return len(self.item_column.used())
-
-    @functools.cached_property
-    def has_text(self) -> bool:
-        """Whether any row has a word."""
-        return self.text_column is not None and not np.array_equal(*self.text_column.bounds())
-
-    @property
-    def merged_files(self) -> list[str]:
-        """The files that these rows were read from, if there were several."""
-        return [name for step in self.protocol for name in step.get("merged", [])]
-
-    @property
-    def is_synthetic(self) -> bool:
-        return any(step["step"] == "synthetic" for step in self.protocol)
-
-    def twin_keys(self) -> Int64s | None:
-        """A hash of the text that each row was written with; None if there never was any."""
-        if self.original_digests is None and self.text_column is not None:
-            return self.text_column.digests()
-        return self.original_digests
-
-    @functools.cached_property
-    def twin_groups(self) -> Int64s:
-        """For each row, the first row in which its user wrote the same text."""
-        keys = self.twin_keys()
-        return np.arange(len(self)) if keys is None else twin_leaders(self.user_column.codes, keys)
-
-    @functools.cached_property
-    def n_twins(self) -> int:
-        """Rows whose text their user also wrote in an earlier row."""
-        return int((self.twin_groups != np.arange(len(self))).sum())
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        """A hash of the rows' ids, ratings, texts, times and twins, in order."""
-        digest = hashlib.sha256(self.ratings.astype("<f8").data)
-        for column in self.user_column, self.item_column:
-            used = column.used()
-            place = np.zeros(len(column.names), "<i4")
-            place[used] = np.arange(len(used))
-            digest.update(json.dumps(column.names[used].tolist()).encode())
-            digest.update(place[column.codes].data)
-        if self.text_column:
-            digest.update(b"texts" + self.text_column.digests().tobytes())
-        if self.time_column is not None:
-            digest.update(
-                b"times" + np.nan_to_num(self.time_column, nan=-np.inf).astype("<f8").tobytes()
-            )
-        if self.original_digests is not None and self.n_twins:
-            digest.update(b"twins" + self.twin_groups.astype("<i8").tobytes())
-        return digest.hexdigest()[:16]
-
-    def to_frame(self) -> Any:
-        """As a pandas frame that `fastrev.read` takes back."""
-        names = "user", "item", "rating", "text", "time"
-        columns = self.users, self.items, self.ratings, self.texts, self.time_column
-        return as_frame({k: v for k, v in zip(names, columns, strict=True) if v is not None})
-
     def k_core(self, k: int) -> Self:
-        """The largest subset in which every user and every item has at least k rows."""
+        """Keep the largest subset in which every user and every item has at least `k` rows.
+
+        Users and items with fewer rows are removed again and again, until none is left.
+
+        Parameters
+        ----------
+        k : int
+            The fewest rows that a user or an item may have. 0 and 1 keep every row.
+
+        Returns
+        -------
+        Reviews
+            The k-core, with its rows in their original order.
+
+        Raises
+        ------
+        DataError
+            If the k-core is empty.
+        """
         IntRange(0).check("k", k)
-        users, items = self.user_column, self.item_column
+        users = self.user_column
+        items = self.item_column
         keep = codes.k_core(users.codes, items.codes, len(users.names), len(items.names), k)
         if not keep.any():
             raise DataError(f"The {k}-core of these {len(self):,} rows is empty. Use a smaller k.")
         return self.take(keep, {"step": "k_core", "k": int(k)})
+
+    # Splitting
 
     def split(
         self,
@@ -250,51 +432,163 @@ class Reviews:
         fractions: Sequence[float] = splits.DEFAULT_FRACTIONS,
         group_twins: bool = True,
     ) -> tuple[Self, ...]:
-        """Random parts: train, validation and test by default. Twins stay in one part."""
+        """Split the rows at random, by default into training, validation and test parts.
+
+        A held-out row stays in its part even if its user or item is not in the training part.
+
+        Parameters
+        ----------
+        seed : int, default 0
+            The same seed and rows give the same parts.
+        fractions : sequence of float, default (0.8, 0.1, 0.1)
+            The relative sizes of two or more parts. They need not sum to one.
+        group_twins : bool, default True
+            Whether twins, which are one user's identical text under several items, stay in one
+            part. If they do not, test ratings can leak into training.
+
+        Returns
+        -------
+        tuple of Reviews
+            One table for each fraction. None is empty, and each keeps the order of its rows.
+
+        Raises
+        ------
+        SettingError
+            If `fractions` is not two or more numbers above zero, or `seed` is negative.
+        DataError
+            If there are fewer distinct reviews than parts.
+        """
         SEED.check("seed", seed)
         shares = splits.checked_fractions(fractions)
-        parts = splits.random_parts(self._leaders(group_twins), shares, seed)
-        return self._parts(parts, shares, step="split", seed=int(seed), group_twins=group_twins)
+        part_of_row = splits.random_parts(self._split_groups(group_twins), shares, seed)
+        step = {"step": "split", "seed": int(seed), "group_twins": group_twins}
+        return self._take_parts(part_of_row, shares, step)
 
     def split_by_time(
         self, *, fractions: Sequence[float] = splits.DEFAULT_FRACTIONS, group_twins: bool = True
     ) -> tuple[Self, ...]:
-        """Parts from earliest to latest. Rows with equal times stay in one part, as do twins."""
-        shares = splits.checked_fractions(fractions)
-        if self.times is None:
-            raise DataError("A split by time needs times, and these reviews have none.")
-        if missing := int(np.isnan(self.times).sum()):
-            raise DataError(
-                f"A split by time needs a time in every row, and {missing:,} of {len(self):,} have "
-                "none. Leave them out with reviews[~numpy.isnan(reviews.times)]."
-            )
-        parts = splits.time_parts(self._leaders(group_twins), shares, self.times)
-        return self._parts(parts, shares, step="split_by_time", group_twins=group_twins)
+        """Split the rows from earliest to latest, so that a model is tested on the future.
 
-    def _leaders(self, group_twins: bool) -> Int64s:
+        The cuts are at the same moments for all users. Rows with equal times stay in one part, so
+        the sizes follow `fractions` only as closely as the times allow.
+
+        Parameters
+        ----------
+        fractions : sequence of float, default (0.8, 0.1, 0.1)
+            The relative sizes of two or more parts, earliest first. They need not sum to one.
+        group_twins : bool, default True
+            Whether twins, which are one user's identical text under several items, stay in one
+            part. They then go by the time of the latest of them.
+
+        Returns
+        -------
+        tuple of Reviews
+            One table for each fraction. None is empty, and each keeps the order of its rows.
+
+        Raises
+        ------
+        SettingError
+            If `fractions` is not two or more numbers above zero.
+        DataError
+            If any row has no time, or there are fewer distinct times than parts.
+        """
+        shares = splits.checked_fractions(fractions)
+        times = self.times
+        if times is None:
+            raise DataError("A split by time needs times, and these reviews have none.")
+        n_missing = int(np.isnan(times).sum())
+        if n_missing:
+            raise DataError(
+                f"A split by time needs a time in every row, and {n_missing:,} of {len(self):,} "
+                "have none. Leave them out with reviews[~numpy.isnan(reviews.times)]."
+            )
+        part_of_row = splits.time_parts(self._split_groups(group_twins), shares, times)
+        step = {"step": "split_by_time", "group_twins": group_twins}
+        return self._take_parts(part_of_row, shares, step)
+
+    def _split_groups(self, group_twins: bool) -> Int64s:
+        """The groups of rows that a split must keep together."""
         Flag().check("group_twins", group_twins)
         return self.twin_groups if group_twins else np.arange(len(self))
 
-    def _parts(self, parts: Int64s, shares: list[float], **step: Any) -> tuple[Self, ...]:
-        return tuple(
-            self.take(np.flatnonzero(parts == part), step | {"fractions": shares, "part": part})
-            for part in range(len(shares))
+    def _take_parts(self, part_of_row: Int64s, shares: list[float], step: Step) -> tuple[Self, ...]:
+        parts = []
+        for part in range(len(shares)):
+            part_step = step | {"fractions": shares, "part": part}
+            parts.append(self.take(np.flatnonzero(part_of_row == part), part_step))
+        return tuple(parts)
+
+    # Changing the texts
+
+    def with_texts(self, texts: TextColumn, *steps: Step) -> Self:
+        """Give the same rows with other texts.
+
+        Which rows are twins (one user's identical text under several items) still follows the
+        original texts, so the new table splits exactly as this one does.
+
+        Parameters
+        ----------
+        texts : TextColumn
+            One text for each row, such as `reviews.text_column.blanked(rows)`.
+        *steps : dict
+            Entries to append to `protocol`, each with its name under the key `"step"`.
+
+        Returns
+        -------
+        Reviews
+            The same users, items, ratings and times, with the new texts.
+        """
+        return dataclasses.replace(
+            self,
+            text_column=texts,
+            original_digests=self.twin_keys(),
+            protocol=(*self.protocol, *steps),
         )
 
     def shuffle_texts(self, seed: int = 0) -> Self:
-        """The same ratings with the texts dealt out at random: a control that text cannot help.
+        """Give each row another row's text at random, as a control in which text cannot help.
 
-        Twins get one text between them, so the control differs in nothing but what texts say.
+        Twins, which are one user's identical text under several items, get one text between them.
+        So the control differs from this table in nothing but what the texts say.
+
+        Parameters
+        ----------
+        seed : int, default 0
+            The same seed and rows give the same shuffle.
+
+        Returns
+        -------
+        Reviews
+            The same users, items, ratings and times, with the texts shuffled.
+
+        Raises
+        ------
+        DataError
+            If the table has no text column.
         """
         SEED.check("seed", seed)
         if self.text_column is None:
             raise DataError("These reviews have no text to shuffle.")
-        leaders, group = np.unique(self.twin_groups, return_inverse=True)
-        order = np.random.default_rng([seed, 1]).permutation(leaders)[group]
+        first_rows, group_of_row = np.unique(self.twin_groups, return_inverse=True)
+        # The 1 makes these draws independent of those of a split with the same seed.
+        rng = np.random.default_rng([seed, 1])
+        source_rows = rng.permutation(first_rows)[group_of_row]
         step = {"step": "shuffle_texts", "seed": int(seed)}
-        return self.with_texts(self.text_column.take(order), step)
+        return self.with_texts(self.text_column.take(source_rows), step)
 
 
 def _read_only(values: Strings) -> Strings:
     values.flags.writeable = False
     return values
+
+
+def _hash_ids(column: IdColumn, update: Callable[[bytes | memoryview], None]) -> None:
+    """Feed a column's ids to a hash, in a form that does not depend on the table they came from.
+
+    That form is the distinct ids in order of first appearance, and each row's place among them.
+    """
+    used = column.used()
+    place_of_code = np.zeros(len(column.names), "<i4")
+    place_of_code[used] = np.arange(len(used))
+    update(json.dumps(column.names[used].tolist()).encode())
+    update(place_of_code[column.codes].data)

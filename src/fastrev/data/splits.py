@@ -1,4 +1,8 @@
-"""Assigns rows to the parts of a split. Rows with one leader always land in one part."""
+"""Assigns rows to the parts of a split, keeping each group of rows in one part.
+
+Groups are given as an array that holds, for each row, the position of the first row of its group.
+`Reviews.twin_groups` is such an array, and `numpy.arange(n_rows)` leaves every row on its own.
+"""
 
 from collections.abc import Sequence
 
@@ -12,37 +16,56 @@ DEFAULT_FRACTIONS = (0.8, 0.1, 0.1)
 
 
 def checked_fractions(fractions: Sequence[float]) -> list[float]:
-    """The parts' shares, scaled to sum to one."""
-    sized = isinstance(fractions, Sequence | np.ndarray) and len(fractions) > 1
-    if not (sized and all(map(FloatRange(zero=False).allows, fractions))):
+    """Check the sizes that a caller gave for the parts, and scale them to sum to one."""
+    has_several = isinstance(fractions, Sequence | np.ndarray) and len(fractions) > 1
+    positive = FloatRange(zero=False)
+    if not has_several or not all(map(positive.allows, fractions)):
         raise SettingError(f"fractions must be two or more numbers above 0, not {fractions!r}.")
-    return [float(fraction / sum(fractions)) for fraction in fractions]
+    total = sum(fractions)
+    return [float(fraction / total) for fraction in fractions]
 
 
-def _deal(sizes: Int64s, fractions: Sequence[float], unit: str) -> Int64s:
-    """The part of each group, taking the groups in order and leaving no part empty."""
-    if len(sizes) < len(fractions):
-        raise DataError(f"{len(sizes)} {unit} cannot be split into {len(fractions)} parts.")
+def random_parts(groups: Int64s, fractions: Sequence[float], seed: int) -> Int64s:
+    """The number of each row's part, with the groups taken in a random order."""
+    n_rows = len(groups)
+    group_sizes = np.bincount(groups, minlength=n_rows)
+    # All rows are shuffled, and then only the first of each group is kept. That way a change in one
+    # group of twins leaves the other groups in the same order.
+    order = np.random.default_rng(seed).permutation(n_rows)
+    order = order[group_sizes[order] > 0]
+    part_of_group = np.zeros(n_rows, np.int64)
+    part_of_group[order] = _consecutive_parts(group_sizes[order], fractions, "distinct reviews")
+    return part_of_group[groups]
+
+
+def time_parts(groups: Int64s, fractions: Sequence[float], times: Float64s) -> Int64s:
+    """The number of each row's part, from earliest to latest. Equal times share a part.
+
+    A group goes by the time of its latest row, so that no row from the future is trained on.
+    """
+    group_times = np.full(len(groups), -np.inf)
+    np.maximum.at(group_times, groups, times)
+    _, time_ranks, sizes = np.unique(group_times[groups], return_inverse=True, return_counts=True)
+    return _consecutive_parts(sizes, fractions, "distinct times")[time_ranks]
+
+
+def _consecutive_parts(sizes: Int64s, fractions: Sequence[float], unit: str) -> Int64s:
+    """Cut a sequence of groups into parts, none of them empty, and give each group's part.
+
+    `sizes` has the number of rows in each group, and `unit` is what an error calls the groups.
+    """
+    n_groups = len(sizes)
+    n_parts = len(fractions)
+    if n_groups < n_parts:
+        raise DataError(f"{n_groups} {unit} cannot be split into {n_parts} parts.")
+
+    # A group goes to the part in which its middle row falls.
     middles = np.cumsum(sizes) - sizes / 2
-    cuts = np.searchsorted(middles, np.cumsum(fractions)[:-1] * sizes.sum())
-    rank = np.arange(1, len(fractions))
-    cuts = rank + np.maximum.accumulate(np.clip(cuts - rank, 0, len(sizes) - len(fractions)))
-    return np.searchsorted(cuts, np.arange(len(sizes)), side="right")
+    boundaries = np.cumsum(fractions)[:-1] * sizes.sum()
+    cuts = np.searchsorted(middles, boundaries)
 
-
-def random_parts(leaders: Int64s, fractions: Sequence[float], seed: int) -> Int64s:
-    sizes = np.bincount(leaders, minlength=len(leaders))
-    # Every row draws a place, so a change in one group of twins leaves the others in order.
-    order = np.random.default_rng(seed).permutation(len(leaders))
-    order = order[sizes[order] > 0]
-    part = np.zeros(len(leaders), np.int64)
-    part[order] = _deal(sizes[order], fractions, "distinct reviews")
-    return part[leaders]
-
-
-def time_parts(leaders: Int64s, fractions: Sequence[float], times: Float64s) -> Int64s:
-    """Equal times share a part. Twins follow the latest of them, so no future row is trained on."""
-    latest = np.full(len(leaders), -np.inf)
-    np.maximum.at(latest, leaders, times)
-    _, moment, sizes = np.unique(latest[leaders], return_inverse=True, return_counts=True)
-    return _deal(sizes, fractions, "distinct times")[moment]
+    # Every part needs a group, so cut k has k groups before it, and some of the spare ones.
+    fewest_before = np.arange(1, n_parts)
+    spare_before = np.clip(cuts - fewest_before, 0, n_groups - n_parts)
+    cuts = fewest_before + np.maximum.accumulate(spare_before)
+    return np.searchsorted(cuts, np.arange(n_groups), side="right")

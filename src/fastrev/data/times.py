@@ -1,4 +1,4 @@
-"""Review times, held as seconds since 1970 (UTC); NaN is a missing time."""
+"""Review times, held as seconds since 1970 (UTC). NaN is a missing time."""
 
 import datetime
 import math
@@ -13,16 +13,21 @@ from fastrev.errors import DataError
 
 # As seconds this would be the year 5138, and as milliseconds it is 1973.
 _TOO_LATE_FOR_SECONDS = 1e11
+_EPOCH = np.datetime64(0, "s")
+_ONE_SECOND = np.timedelta64(1, "s")
 
 
 def seconds_of(value: object) -> float:
-    """Infinity marks a value that is no time."""
+    """One value as a time: NaN if it is missing, and infinity if it is not a time.
+
+    A number is returned as it is, whatever its unit. A date with no time zone counts as UTC.
+    """
     if is_missing(value) or (isinstance(value, str) and not value.strip()):
         return math.nan
     if isinstance(value, numbers.Real):
         return float(value)
     if isinstance(value, np.datetime64):
-        return float((value - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+        return float((value - _EPOCH) / _ONE_SECOND)
     try:
         moment = datetime.datetime.fromisoformat(str(value).strip())
     except ValueError:
@@ -34,20 +39,35 @@ def seconds_of(value: object) -> float:
 
 
 def as_times(values: Any) -> Float64s:
-    """From epoch seconds, milli-, micro- or nanoseconds, dates, datetimes or ISO 8601 strings."""
+    """Convert a column to seconds since 1970.
+
+    It may hold dates, datetimes, ISO 8601 strings, or epoch times in seconds, milliseconds,
+    microseconds or nanoseconds.
+    """
     column = as_column(values, "times")
     if column.dtype.kind == "M":
-        return np.asarray((column - np.datetime64(0, "s")) / np.timedelta64(1, "s"), np.float64)
+        return np.asarray((column - _EPOCH) / _ONE_SECOND, np.float64)
     if column.dtype.kind in "iuf":
         times = column.astype(np.float64)
     else:
         times = np.fromiter(map(seconds_of, column), np.float64, len(column))
-    if (bad := np.isinf(times)).any():
-        raise DataError(f"{describe_rows(bad, column, 'times are not dates or epoch times')}.")
-    # One unit for the whole column: judging each value alone could reorder them.
-    known = np.abs(times[~np.isnan(times)])
-    typical = float(np.median(known)) if len(known) else 0.0
-    while typical > _TOO_LATE_FOR_SECONDS:
-        times /= 1000
-        typical /= 1000
+    unreadable = np.isinf(times)
+    if unreadable.any():
+        found = describe_rows(unreadable, column, "times are not dates or epoch times")
+        raise DataError(f"{found}.")
+    _rescale_to_seconds(times)
     return times
+
+
+def _rescale_to_seconds(times: Float64s) -> None:
+    """Divide by a thousand, in place, until the median is a plausible number of seconds.
+
+    The whole column gets one unit, because judging each value alone could reorder them.
+    """
+    known = np.abs(times[~np.isnan(times)])
+    if not len(known):
+        return
+    median = float(np.median(known))
+    while median > _TOO_LATE_FOR_SECONDS:
+        times /= 1000
+        median /= 1000

@@ -15,30 +15,29 @@ from fastrev.data.values import as_column
 from fastrev.errors import DataError
 
 
-def _first_alike(labels: Any) -> Int64s:
-    """For each row, the first row that has its label."""
-    _, first, place = np.unique(labels, return_index=True, return_inverse=True)
-    return np.asarray(first[place], np.int64)
-
-
-def _leaders(groupings: list[Int64s]) -> Int64s:
-    """For each row, the first row that a chain of the groupings ties it to."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    n_rows = len(groupings[0])
-    rows = np.tile(np.arange(n_rows), len(groupings))
-    ties = coo_array((np.ones(len(rows)), (rows, np.concatenate(groupings))), (n_rows, n_rows))
-    return _first_alike(connected_components(ties, directed=False)[1])
-
-
 @dataclasses.dataclass(frozen=True)
 class TwinKFold:
     """Shuffled folds for scikit-learn's `cv=`, in which no test row has a copy in training.
 
-    Twins, which are one user's identical text under several items, stay in one fold. So do the
-    rows of a repeated user-item pair, and rows with equal `groups`. Twins are found from the text
-    column of X. If X has none, pass `groups=reviews.twin_groups`.
+    Twins are one user's identical text under several items, as when a shop shows a review on each
+    variant of a product. A plain `KFold` would train on one twin and test on another, which leaks
+    the rating. Here twins stay in one fold. So do the rows of a repeated user-item pair, and rows
+    with equal `groups`.
+
+    Twins are found from the text column of `X`. If `X` has none, pass `groups=reviews.twin_groups`
+    along with it.
+
+    Parameters
+    ----------
+    n_splits : int, default 5
+        The number of folds, at least 2.
+    random_state : int, default 0
+        The seed of the shuffle. The same seed and rows give the same folds.
+
+    Raises
+    ------
+    SettingError
+        If `n_splits` or `random_state` is not a whole number in its range.
     """
 
     n_splits: int = 5
@@ -53,11 +52,49 @@ class TwinKFold:
         check_fields(self)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of folds."""
+        """Give the number of folds.
+
+        Parameters
+        ----------
+        X : object, optional
+            Not used. It is here because scikit-learn passes it.
+        y : object, optional
+            Not used.
+        groups : object, optional
+            Not used.
+
+        Returns
+        -------
+        int
+            `n_splits`.
+        """
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Int64s, Int64s]]:
-        """For each fold, the positions of its training rows and of its test rows."""
+        """Give the training rows and the test rows of each fold in turn.
+
+        Parameters
+        ----------
+        X : Reviews, data frame or sequence of tuples
+            The users, the items and, unless `groups` is given, the texts.
+        y : object, optional
+            Not used. It is here because scikit-learn passes it.
+        groups : array-like of shape (n_rows,), optional
+            A label for each row. Rows with equal labels stay in one fold.
+
+        Yields
+        ------
+        train : ndarray of int
+            The positions of the fold's training rows.
+        test : ndarray of int
+            The positions of its test rows. Each row is tested in exactly one fold.
+
+        Raises
+        ------
+        DataError
+            If there is neither text nor `groups`, if `groups` has the wrong length, or if there
+            are fewer distinct reviews than folds.
+        """
         rows = unrated_rows(X)
         if groups is None and rows.twin_keys() is None:
             raise DataError(
@@ -65,13 +102,39 @@ class TwinKFold:
                 "or pass groups=reviews.twin_groups. Data that never had text can use KFold."
             )
         pairs = pair_keys(rows.user_column.codes, rows.item_column.codes)
-        groupings = [rows.twin_groups, _first_alike(pairs)]
+        groupings = [rows.twin_groups, _first_row_with_label(pairs)]
         if groups is not None:
-            groupings.append(_first_alike(as_column(groups, "groups")))
-            if len(groupings[-1]) != len(rows):
-                raise DataError(f"There are {len(rows):,} rows but {len(groupings[-1]):,} groups.")
-        folds = random_parts(
-            _leaders(groupings), [1 / self.n_splits] * self.n_splits, self.random_state
-        )
+            labels = as_column(groups, "groups")
+            if len(labels) != len(rows):
+                raise DataError(f"There are {len(rows):,} rows but {len(labels):,} groups.")
+            groupings.append(_first_row_with_label(labels))
+
+        fractions = [1 / self.n_splits] * self.n_splits
+        fold_of_row = random_parts(_joined_groups(groupings), fractions, self.random_state)
         for fold in range(self.n_splits):
-            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            train = np.flatnonzero(fold_of_row != fold)
+            test = np.flatnonzero(fold_of_row == fold)
+            yield train, test
+
+
+def _first_row_with_label(labels: Any) -> Int64s:
+    """For each row, the first row that has the same label."""
+    _, first_rows, label_numbers = np.unique(labels, return_index=True, return_inverse=True)
+    return np.asarray(first_rows[label_numbers], np.int64)
+
+
+def _joined_groups(groupings: list[Int64s]) -> Int64s:
+    """Join the groups that share a row, and give each row the first row of its joined group.
+
+    Each grouping links every row to the first row of its group. The joined groups are the connected
+    components of the graph of all those links.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    n_rows = len(groupings[0])
+    rows = np.tile(np.arange(n_rows), len(groupings))
+    first_rows = np.concatenate(groupings)
+    links = coo_array((np.ones(len(rows)), (rows, first_rows)), shape=(n_rows, n_rows))
+    _, components = connected_components(links, directed=False)
+    return _first_row_with_label(components)

@@ -27,7 +27,7 @@ class Ids:
     def finish(self) -> IdColumn:
         distinct = list(self._numbering)
         self._numbering.clear()
-        return IdColumn.merged(distinct, np.concatenate(self._codes))
+        return IdColumn.from_distinct(distinct, np.concatenate(self._codes))
 
 
 class Numbers:

@@ -4,7 +4,7 @@ import dataclasses
 import tempfile
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,31 +14,61 @@ from fastrev._utils.arrays import Int32s, Int64s, Strings
 from fastrev.data.text.tokens import clean
 from fastrev.data.values import as_column, as_review_text, as_text, refuse_numbers_as_texts
 
-_TEXTS_PER_BATCH, _BATCHES_AHEAD = 8192, 3
+_TEXTS_PER_BATCH = 8192
+_MOST_PENDING_BATCHES = 3
+_BLANK_TEXT = 0
 # Models read only the tokens, so raw text past this size waits in an unnamed temporary file.
 RAW_BYTES_IN_MEMORY = 256 << 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TextStore:
-    """Text 0 is blank. Text n's words are `words[tokens[offsets[n]:offsets[n + 1]]]`."""
+    """All the texts of one source, both as tokens and as they were written.
+
+    The words of text `n` are `words[tokens[offsets[n]:offsets[n + 1]]]`. Text 0 is always blank.
+
+    Attributes
+    ----------
+    words : ndarray of str, shape (n_words,)
+        Every distinct word.
+    tokens : ndarray of int32, shape (n_tokens,)
+        The texts end to end, as positions in `words`.
+    offsets : ndarray of int64, shape (n_texts + 1,)
+        Where each text starts in `tokens`.
+    digests : ndarray of int64, shape (n_texts,)
+        A hash that is equal for equal texts, and zero for a blank one.
+    raw : ndarray of uint8
+        The texts end to end as they were written, in UTF-8.
+    raw_offsets : ndarray of int64, shape (n_texts + 1,)
+        Where each text starts in `raw`.
+    """
 
     words: Strings
     tokens: Int32s
     offsets: Int64s
     digests: Int64s
-    """Equal for equal texts, and zero for a blank one."""
     raw: NDArray[np.uint8]
     raw_offsets: Int64s
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TextColumn:
+    """One text for each row of a table.
+
+    Attributes
+    ----------
+    store : TextStore
+        The texts, which are shared with every other subset of the same source.
+    rows : ndarray of int64, shape (n_rows,)
+        The number of each row's text in `store`.
+    """
+
     store: TextStore
     rows: Int64s
 
     @classmethod
     def of(cls, values: Any) -> "TextColumn":
+        """Check and tokenise a caller's texts."""
         column = as_column(values, "texts")
         refuse_numbers_as_texts(column)
         with TextBuilder() as builder:
@@ -47,90 +77,163 @@ class TextColumn:
             return builder.finish()
 
     def take(self, rows: Any) -> Self:
+        """The rows chosen by a mask, a slice or positions."""
         return type(self)(self.store, self.rows[rows])
 
     def blanked(self, rows: Any) -> Self:
-        kept = self.rows.copy()
-        kept[rows] = 0
-        return type(self)(self.store, kept)
+        """A copy in which the chosen rows have no text."""
+        text_numbers = self.rows.copy()
+        text_numbers[rows] = _BLANK_TEXT
+        return type(self)(self.store, text_numbers)
 
     def raw(self) -> Strings:
-        data, offsets = self.store.raw.data, self.store.raw_offsets
-        bounds = zip(offsets[self.rows].tolist(), offsets[self.rows + 1].tolist(), strict=True)
-        texts = (str(data[start:stop], "utf-8", "surrogatepass") for start, stop in bounds)
+        """Each row's text as it was written."""
+        encoded = self.store.raw.data
+        starts = self.store.raw_offsets[self.rows].tolist()
+        stops = self.store.raw_offsets[self.rows + 1].tolist()
+        texts = (
+            str(encoded[start:stop], "utf-8", "surrogatepass")
+            for start, stop in zip(starts, stops, strict=True)
+        )
         return np.fromiter(texts, object, len(self.rows))
 
     def digests(self) -> Int64s:
+        """A hash of each row's text, which is zero for a blank one."""
         return self.store.digests[self.rows]
 
-    def n_tokens(self) -> int:
-        starts, stops = self.bounds()
-        return int((stops - starts).sum())
-
     def bounds(self) -> tuple[Int64s, Int64s]:
-        """Where each row's text starts and stops in the store's tokens."""
-        return self.store.offsets[self.rows], self.store.offsets[self.rows + 1]
+        """Where each row's text starts in the store's tokens, and where it stops."""
+        starts = self.store.offsets[self.rows]
+        stops = self.store.offsets[self.rows + 1]
+        return starts, stops
+
+    def lengths(self) -> Int64s:
+        """The number of words in each row's text."""
+        starts, stops = self.bounds()
+        return stops - starts
+
+    def n_tokens(self) -> int:
+        """The number of words in all the rows together."""
+        return int(self.lengths().sum())
 
 
 def text_digests(values: list[Any]) -> Int64s:
-    """What `TextColumn.digests` would give, without the work of tokenising."""
-    return digests(*pack([value if type(value) is str else as_text(value) for value in values]))
+    """What `TextColumn.digests` would give for these texts, without the work of tokenising."""
+    texts = [value if type(value) is str else as_text(value) for value in values]
+    packed, offsets = pack(texts)
+    return digests(packed, offsets)
+
+
+class _RawBytes:
+    """Bytes that are appended in memory, and move to a temporary file if they grow too many."""
+
+    def __init__(self) -> None:
+        self._memory = bytearray()
+        self._file: IO[bytes] | None = None
+
+    def append(self, raw: bytes) -> None:
+        """Add bytes at the end."""
+        if self._file is None and len(self._memory) + len(raw) > RAW_BYTES_IN_MEMORY:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            self._file.write(self._memory)
+            self._memory.clear()
+        if self._file is None:
+            self._memory.extend(raw)
+        else:
+            self._file.write(raw)
+
+    def as_array(self) -> NDArray[np.uint8]:
+        """A view of all the bytes, which stays valid after `close`."""
+        if self._file is None:
+            return np.frombuffer(self._memory, np.uint8)
+        self._file.flush()
+        return np.asarray(np.memmap(self._file, np.uint8, "r"))
+
+    def close(self) -> None:
+        """Close the temporary file, if there is one."""
+        if self._file is not None:
+            self._file.close()
+
+
+class _PendingBatch(NamedTuple):
+    """A batch of texts that the second thread may not have finished."""
+
+    encoding: Future[tuple[Int32s, Int64s]]
+    """Gives the tokens end to end, and how many of them each text has."""
+    raw_sizes: Int64s
+    digests: Int64s
 
 
 class TextBuilder:
-    """Takes texts in batches, and tokenises each on a second thread while the next is read."""
+    """Takes texts in batches, and tokenises each on a second thread while the next is read.
+
+    Use it in a `with` block: call `add` for each batch, and then `finish`.
+    """
 
     def __init__(self) -> None:
-        self._tokenizer, self._thread = Tokenizer(), ThreadPoolExecutor(1)
-        self._pending: deque[tuple[Future[tuple[Int32s, Int64s]], Int64s, Int64s]] = deque()
-        self._file: IO[bytes] | None = None
-        # A bytearray grows in place, where joining pieces at the end would hold them twice.
-        self._tokens, self._raw = bytearray(), bytearray()
-        self._per_text = [np.zeros((3, 1), np.int64)]
+        self._tokenizer = Tokenizer()
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: deque[_PendingBatch] = deque()
+        # These two grow in place. Joining pieces at the end would hold everything twice.
+        self._tokens = bytearray()
+        self._raw = _RawBytes()
+        # One array for each batch, after one for the blank text that every store begins with.
+        self._lengths = [np.zeros(1, np.int64)]
+        self._raw_sizes = [np.zeros(1, np.int64)]
+        self._digests = [np.zeros(1, np.int64)]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown()
-        if self._file:
-            self._file.close()
+        self._raw.close()
 
     def add(self, values: list[Any]) -> None:
+        """Add a batch of texts. Values that are not strings are converted."""
         texts = [value if type(value) is str else as_review_text(value) for value in values]
-        raw, cleaned = pack(texts), pack(texts, clean)
-        encoding = self._thread.submit(self._absorb, raw[0], cleaned)
-        self._pending.append((encoding, np.diff(raw[1]), digests(*raw)))
-        self._collect(leaving=_BATCHES_AHEAD)
-
-    def _absorb(self, raw: bytes, cleaned: tuple[bytes, Int64s]) -> tuple[Int32s, Int64s]:
-        if not self._file and len(self._raw) + len(raw) > RAW_BYTES_IN_MEMORY:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-            self._file.write(self._raw)
-            self._raw.clear()
-        (self._file.write if self._file else self._raw.extend)(raw)
-        return self._tokenizer.encode(*cleaned)
-
-    def _collect(self, leaving: int) -> None:
-        while len(self._pending) > leaving:
-            encoding, sizes, hashes = self._pending.popleft()
-            numbers, lengths = encoding.result()
-            self._tokens += numbers.data
-            self._per_text.append(np.stack([lengths, sizes, hashes]))
+        raw, raw_offsets = pack(texts)
+        cleaned, cleaned_offsets = pack(texts, clean)
+        batch = _PendingBatch(
+            encoding=self._thread.submit(self._store_and_encode, raw, cleaned, cleaned_offsets),
+            raw_sizes=np.diff(raw_offsets),
+            digests=digests(raw, raw_offsets),
+        )
+        self._pending.append(batch)
+        while len(self._pending) > _MOST_PENDING_BATCHES:
+            self._collect_oldest()
 
     def finish(self) -> TextColumn:
-        self._collect(leaving=0)
-        lengths, sizes, hashes = np.concatenate(self._per_text, axis=1)
-        raw = np.frombuffer(self._raw, np.uint8)
-        if self._file:
-            self._file.flush()
-            raw = np.asarray(np.memmap(self._file, np.uint8, "r"))
+        """Wait for the second thread, and return all the texts in the order they were added."""
+        while self._pending:
+            self._collect_oldest()
         store = TextStore(
             words=np.array(self._tokenizer.words(), object),
             tokens=np.frombuffer(self._tokens, np.int32),
-            offsets=np.r_[0, np.cumsum(lengths)],
-            digests=hashes.copy(),
-            raw=raw,
-            raw_offsets=np.r_[0, np.cumsum(sizes)],
+            offsets=_offsets(self._lengths),
+            digests=np.concatenate(self._digests),
+            raw=self._raw.as_array(),
+            raw_offsets=_offsets(self._raw_sizes),
         )
-        return TextColumn(store, np.arange(1, len(lengths)))
+        return TextColumn(store, np.arange(_BLANK_TEXT + 1, len(store.digests)))
+
+    def _store_and_encode(
+        self, raw: bytes, cleaned: bytes, cleaned_offsets: Int64s
+    ) -> tuple[Int32s, Int64s]:
+        """The second thread's work on one batch."""
+        self._raw.append(raw)
+        return self._tokenizer.encode(cleaned, cleaned_offsets)
+
+    def _collect_oldest(self) -> None:
+        batch = self._pending.popleft()
+        tokens, lengths = batch.encoding.result()
+        self._tokens += tokens.data
+        self._lengths.append(lengths)
+        self._raw_sizes.append(batch.raw_sizes)
+        self._digests.append(batch.digests)
+
+
+def _offsets(sizes_by_batch: list[Int64s]) -> Int64s:
+    """Where each text starts when they are laid end to end, and where the last one stops."""
+    offsets: Int64s = np.r_[0, np.cumsum(np.concatenate(sizes_by_batch))]
+    return offsets

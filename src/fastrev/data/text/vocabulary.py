@@ -12,16 +12,25 @@ from fastrev._utils.arrays import Int32s, Int64s, Strings
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.text.texts import TextColumn
 
-_TOKENS_PER_CALL = 1_000_000
-
-
-def _spans(texts: TextColumn, word_of: Int32s, n_words: int) -> Spans:
-    return Spans(texts.store.tokens, *texts.bounds(), word_of, n_words)
+_TOKENS_PER_TASK = 1_000_000
+# Each task makes and adds a count for every word, which must be cheap beside its tokens.
+_FEWEST_TOKENS_PER_WORD = 20
+_SKIPPED = -1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Words by falling count. Ties go alphabetically, so no other row can affect the order."""
+    """The most frequent words of some texts, by falling count.
+
+    Ties are broken alphabetically, so that no row outside those texts can affect the order.
+
+    Attributes
+    ----------
+    words : ndarray of str, shape (n_words,)
+        The words.
+    counts : ndarray of int64, shape (n_words,)
+        How often each of them occurs.
+    """
 
     words: Strings
     counts: Int64s
@@ -30,35 +39,57 @@ class Vocabulary:
     def of(
         cls, texts: TextColumn, size: int, min_count: int = 1, team: ThreadPool | None = None
     ) -> Self:
+        """Choose the `size` most frequent of the words that occur at least `min_count` times."""
         words = texts.store.words
-        spans = _spans(texts, np.arange(len(words), dtype=np.int32), len(words))
-        offsets, counts = np.r_[0, np.cumsum(spans.lengths)], np.zeros(len(words), np.int64)
-        adding = threading.Lock()
-
-        def count(cut: tuple[int, int]) -> None:
-            found = np.zeros_like(counts)
-            spans.count_words(*cut, found)
-            with adding:
-                counts[:] += found
-
-        cuts = even_cuts(offsets, 1 + offsets[-1] // max(_TOKENS_PER_CALL, 20 * len(words)))
-        (team or ThreadPool(1)).map(count, cuts)
+        counts = _count_words(texts, team or ThreadPool(1))
         if len(words) > size:
-            min_count = max(min_count, np.partition(counts, -size)[-size])
-        common = np.flatnonzero(counts >= min_count)
-        common = common[np.argsort(words[common])]
-        chosen = common[np.argsort(-counts[common], kind="stable")[:size]]
+            # Sorting strings is slow, so words that are too rare to be chosen are left out first.
+            count_of_last_chosen = np.partition(counts, -size)[-size]
+            min_count = max(min_count, count_of_last_chosen)
+        frequent = np.flatnonzero(counts >= min_count)
+        alphabetical = frequent[np.argsort(words[frequent])]
+        by_falling_count = np.argsort(-counts[alphabetical], kind="stable")
+        chosen = alphabetical[by_falling_count[:size]]
         return cls(words[chosen], counts[chosen])
 
     def __len__(self) -> int:
         return len(self.words)
 
     def spans(self, texts: TextColumn) -> Spans:
+        """The texts as kernels read them, with only the words of this vocabulary."""
         return word_spans(self.words, texts)
 
 
 def word_spans(words: Strings, texts: TextColumn) -> Spans:
-    """The texts as kernels read them, with other words skipped."""
-    find = dict(zip(words.tolist(), range(len(words)), strict=True)).get
-    word_of = [find(word, -1) for word in texts.store.words.tolist()]
-    return _spans(texts, np.array(word_of, np.int32), len(words))
+    """The texts as kernels read them: each token is a position in `words`, or else is skipped."""
+    position_of_word = dict(zip(words.tolist(), range(len(words)), strict=True))
+    look_up = position_of_word.get
+    positions = [look_up(word, _SKIPPED) for word in texts.store.words.tolist()]
+    return _spans(texts, np.array(positions, np.int32), len(words))
+
+
+def _spans(texts: TextColumn, positions: Int32s, n_words: int) -> Spans:
+    """`positions` has the number that kernels will see for each word of the texts' store."""
+    starts, stops = texts.bounds()
+    return Spans(texts.store.tokens, starts, stops, positions, n_words)
+
+
+def _count_words(texts: TextColumn, team: ThreadPool) -> Int64s:
+    """How often each word of the texts' store occurs in these rows."""
+    n_words = len(texts.store.words)
+    spans = _spans(texts, np.arange(n_words, dtype=np.int32), n_words)
+    counts = np.zeros(n_words, np.int64)
+    counts_lock = threading.Lock()
+
+    def count(cut: tuple[int, int]) -> None:
+        first, stop = cut
+        task_counts = np.zeros_like(counts)
+        spans.count_words(first, stop, task_counts)
+        with counts_lock:
+            counts[:] += task_counts
+
+    token_offsets = np.r_[0, np.cumsum(spans.lengths)]
+    tokens_per_task = max(_TOKENS_PER_TASK, _FEWEST_TOKENS_PER_WORD * n_words)
+    n_tasks = 1 + token_offsets[-1] // tokens_per_task
+    team.map(count, even_cuts(token_offsets, n_tasks))
+    return counts
