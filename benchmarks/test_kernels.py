@@ -20,7 +20,7 @@ from workloads import THREADS, median_seconds, real_split, skewed_ratings
 import fastrev as fr
 from fastrev._kernels.common import vectors
 from fastrev._kernels.common.blocks import ReviewBlocks
-from fastrev._kernels.common.topk import Panels
+from fastrev._kernels.common.topk import PackedItems
 from fastrev._kernels.models import jmars
 from fastrev._kernels.models.textcnn import Documents
 from fastrev._kernels.models.topicmf import ReviewWords
@@ -164,9 +164,9 @@ def convolution(team):
 
 def top_n(team):
     users, items = (RNG.standard_normal((n, 41), np.float32) for n in (2000, 50_000))
-    panels, seen = Panels(items), csr_array((1000, 50_000))
+    packed, seen = PackedItems(items), csr_array((1000, 50_000))
     return (
-        lambda: team.map(lambda x: panels.best(x, seen, 10), np.split(users, 2)),
+        lambda: team.map(lambda x: packed.top_k(x, seen, 10), np.split(users, 2)),
         2000 * 2 * items.size,
         0,
     )

@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from fastrev._kernels.common.topk import Panels, best_of
+from fastrev._kernels.common.topk import PackedItems, top_k
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s, Strings
 from fastrev._utils.display import Tabular
 from fastrev._utils.memory import require_memory
@@ -135,10 +135,10 @@ def _choose_by_products(
 ) -> None:
     n = positions.shape[1]
     item_vectors = vectors(ITEMS, items)
-    panels = Panels(item_vectors)
+    packed = PackedItems(item_vectors)
 
     def choose(block: slice) -> None:
-        positions[block] = panels.best(vectors(USERS, users[block]), excluded[users[block]], n)
+        positions[block] = packed.top_k(vectors(USERS, users[block]), excluded[users[block]], n)
 
     users_per_task = min(
         _PRODUCTS_PER_TASK // item_vectors.size, _SCORES_PER_BLOCK // n, _MOST_USERS_PER_TASK
@@ -155,7 +155,7 @@ def _choose_by_scores(
         scores = scores.reshape(-1, len(items))
         # Centred, so that float32 keeps their differences on any scale of ratings.
         centred = (scores - scores.mean()).astype(np.float32)
-        positions[block] = best_of(centred, excluded[block_users], positions.shape[1])
+        positions[block] = top_k(centred, excluded[block_users], positions.shape[1])
 
 
 def similar_items(
@@ -173,7 +173,7 @@ def similar_items(
         similarities = np.where(similarities > 0, similarities, -np.inf)
         similarities = np.ascontiguousarray(similarities[:, order])
         nothing_excluded = csr_array(similarities.shape)
-        positions[block] = best_of(similarities, nothing_excluded, positions.shape[1])
+        positions[block] = top_k(similarities, nothing_excluded, positions.shape[1])
         scores[block] = np.take_along_axis(similarities, positions[block], 1)
     return _sorted_lists(positions, scores, fitted.items.ids[order])
 
