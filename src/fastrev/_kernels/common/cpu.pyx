@@ -1,27 +1,35 @@
-"""Which instruction set the kernels run on. Only the convolution has a use for AVX-512."""
+"""The instruction set that the kernels run on."""
 
-NAMES = "baseline", "avx2", "avx512"
-cdef int level = cpu_level()
+cdef extern from "simd.h":
+    enum:
+        CPU_AVX2
+        CPU_AVX512
+
+NAMES = ("baseline", "avx2", "avx512")  # by level
+cdef int selected_level = cpu_level()
 
 
 cdef bint use_avx2() noexcept nogil:
-    return level >= 1
+    return selected_level >= CPU_AVX2
 
 
 cdef bint use_avx512() noexcept nogil:
-    return level >= 2
+    return selected_level >= CPU_AVX512
 
 
 def available():
+    """The instruction sets that this processor runs."""
     return NAMES[:cpu_level() + 1]
 
 
 def selected():
-    return NAMES[level]
+    """The instruction set in use."""
+    return NAMES[selected_level]
 
 
 def select(name):
-    global level
+    """Run every kernel on this instruction set."""
+    global selected_level
     if name not in available():
         raise ValueError(f"this processor runs {available()}, not {name!r}")
-    level = NAMES.index(name)
+    selected_level = NAMES.index(name)

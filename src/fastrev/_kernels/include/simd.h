@@ -1,16 +1,27 @@
-/* Eight-lane float arithmetic in GCC and Clang vector types, and run-time dispatch. */
+/* Arithmetic on vectors of eight floats, and the choice of instruction set at run time.
+
+   A kernel is written once, in the vector types of GCC and Clang. There the operators work lane
+   by lane, a scalar operand stands for itself in every lane, and a comparison gives a mask: -1
+   (all bits set) in the lanes where it holds, and 0 in the others. A cast between `vec` and
+   `ivec` keeps the bits.
+
+   A row is an array of `vectors` such vectors. */
 #pragma once
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 
-#define LANES 8
-#define MAX_VECTORS 128 /* the widest row, in vectors */
+#define LANES 8         /* floats in a vector */
+#define MAX_VECTORS 128 /* vectors in the widest row */
+
+/* Inlining is forced, so that a helper is compiled for the instruction set of its caller. */
 #define INLINE static inline __attribute__((always_inline))
 
+/* Any pointer to floats, or to 32-bit integers, may be cast to a pointer to these. */
 typedef float vec __attribute__((vector_size(32), aligned(4), may_alias));
 typedef int32_t ivec __attribute__((vector_size(32), aligned(4), may_alias));
 
+/* A vector of the listed lanes, where 0 to 7 are those of a and 8 to 15 are those of b. */
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
@@ -19,13 +30,69 @@ typedef int32_t ivec __attribute__((vector_size(32), aligned(4), may_alias));
 
 #define LANE_INDEX ((ivec){0, 1, 2, 3, 4, 5, 6, 7})
 
+/* ---- Lane by lane ---- */
+
+/* x in every lane. */
 INLINE vec splat(float x) { return x - (vec){0}; }
+
+/* mask ? x : 0 */
 INLINE vec keep_where(ivec mask, vec x) { return (vec)(mask & (ivec)x); }
+
+/* mask ? a : b */
 INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
+
+/* The integers' values as floats. */
 INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
+
+/* |x| */
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
+
+/* x, negated where the sign bit of `of` is set. */
 INLINE vec times_sign(vec x, vec of) { return (vec)((ivec)x ^ ((ivec)of & INT32_MIN)); }
+
+/* max(a, b), or b where either is NaN. */
 INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+
+/* e^x to about 2e-7, saturating past |x| = 80. NaN stays NaN.
+
+   With n = round(x / log 2) and r = x - n log 2, e^x = 2^n e^r. Since r is small, the Taylor
+   series of e^r can stop at r^6. */
+INLINE vec exponential(vec x) {
+    const float log2_e = 1.44269504f;
+    /* log 2 = log_2_head - log_2_excess. The head is short, so its product with n is exact. */
+    const float log_2_head = 0.693359375f;
+    const float log_2_excess = 2.12194440e-4f;
+    const float rounder = 12582912.f; /* 1.5 * 2^23: adding it leaves an integer in the low bits */
+
+    x = choose(x > 80.f, splat(80), choose(x < -80.f, splat(-80), x));
+    const vec shifted = x * log2_e + rounder;
+    const vec n = shifted - rounder;
+    const vec r = (x - n * log_2_head) + n * log_2_excess;
+    const vec r2 = r * r;
+    const vec tail = (1.f / 24 + r * (1.f / 120)) + r2 * (1.f / 720);
+    const vec e_to_r = (1.f + r) + r2 * ((0.5f + r * (1.f / 6)) + r2 * tail);
+    /* The float 2^n has n + 127 in the eight bits above its 23 bits of mantissa. */
+    const vec two_to_n = (vec)((((ivec)shifted + 127) & 0xff) << 23);
+    return e_to_r * two_to_n;
+}
+
+/* log x to about 1e-7, for normal x above zero.
+
+   Write x = 2^n m, with m between 1 / sqrt(2) and sqrt(2), and let s = (m - 1) / (m + 1). Then
+   log x = n log 2 + 2 (s + s^3 / 3 + s^5 / 5 + s^7 / 7 + ...). */
+INLINE vec logarithm(vec x) {
+    const float log_2 = 0.693147181f;
+    const int32_t bits_of_root_half = 0x3f3504f3;
+
+    const ivec n = ((ivec)x - bits_of_root_half) >> 23;
+    const vec m = (vec)((ivec)x - n * (1 << 23));
+    const vec s = (m - 1.f) / (m + 1.f);
+    const vec s2 = s * s;
+    const vec series = 2.f + s2 * (2.f / 3 + s2 * (2.f / 5 + s2 * (2.f / 7)));
+    return as_floats(n) * log_2 + s * series;
+}
+
+/* ---- Across lanes ---- */
 
 /* The sum of the lanes, in every lane. */
 INLINE vec total(vec x) {
@@ -41,107 +108,122 @@ INLINE vec largest(vec x) {
     return larger(x, SHUFFLE(x, x, 1, 0, 3, 2, 5, 4, 7, 6));
 }
 
+/* Sums of neighbouring lanes: a0+a1, a2+a3, b0+b1, b2+b3, a4+a5, a6+a7, b4+b5, b6+b7. */
 INLINE vec add_pairs(vec a, vec b) {
     return SHUFFLE(a, b, 0, 2, 8, 10, 4, 6, 12, 14) + SHUFFLE(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
 }
 
-/* Lane j of the result is the sum of x[j]'s lanes. */
+/* Eight totals at once: lane j of the result is the sum of the lanes of x[j]. */
 INLINE vec totals(const vec *x) {
-    vec a = add_pairs(add_pairs(x[0], x[1]), add_pairs(x[2], x[3]));
-    vec b = add_pairs(add_pairs(x[4], x[5]), add_pairs(x[6], x[7]));
+    /* Lanes 0 to 3 sum the low halves of four vectors, and lanes 4 to 7 their high halves. */
+    const vec a = add_pairs(add_pairs(x[0], x[1]), add_pairs(x[2], x[3]));
+    const vec b = add_pairs(add_pairs(x[4], x[5]), add_pairs(x[6], x[7]));
     return SHUFFLE(a, b, 0, 1, 2, 3, 8, 9, 10, 11) + SHUFFLE(a, b, 4, 5, 6, 7, 12, 13, 14, 15);
 }
 
-/* Lane-wise products of two rows, still to be summed across lanes. */
+/* Lane j of the result is x[0] + ... + x[j]. */
+INLINE vec running_sum(vec x) {
+    const vec zero = {0};
+    /* Within each half first; then the low half's total is added to the high half. */
+    x += SHUFFLE(x, zero, 8, 0, 1, 2, 8, 4, 5, 6);
+    x += SHUFFLE(x, zero, 8, 8, 0, 1, 8, 8, 4, 5);
+    return x + SHUFFLE(x, zero, 8, 8, 8, 8, 3, 3, 3, 3);
+}
+
+/* ---- Rows ---- */
+
+/* Lane-wise products of two rows, summed over their vectors. Its `total` is the dot product. */
 INLINE vec products(const vec *a, const vec *b, int vectors) {
     vec sum = a[0] * b[0];
     for (int v = 1; v < vectors; v++) sum += a[v] * b[v];
     return sum;
 }
 
-/* e^x to about 2e-7, saturating past |x| = 80. NaN stays NaN. */
-INLINE vec exponential(vec x) {
-    const float rounder = 12582912.f; /* 1.5 * 2^23: adding it leaves an integer in the low bits */
-    x = choose(x > 80.f, splat(80), choose(x < -80.f, splat(-80), x));
-    vec shifted = x * 1.44269504f + rounder, n = shifted - rounder;
-    vec r = (x - n * 0.693359375f) + n * 2.12194440e-4f, r2 = r * r;
-    vec tail = (1.f / 24 + r * (1.f / 120)) + r2 * (1.f / 720);
-    vec series = (1.f + r) + r2 * ((0.5f + r * (1.f / 6)) + r2 * tail);
-    return series * (vec)((((ivec)shifted + 127) & 0xff) << 23);
-}
-
-/* log x to about 1e-7, for normal x above zero. */
-INLINE vec logarithm(vec x) {
-    ivec power = ((ivec)x - 0x3f3504f3) >> 23; /* leaves the rest between 1 / sqrt(2) and sqrt(2) */
-    vec rest = (vec)((ivec)x - power * (1 << 23)), s = (rest - 1.f) / (rest + 1.f), s2 = s * s;
-    vec series = 2.f + s2 * (2.f / 3 + s2 * (2.f / 5 + s2 * (2.f / 7)));
-    return as_floats(power) * 0.693147181f + s * series;
-}
-
-INLINE vec running_sum(vec x) {
-    const vec zero = {0};
-    x += SHUFFLE(x, zero, 8, 0, 1, 2, 8, 4, 5, 6);
-    x += SHUFFLE(x, zero, 8, 8, 0, 1, 8, 8, 4, 5);
-    return x + SHUFFLE(x, zero, 8, 8, 8, 8, 3, 3, 3, 3);
-}
-
-/* Over the first n entries; the others become zero. Returns the log of the sum of exponentials. */
+/* Write out[k] = exp(logits[k]) / Z for the first n entries of a row, and zero for its padding.
+   Return log Z, where Z is the sum of those n exponentials. */
 INLINE float softmax(vec *out, const vec *logits, int n, int vectors) {
-    vec top = splat(-INFINITY), mass = {0};
-    for (int v = 0; v < vectors; v++)
-        top = larger(top, choose(LANE_INDEX + v * LANES < n, logits[v], top));
+    /* The largest logit is subtracted from all of them, so that no exponential overflows. */
+    vec top = splat(-INFINITY);
+    vec mass = {0};
+    for (int v = 0; v < vectors; v++) {
+        const ivec in_use = LANE_INDEX + v * LANES < n;
+        top = larger(top, choose(in_use, logits[v], top));
+    }
     top = largest(top);
-    for (int v = 0; v < vectors; v++)
-        mass += out[v] = keep_where(LANE_INDEX + v * LANES < n, exponential(logits[v] - top));
+    for (int v = 0; v < vectors; v++) {
+        const vec unscaled = exponential(logits[v] - top);
+        const ivec in_use = LANE_INDEX + v * LANES < n;
+        const vec weight = keep_where(in_use, unscaled);
+        out[v] = weight;
+        mass += weight;
+    }
     mass = total(mass);
     for (int v = 0; v < vectors; v++) out[v] /= mass;
     return top[0] + logarithm(mass)[0];
 }
 
+/* Start to load a row into the cache, one line of which holds two vectors. */
 INLINE void prefetch_row(const void *row, int vectors) {
     for (int v = 0; v < vectors; v += 2) __builtin_prefetch((const vec *)row + v);
 }
 
-/* Return call(..., vectors), with the common row widths known at compile time. */
-#define RETURN_FOR_WIDTH(vectors, call, ...)      \
-    switch (vectors) {                            \
-        case 1: return call(__VA_ARGS__, 1);      \
-        case 2: return call(__VA_ARGS__, 2);      \
-        case 4: return call(__VA_ARGS__, 4);      \
-        case 5: return call(__VA_ARGS__, 5);      \
-        case 8: return call(__VA_ARGS__, 8);      \
+/* ---- Choosing a compiled version ---- */
+
+/* Means `return call(..., vectors);`. The common widths (8, 16, 32, 40 and 64 floats) each get
+   a copy of `call` in which the width is a constant, so that the loops over a row unroll. */
+#define RETURN_FOR_WIDTH(vectors, call, ...)        \
+    switch (vectors) {                              \
+        case 1: return call(__VA_ARGS__, 1);        \
+        case 2: return call(__VA_ARGS__, 2);        \
+        case 4: return call(__VA_ARGS__, 4);        \
+        case 5: return call(__VA_ARGS__, 5);        \
+        case 8: return call(__VA_ARGS__, 8);        \
         default: return call(__VA_ARGS__, vectors); \
     }
 
+/* The instruction sets. Each includes the ones before it. */
+enum { CPU_BASELINE, CPU_AVX2, CPU_AVX512 };
+
 #ifdef __x86_64__
 #define AVX2_TARGET __attribute__((target("avx2,fma")))
+
+/* The best instruction set of this processor. */
 INLINE int cpu_level(void) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
-    return __builtin_cpu_supports("avx512f") ? 2 : 1;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return CPU_BASELINE;
+    return __builtin_cpu_supports("avx512f") ? CPU_AVX512 : CPU_AVX2;
 }
-/* Penalised weights decay into subnormals, which some x86 cores process a hundred times slower. */
+
+/* Make this thread treat subnormal floats as zero, and return the mode to restore afterwards.
+   Penalised weights decay into subnormals, which some x86 cores process a hundred times slower. */
 INLINE unsigned flush_subnormals(void) {
-    unsigned mode = __builtin_ia32_stmxcsr();
-    __builtin_ia32_ldmxcsr(mode | 0x8040);
+    const unsigned flush_results = 0x8000;
+    const unsigned flush_operands = 0x40;
+    const unsigned mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode | flush_results | flush_operands);
     return mode;
 }
+
 INLINE void restore_float_mode(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
-#else
+
+#else /* Other processors have one version of each kernel, and keep their float mode. */
 #define AVX2_TARGET
-INLINE int cpu_level(void) { return 0; }
+INLINE int cpu_level(void) { return CPU_BASELINE; }
 INLINE unsigned flush_subnormals(void) { return 0; }
 INLINE void restore_float_mode(unsigned mode) { (void)mode; }
 #endif
 
-/* Compile `double name_body(Job *)` once per instruction set, behind `name(job, avx2)`. */
-#define DISPATCH(name, Job)                                                                    \
-    __attribute__((noinline)) static double name##_baseline(Job *job) { return name##_body(job); } \
-    __attribute__((noinline)) AVX2_TARGET static double name##_avx2(Job *job) {                \
-        return name##_body(job);                                                               \
-    }                                                                                          \
-    static inline double name(Job *job, int avx2) {                                            \
-        unsigned mode = flush_subnormals();                                                    \
-        double result = avx2 ? name##_avx2(job) : name##_baseline(job);                        \
-        restore_float_mode(mode);                                                              \
-        return result;                                                                         \
+/* Given `double name_body(Job *job)`, define `double name(Job *job, int avx2)` for Cython to call.
+   The body is compiled once for each instruction set, and runs with subnormals flushed. */
+#define DISPATCH(name, Job)                                                     \
+    __attribute__((noinline)) static double name##_baseline(Job *job) {         \
+        return name##_body(job);                                                \
+    }                                                                           \
+    __attribute__((noinline)) AVX2_TARGET static double name##_avx2(Job *job) { \
+        return name##_body(job);                                                \
+    }                                                                           \
+    static inline double name(Job *job, int avx2) {                             \
+        unsigned mode = flush_subnormals();                                     \
+        double result = avx2 ? name##_avx2(job) : name##_baseline(job);         \
+        restore_float_mode(mode);                                               \
+        return result;                                                          \
     }
