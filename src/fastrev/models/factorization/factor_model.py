@@ -20,6 +20,8 @@ from fastrev.models.factorization.factors import NO_BIAS, Factors
 from fastrev.models.factorization.fold_in import PriorOf
 
 _FACTORS_SHOWN = 8
+# In deviations of the ratings. On sparse data, most factors shrink to nearly nothing.
+_SMALLEST_FACTOR_SHOWN = 1e-3
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -140,7 +142,7 @@ class FactorModel(Model):
                 terms[f"{SIDE_NAMES[side]} bias"] = float(weights.biases(side)[row])
         if UNKNOWN not in (user, item):
             terms |= _factor_terms(weights, user, item)
-            terms["from the mean to zero"] = weights.offset
+            terms["offset (this model does not add the mean)"] = weights.offset
         return ScoreTerms(terms, tuple(self._evidence(user, item)))
 
     def _ranking_vectors(self) -> recommending.RankingVectors:
@@ -155,8 +157,9 @@ def _factor_terms(weights: Factors, user: int, item: int) -> dict[str, float]:
     """The largest terms of the product of two rows of factors, and the sum of the others."""
     products = weights.factors(USERS)[user].astype(float) * weights.factors(ITEMS)[item]
     by_size = np.argsort(-np.abs(products), kind="stable")
-    terms = {f"factor {k}": products[k] for k in by_size[:_FACTORS_SHOWN]}
-    terms["other factors"] = products[by_size[_FACTORS_SHOWN:]].sum()
+    n_shown = min(_FACTORS_SHOWN, np.count_nonzero(np.abs(products) >= _SMALLEST_FACTOR_SHOWN))
+    terms = {f"factor {k}": products[k] for k in by_size[:n_shown]}
+    terms["other factors" if n_shown else "all factors"] = products[by_size[n_shown:]].sum()
     return terms
 
 
