@@ -1,4 +1,4 @@
-"""The benchmarks' tables, and the chart that is drawn from them."""
+"""Writes the benchmarks' tables into the manual."""
 
 import dataclasses
 import platform
@@ -6,8 +6,8 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from chart import draw_chart
 from cpuinfo import get_cpu_info
-from matplotlib.figure import Figure
 
 from fastrev._kernels.common import cpu
 from fastrev._utils.threads import usable_cores
@@ -15,15 +15,19 @@ from fastrev._utils.threads import usable_cores
 DOCS = Path(__file__).parents[1] / "docs"
 OPENING = """# Benchmarks
 
+![How many times faster fastrev is than the fastest peer, on eight jobs](speed.png)
+
+Each time is a median on two threads, and each peer was timed in the same run as fastrev. A ratio
+is that row's time divided by fastrev's. If the two errors differ by more than 5%, the ratio is in
+brackets and stays out of the chart and the README. [Performance](performance.md) says what limits
+the speed.
+
+This command writes the page and its chart:
+
     FASTREV_DATA=FOLDER pytest benchmarks --publish
 
-writes this page and its chart, given the extras `bench` and `neural`; `-m "not slow"` is a shorter
-run. FOLDER holds the [real data sets](development.md#real-data). Times are medians on two threads,
-with each peer in the same run. A ratio is that row's time over fastrev's. It is in brackets
-if the two errors differ by more than 5%, and then it stays out of the chart and the README.
-[Performance](performance.md) says what bounds them.
-
-![Speed beside each benchmark's fastest peer](speed.png)
+It needs the extras `bench` and `neural`, and a FOLDER that holds the
+[real data sets](development.md#real-data). Add `-m "not slow"` for a shorter run.
 """
 LIKE_ERROR = 0.05
 
@@ -67,31 +71,11 @@ class Section:
         return "\n\n".join(blocks) + "\n"
 
 
-def _chart(page):
-    fastest = {}
-    for line in page.splitlines():
-        cells = [cell.strip() for cell in line.split("|")[1:-1]]
-        if len(cells) == 5 and cells[0]:
-            work = cells[0]
-        elif len(cells) == 5 and cells[4] and not cells[1].startswith("fastrev"):
-            found = float(cells[4].strip("()")), cells[1], cells[4].startswith("(")
-            fastest[work] = min(fastest.get(work, found), found)
-    ratios = {work: (ratio, who) for work, (ratio, who, unlike) in fastest.items() if not unlike}
-    figure = Figure((11, 0.8 + 0.25 * len(ratios)), layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh(list(ratios), [ratio - 1 for ratio, _ in ratios.values()], left=1)
-    axes.bar_label(bars, [f" {ratio:g}x {who}" for ratio, who in ratios.values()], fontsize=8)
-    axes.set(xscale="log", xlim=(0.7, 1000), ylim=(len(ratios) - 0.4, -0.6))
-    axes.set_xlabel("The fastest peer's time over fastrev's")
-    axes.tick_params(labelsize=8)
-    figure.savefig(DOCS / "speed.png", dpi=90)
-
-
 def publish(texts):
-    """Sections that were not run stay as they are."""
+    """Write the page and its chart. Sections that were not run stay as they are."""
     path = DOCS / "benchmarks.md"
     old = re.split(r"\n(?=## )", path.read_text("utf-8"))[1:] if path.exists() else []
     sections = {text.partition("\n")[0]: text for text in [*old, *texts]}
     page = "\n".join([OPENING, *(sections[title] for title in sorted(sections))])
     path.write_text(page, "utf-8")
-    _chart(page)
+    draw_chart(page, DOCS / "speed.png")
