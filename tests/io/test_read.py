@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastrev as fr
-from fastrev.io.parts import LONGEST_RECORD
+from fastrev.io.formats.lines import LONGEST_RECORD
 
 ROWS = [
     ("007", "0012", 4.5, 'Good, "very"; good', 1_579_910_400),

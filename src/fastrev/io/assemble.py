@@ -1,138 +1,153 @@
-"""Turns collected columns into Reviews, and decides what becomes of broken rows."""
+"""Turns collected columns into `Reviews`, and finds the rows that cannot be used."""
 
-import dataclasses
-import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrev._utils.arrays import Bools, Float64s
-from fastrev.data.outliers import OUTLIER_REMEDY, usual_range
+from fastrev.data.ids import IdColumn
 from fastrev.data.reviews import Reviews, Step
 from fastrev.data.times import as_times
 from fastrev.data.values import LARGEST_RATING
-from fastrev.errors import DataError, DataWarning
-from fastrev.io.collector import LEFT_OUT_TEXT, Collector
-from fastrev.io.records import BrokenRows
+from fastrev.errors import DataError
+from fastrev.io.bad_rows import NOT_FINITE, TOLERATED_SHARE, TOO_LARGE
+from fastrev.io.collector import BLANK, LEFT_OUT_TEXT, PLAIN_NUMBER, Collector, NumberCells
+from fastrev.io.records import BrokenRow, BrokenRows
 from fastrev.io.spellings import spelled_ratings, spelled_times
 
-FEW_ROWS = 0.02
-_SPREADSHEET_1970 = 25_569
-_NOT_FINITE = "rating is not finite"
-_TOO_LARGE = f"rating is beyond the limit of ±{LARGEST_RATING:g}"
+# Spreadsheets count time in days. Days 20,000 to 60,000 are the years 1954 to 2064.
+_FIRST_SPREADSHEET_DAY = 20_000
+_END_OF_SPREADSHEET_DAYS = 60_000
+_SPREADSHEET_DAY_OF_1970 = 25_569
+_SECONDS_PER_DAY = 86_400
 
 
-def _times(collector: Collector, day_first: bool | None) -> tuple[Float64s, int]:
-    """The times, and how many could not be read and count as missing."""
-    numbers, codes, spellings = collector.times.finish()
-    numbers[np.isinf(numbers)] = np.nan
-    spelled, parsed = codes > 0, spelled_times(spellings, day_first)
-    if (known := numbers[~np.isnan(numbers)]).size and np.isin(known // 10_000, (2, 3, 4, 5)).all():
-        numbers = (numbers - _SPREADSHEET_1970) * 86_400  # a spreadsheet's days, 1954 to 2064
-    # Epoch times may be in milliseconds, and parsed dates never are.
-    times = as_times(numbers)
-    times[spelled] = (parsed if not np.isnan(numbers).all() else as_times(parsed))[codes[spelled]]
-    unreadable = spelled & np.isnan(times)
-    if unreadable.sum() > FEW_ROWS * len(times):
-        example = repr(spellings[codes[np.argmax(unreadable)]])[:60]
-        raise DataError(
-            f"{int(unreadable.sum()):,} of {len(times):,} times are not dates (first: {example}). "
-            "Correct them, or leave the column out with time=False (--time '')."
-        )
-    return times, int(unreadable.sum())
+class _Times(NamedTuple):
+    """The outcome of reading the time column."""
+
+    seconds: Float64s | None = None
+    """None if there is no time column, or if there is a `problem`."""
+    n_unreadable: int = 0
+    """How many cells are not dates, and so count as missing."""
+    problem: str | None = None
+    """Why the column as a whole could not be read."""
 
 
 def assemble(
     collector: Collector, broken: BrokenRows, day_first: bool | None, step: Step
 ) -> tuple[Reviews, Bools]:
-    """Every collected row as Reviews, and which of them are sound. The others are logged."""
-    users, items = collector.users.finish(), collector.items.finish()
-    ratings, codes, spellings = collector.ratings.finish()
-    parsed, out_of = spelled_ratings(spellings)
-    ratings[codes >= 0] = parsed[codes[codes >= 0]]
-    sound = np.ones(len(ratings), bool)
-    faults = {
-        "no user": users.missing(),
-        "no item": items.missing(),
-        "no rating": codes == 0,
-        "rating is not a number": (codes > 0) & np.isnan(ratings),
-        _NOT_FINITE: ~np.isfinite(ratings),
-        _TOO_LARGE: np.abs(ratings) > LARGEST_RATING,
-    }
-    for reason, rows in faults.items():
-        if (rows := rows & sound).any():
-            first = int(np.argmax(rows))
-            broken.part, place = collector.locate(first)
-            value: Any = spellings[codes[first]] if codes[first] >= 0 else float(ratings[first])
-            detail = f", {repr(value)[:60]}" if reason.startswith("rating") else ""
-            broken.add(reason, place, int(rows.sum()), detail)
-            sound &= ~rows
+    """Make `Reviews` of every collected row, and mark the rows that are usable.
 
-    times, time_problem, n_unreadable = None, None, 0
+    The others are logged in `broken`. `step` describes the reading for `Reviews.protocol`.
+    """
+    users = collector.users.finish()
+    items = collector.items.finish()
+    ratings = collector.ratings.finish()
+    out_of = _parse_spelled_ratings(ratings)
+    if out_of:
+        step = step | {"ratings_out_of": out_of}
+    usable = _find_usable_rows(users, items, ratings, collector, broken)
+
+    times = _Times()
     if "time" in collector.roles:
         try:
-            times, n_unreadable = _times(collector, day_first)
+            times = _parse_times(collector.times.finish(), day_first)
         except DataError as error:
-            time_problem = str(error)
-    text_is_left_out = LEFT_OUT_TEXT in collector.roles
+            times = _Times(problem=str(error))
+    texts = collector.texts.finish() if "text" in collector.roles else None
+    original_digests = None
+    if LEFT_OUT_TEXT in collector.roles:
+        original_digests = np.concatenate(collector.left_out_digests)
+
     reviews = Reviews(
-        users,
-        items,
-        ratings,
-        collector.texts.finish() if "text" in collector.roles else None,
-        times,
-        time_problem,
+        user_column=users,
+        item_column=items,
+        ratings=ratings.numbers,
+        text_column=texts,
+        time_column=times.seconds,
+        time_problem=times.problem,
         dropped=dict(collector.dropped + broken.counts),
-        repaired={"time is not a date": n_unreadable} if n_unreadable else {},
-        protocol=(step | ({"ratings_out_of": out_of} if out_of else {}),),
-        original_digests=np.concatenate(collector.left_out_digests) if text_is_left_out else None,
+        repaired={"time is not a date": times.n_unreadable} if times.n_unreadable else {},
+        protocol=(step,),
+        original_digests=original_digests,
     )
-    return reviews, sound
+    return reviews, usable
 
 
-def with_outliers_judged(
-    reviews: Reviews, sound: Bools, collector: Collector, places: list[tuple[str, str]], policy: str
-) -> tuple[Reviews, Bools]:
-    """Raise or warn about outliers. Unless they are skipped, they stay for a model to refuse."""
-    usual = usual_range(reviews.ratings[sound])
-    if usual is None:
-        return reviews, sound
-    outliers = sound & usual.excludes(reviews.ratings)
-    first = int(np.argmax(outliers))
-    part, place = collector.locate(first)
-    name, unit = places[part]
-    found = (
-        f"{name}: {outliers.sum():,} of {sound.sum():,} ratings lie far outside the others, which "
-        f"run from {usual}. The first is {reviews.ratings[first]:g}, at {unit} {place:,}."
-    )
-    if policy == "error":
-        raise DataError(f"{found} {OUTLIER_REMEDY}")
-    if policy == "skip":
-        warnings.warn(f"{found} They were skipped.", DataWarning, stacklevel=4)
-        dropped = reviews.dropped | {"rating is an outlier": int(outliers.sum())}
-        return dataclasses.replace(reviews, dropped=dropped), sound & ~outliers
-    warnings.warn(f"{found} No model will take them.", DataWarning, stacklevel=4)
-    return dataclasses.replace(reviews, usual_range=usual), sound
+def _parse_spelled_ratings(ratings: NumberCells) -> int | None:
+    """Fill in the numbers of ratings such as "4 stars". Return the 20 of any such as "13/20"."""
+    parsed, out_of = spelled_ratings(ratings.spellings)
+    is_spelled = ratings.codes != PLAIN_NUMBER
+    ratings.numbers[is_spelled] = parsed[ratings.codes[is_spelled]]
+    return out_of
 
 
-def judge(broken: BrokenRows, n_sound: int, places: list[tuple[str, str]], policy: str) -> None:
-    """Raise or warn about broken rows. `places` has each part's name and the word for its rows."""
-    if broken.first is None:
-        return
-    part, place, problem = broken.first
-    name, unit = places[part]
-    n_broken = broken.counts.total()
-    reasons = "; ".join(f"{reason}: {count:,}" for reason, count in broken.counts.items())
-    found = (
-        f"{name}: {n_broken:,} of {n_broken + n_sound:,} rows are broken ({reasons}). "
-        f"The first is {unit} {place:,}: {problem}."
-    )
-    serious = broken.counts.keys() & {_NOT_FINITE, _TOO_LARGE}
-    few = n_broken <= FEW_ROWS * (n_broken + n_sound) and not serious
-    if n_sound and (policy == "skip" or (policy == "auto" and few)):
-        warnings.warn(f"{found} They were skipped.", DataWarning, stacklevel=4)
-    else:
+def _find_usable_rows(
+    users: IdColumn, items: IdColumn, ratings: NumberCells, collector: Collector, broken: BrokenRows
+) -> Bools:
+    """Mark the rows that have both ids and a rating. Log each other row under its first fault."""
+    missing_values = {
+        "no user": users.missing(),
+        "no item": items.missing(),
+        "no rating": ratings.codes == BLANK,
+    }
+    wrong_ratings = {
+        "rating is not a number": (ratings.codes > BLANK) & np.isnan(ratings.numbers),
+        NOT_FINITE: ~np.isfinite(ratings.numbers),
+        TOO_LARGE: np.abs(ratings.numbers) > LARGEST_RATING,
+    }
+    usable = np.ones(len(ratings.numbers), bool)
+    for reason, has_fault in (missing_values | wrong_ratings).items():
+        newly_broken = has_fault & usable
+        if not newly_broken.any():
+            continue
+        first = int(np.argmax(newly_broken))
+        problem = reason
+        if reason in wrong_ratings:
+            problem = f"{reason}, {_quoted_cell(ratings, first)}"
+        example = BrokenRow(collector.locate(first), problem)
+        broken.add_example(reason, example, count=int(newly_broken.sum()))
+        usable &= ~newly_broken
+    return usable
+
+
+def _quoted_cell(cells: NumberCells, row: int) -> str:
+    """One row's cell, as a message shows it."""
+    code = cells.codes[row]
+    cell: Any = float(cells.numbers[row]) if code == PLAIN_NUMBER else cells.spellings[code]
+    return repr(cell)[:60]
+
+
+def _parse_times(cells: NumberCells, day_first: bool | None) -> _Times:
+    """Convert the time column to seconds. More than a few cells that are not dates are an error."""
+    numbers = cells.numbers
+    numbers[np.isinf(numbers)] = np.nan
+    parsed = spelled_times(cells.spellings, day_first)
+    if _are_spreadsheet_days(numbers):
+        numbers -= _SPREADSHEET_DAY_OF_1970
+        numbers *= _SECONDS_PER_DAY
+
+    # Plain numbers may be in milliseconds and parsed dates never are, so the unit is judged before
+    # the two are mixed. With no plain number, spelled cells may be epoch times like "1,234,567".
+    seconds = as_times(numbers)
+    if np.isnan(numbers).all():
+        parsed = as_times(parsed)
+    is_spelled = cells.codes > BLANK
+    seconds[is_spelled] = parsed[cells.codes[is_spelled]]
+
+    unreadable = is_spelled & np.isnan(seconds)
+    n_unreadable = int(unreadable.sum())
+    if n_unreadable > TOLERATED_SHARE * len(seconds):
+        example = _quoted_cell(cells, int(np.argmax(unreadable)))
         raise DataError(
-            f"{found} Correct them, check the choice of columns, or pass on_bad_rows='skip' "
-            "(--on-bad-rows skip)."
+            f"{n_unreadable:,} of {len(seconds):,} times are not dates (first: {example}). "
+            "Correct them, or leave the column out with time=False (--time '')."
         )
+    return _Times(seconds, n_unreadable)
+
+
+def _are_spreadsheet_days(numbers: Float64s) -> bool:
+    known = numbers[~np.isnan(numbers)]
+    if not len(known):
+        return False
+    return bool(known.min() >= _FIRST_SPREADSHEET_DAY and known.max() < _END_OF_SPREADSHEET_DAYS)

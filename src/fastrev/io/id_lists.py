@@ -1,25 +1,95 @@
-"""Files that list users or items: a table's column, or one id a line."""
+"""Reads files that list users or items: a table's column, or one id a line."""
 
 import re
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from fastrev.data.columns import KNOWN_NAMES, choose_columns, simplify
+from fastrev.data.columns import KNOWN_NAMES, Choice, choose_columns, simplify
 from fastrev.data.ids import canonical_id
 from fastrev.errors import DataError, DataWarning
-from fastrev.io.read import open_tables
-from fastrev.io.records import Reading
+from fastrev.io.read import open_parts
+from fastrev.io.records import ReadContext, RecordSource
 
 _HEADER_WORDS = KNOWN_NAMES | {"id", "ids", "code", "codes", "name", "names", "number"}
 
 
-def _looks_like_a_header(line: str) -> bool:
-    words = re.findall(r"[a-z]+", line.casefold())
-    return not re.search(r"[\d@]", line) and not _HEADER_WORDS.isdisjoint(words)
+def read_ids(source: Any, role: str, is_known: Callable[[str], bool], **options: Any) -> list[str]:
+    """Read the ids that a file lists, in order.
+
+    Parameters
+    ----------
+    source : str, path or list of those
+        As for `fastrev.read`.
+    role : {"user", "item"}
+        What the ids stand for.
+    is_known : callable
+        Tells whether the model knows an id. That settles whether a first line is an id or a header.
+    **options
+        `encoding`, `sheet`, and the column's name under the key `role`, as for `fastrev.read`.
+    """
+    choice = options.get(role)
+    context = ReadContext(
+        choices={role: choice},
+        required=[role],
+        encoding=options.get("encoding"),
+        sheet=options.get("sheet"),
+    )
+    cells = []
+    for name, opener in open_parts(source, context):
+        context.previous_header = None  # Each list has a first line of its own.
+        with opener as records:
+            if records.header:
+                cells += _listed_cells(records, name, role, choice, is_known)
+
+    if context.broken.first:
+        location, problem = context.broken.first
+        line = location.position
+        raise DataError(f"{source} is no list of {role} ids: line {line:,} has {problem}.")
+    ids = [listed for listed in map(canonical_id, cells) if listed]
+    if not ids:
+        raise DataError(f"{source} is no list of {role} ids: it is empty.")
+    return ids
 
 
-def _first_line_is_an_id(line: str, role: str, name: str, is_known: Callable[[str], bool]) -> bool:
+def _listed_cells(
+    records: RecordSource, name: str, role: str, choice: Choice, is_known: Callable[[str], bool]
+) -> list[Any]:
+    """The cells of one file that hold ids."""
+    is_a_table = len(records.header) > 1 or choice
+    if is_a_table:
+        column = choose_columns(records.header, {role: choice})[role]
+        return _column_cells(records, column)
+
+    first_line = records.header[0]
+    cells = _column_cells(records, first_line)
+    if records.has_named_columns:
+        return cells
+    _refuse_two_columns([first_line, *map(canonical_id, cells)], role, is_known)
+    if _first_line_is_an_id(first_line, name, role, is_known):
+        cells.insert(0, first_line)
+    return cells
+
+
+def _column_cells(records: RecordSource, column: str) -> list[Any]:
+    return [cell for batch in records.batches([column]) for cell in batch.columns[0]]
+
+
+def _refuse_two_columns(lines: list[str], role: str, is_known: Callable[[str], bool]) -> None:
+    """Raise a `DataError` if what was read as a list is really a table with unknown column names.
+
+    An id may hold a comma, so only the model's knowledge of the ids can tell the two apart.
+    """
+    for separator in ",;|":
+        is_in_every_line = all(separator in line for line in lines)
+        if is_in_every_line and not any(map(is_known, lines)):
+            raise DataError(
+                f"No column of {lines[0][:60]!r} looks like the {role}. Name it with --{role} NAME."
+            )
+
+
+def _first_line_is_an_id(line: str, name: str, role: str, is_known: Callable[[str], bool]) -> bool:
+    """Tell an id from a header, and warn if it is only a guess that the line is a header."""
     if is_known(line):
         return True
     if simplify(line) in KNOWN_NAMES:
@@ -29,45 +99,14 @@ def _first_line_is_an_id(line: str, role: str, name: str, is_known: Callable[[st
             f"{name}: The first line, {line!r}, is no {role} of this model, so it was taken as a "
             f"header. If it is a new {role}, put a line that says {role} above it.",
             DataWarning,
-            stacklevel=3,
+            stacklevel=4,  # the line that called read_ids
         )
         return False
     return True
 
 
-def _refuse_two_columns(lines: list[str], role: str, is_known: Callable[[str], bool]) -> None:
-    """An id may hold a comma, so only the model can tell such a list from an unnamed table."""
-    for separator in ",;|":
-        if all(separator in line for line in lines) and not any(map(is_known, lines)):
-            raise DataError(
-                f"No column of {lines[0][:60]!r} looks like the {role}. Name it with --{role} NAME."
-            )
-
-
-def read_ids(source: Any, role: str, is_known: Callable[[str], bool], **options: Any) -> list[str]:
-    """The "user" or "item" ids in a file. `is_known` tells a first line that is an id.
-
-    `options` are `encoding`, `sheet` and the role's column, as for `fastrev.read`.
-    """
-    choices = {role: options.get(role)}
-    reading = Reading(choices, [role], options.get("encoding"), options.get("sheet"))
-    values = []
-    for name, opening in open_tables(source, reading):
-        reading.header = None  # each list has a first line of its own
-        with opening as table:
-            if not table.header:
-                continue
-            is_a_table = len(table.header) > 1 or choices[role]
-            column = choose_columns(table.header, choices)[role] if is_a_table else table.header[0]
-            found = [value for batch in table.batches([column]) for value in batch.columns[0]]
-            if not (is_a_table or table.has_named_columns):
-                _refuse_two_columns([column, *map(canonical_id, found)], role, is_known)
-                if _first_line_is_an_id(column, role, name, is_known):
-                    values.append(column)
-            values += found
-    if reading.broken.first:
-        _, line, problem = reading.broken.first
-        raise DataError(f"{source} is no list of {role} ids: line {line:,} has {problem}.")
-    if not (ids := list(filter(None, map(canonical_id, values)))):
-        raise DataError(f"{source} is no list of {role} ids: it is empty.")
-    return ids
+def _looks_like_a_header(line: str) -> bool:
+    if re.search(r"[\d@]", line):  # Digits and e-mail addresses are typical of ids.
+        return False
+    words = re.findall(r"[a-z]+", line.casefold())
+    return any(word in _HEADER_WORDS for word in words)

@@ -1,4 +1,4 @@
-"""Says so when the files that are read as one data set look like the parts of a split."""
+"""Notes that several files were read as one data set, and warns if they look like a split."""
 
 import os
 import re
@@ -7,42 +7,51 @@ from collections.abc import Sequence
 
 from fastrev.errors import DataWarning
 
+# A word of a file's name, which may be in snake_case or in camelCase.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PART_OF_A_SPLIT = re.compile(
-    r"(train|base|val|valid|validation|dev|test|eval|holdout|heldout)(?:ing)?(?:set|data)?"
+    r"(?P<part>train|base|val|valid|validation|dev|test|eval|holdout|heldout)"
+    r"(?:ing)?(?:set|data)?"
 )
-_NAMES_SHOWN = 5
+_MOST_NAMES_SHOWN = 5
 
 
 def merged_note(names: Sequence[str]) -> str:
-    """Like "Merged 2 files into one data set: a.csv, b.csv."."""
-    shown = ", ".join(names[:_NAMES_SHOWN])
-    rest = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return f"Merged {len(names):,} files into one data set: {shown}{rest}."
+    """A sentence such as "Merged 2 files into one data set: a.csv, b.csv."."""
+    listing = ", ".join(names[:_MOST_NAMES_SHOWN])
+    n_more = len(names) - _MOST_NAMES_SHOWN
+    if n_more > 0:
+        listing += f" and {n_more:,} more"
+    return f"Merged {len(names):,} files into one data set: {listing}."
 
 
 def without_shared_folder(names: Sequence[str]) -> list[str]:
-    """The paths from the deepest folder that holds them all."""
+    """The files' paths, relative to the deepest folder that holds them all."""
     paths = [os.path.abspath(name) for name in names]
     try:
         folder = os.path.commonpath([os.path.dirname(path) for path in paths])
-    except ValueError:  # they are on different drives
+    except ValueError:  # They are on different drives.
         return paths
     return [os.path.relpath(path, folder) for path in paths]
 
 
 def _split_words(name: str) -> frozenset[str]:
+    """The words of a file's name that stand for a part of a split, such as "train"."""
     matches = (_PART_OF_A_SPLIT.fullmatch(word.lower()) for word in _WORD.findall(name))
-    return frozenset(match[1] for match in matches if match)
+    return frozenset(match["part"] for match in matches if match)
 
 
 def warn_of_a_merged_split(names: Sequence[str]) -> None:
-    """Parts of one training file are all named alike, so they get no warning."""
-    if len(set(map(_split_words, names))) > 1:
+    """Warn if the files' names differ in words such as "train" and "test".
+
+    The pieces of one training file are all named alike, so they get no warning.
+    """
+    kinds_of_name = set(map(_split_words, names))
+    if len(kinds_of_name) > 1:
         warnings.warn(
             f"{merged_note(names)} Their names look like the parts of a split, and that split is "
             "lost: any new one mixes their rows. To keep it, read each file on its own, fit on the "
             "training file and score the test file with fastrev.evaluate.",
             DataWarning,
-            stacklevel=4,
+            stacklevel=4,  # the line that called fastrev.read
         )

@@ -1,20 +1,25 @@
-"""`fastrev.read`: one path from any source to Reviews."""
+"""`fastrev.read`: the one path from any source to `Reviews`.
+
+The parsers and the later steps are imported when they are first needed, to keep `import fastrev`
+quick.
+"""
 
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastrev._utils.settings import Flag, OneOf
 from fastrev.data.columns import REQUIRED, Choice
 from fastrev.data.frames import frame_header
-from fastrev.data.reviews import Reviews
+from fastrev.data.reviews import Reviews, Step
 from fastrev.data.text.texts import TextBuilder
 from fastrev.errors import DataError
 from fastrev.io.merging import warn_of_a_merged_split, without_shared_folder
-from fastrev.io.records import Reading, Table
+from fastrev.io.records import ReadContext, RecordSource
 
-OpenTable = contextlib.AbstractContextManager[Table]
+if TYPE_CHECKING:
+    from fastrev.io.collector import Collector
 
 
 def read(
@@ -31,79 +36,170 @@ def read(
     on_bad_rows: str = "auto",
     allow_outliers: bool = False,
 ) -> Reviews:
-    """Read reviews from a file, several parts of one, or a pandas, Polars or Arrow frame.
+    """Read reviews from a file, from several files, or from a data frame.
 
-    Columns are recognised by name. The keywords name one that is not; `text=False` and
-    `time=False` leave that column out. A few broken rows are skipped with a warning and many are
-    an error; `on_bad_rows` can be "skip" or "error" to treat any number alike. A rating far
-    off the others' scale is named, and models refuse it unless `allow_outliers` is set.
+    A file's format is told from its content. It may be CSV or TSV with any usual separator, JSON,
+    JSON lines, Python-literal lines, Parquet, a workbook, SNAP's blocks or HFT's votes. Any of them
+    may be compressed with gzip, bzip2, xz, Zstandard or zip.
+
+    Columns are recognised by name, whatever their case and spacing, so published sets such as
+    Amazon's, Yelp's and MovieLens need no option. Where a column cannot be recognised or is
+    ambiguous, the error names the option that settles it.
+
+    Of a repeated user-item pair the latest row is kept. `Reviews.dropped` counts every row that was
+    left out, by reason.
+
+    Parameters
+    ----------
+    source : str, path, list of those, or data frame
+        A file, a glob pattern, a folder, a zip archive, a name from `fastrev.datasets.names()`, or
+        a list of any of these. Several files are merged into one data set. It may also be a pandas,
+        Polars or Arrow frame, or a dict of columns.
+    user : str, optional
+        The name of the column of user ids. Ids become strings, so `196` and `"196"` are one id,
+        while `"007"` and `7` are two.
+    item : str, optional
+        The name of the column of item ids.
+    rating : str, optional
+        The name of the column of ratings. Spellings such as `4,5`, `4 stars` and `13/20` are
+        understood, the last as 13.
+    text : str or False, optional
+        The name of the column of review text, or False to leave the text out. Twins, which are one
+        user's identical text under several items, are found even then, so splits stay the same.
+    time : str or False, optional
+        The name of the column of dates or epoch times, or False to leave the times out.
+    encoding : str, optional
+        The encoding of a text file, such as `"cp1252"`. The default is UTF-8, except that SNAP's
+        blocks are read as Latin-1.
+    sheet : str, optional
+        The name of the sheet to read from a workbook. It is needed only if several sheets could
+        hold the reviews.
+    day_first : bool, optional
+        Whether a date such as 01/02/2024 has the day before the month. By default the other dates
+        decide. If they cannot, that is an error only where the times are used.
+    on_bad_rows : {"auto", "skip", "error"}, default "auto"
+        What to do with broken rows, such as those with no user or with a rating that is not a
+        number. `"auto"` skips up to 2% of the rows with a warning, and raises an error for more, or
+        for a rating that is NaN, infinite or beyond 1e15 in size. `"skip"` skips any number with a
+        warning, and `"error"` allows none.
+    allow_outliers : bool, default False
+        Whether to accept ratings that lie far off the scale of the others, such as 55 among five
+        stars. If False, they follow `on_bad_rows`, except that `"auto"` keeps them with a warning,
+        and models then refuse the data.
+
+    Returns
+    -------
+    Reviews
+        The usable rows, in the order of the source.
+
+    Raises
+    ------
+    DataError
+        If the source is missing, damaged or empty, if a column cannot be found, or if it has bad
+        rows that `on_bad_rows` does not allow.
+    SettingError
+        If an option has a value that it cannot take.
+
+    Warns
+    -----
+    DataWarning
+        If rows were skipped, if there are outliers, or if the names of merged files look like the
+        parts of a split.
     """
     choices = {"user": user, "item": item, "rating": rating, "text": text, "time": time}
-    reading = Reading(choices, REQUIRED, encoding, sheet)
-    return read_rows(source, reading, day_first, on_bad_rows, allow_outliers).without_repeats()
+    context = ReadContext(choices, required=REQUIRED, encoding=encoding, sheet=sheet)
+    rows = _read_rows(
+        source, context, day_first=day_first, on_bad_rows=on_bad_rows, allow_outliers=allow_outliers
+    )
+    return rows.without_repeats()
 
 
 def read_pairs(source: Any, **options: Any) -> Reviews:
-    """Every row's user and item, in order, from a table that needs no other column."""
-    choices = {role: options.get(role) for role in ("user", "item")}
-    reading = Reading(choices, list(choices), options.get("encoding"), options.get("sheet"))
-    return read_rows(source, reading, None, options.get("on_bad_rows", "auto"), allow_outliers=True)
+    """Read every row's user and item, in order, from a table that needs no other column.
+
+    Of the options of `read`, this uses `user`, `item`, `encoding`, `sheet` and `on_bad_rows`. The
+    ratings of the result are zeros.
+    """
+    context = ReadContext(
+        choices={"user": options.get("user"), "item": options.get("item")},
+        required=("user", "item"),
+        encoding=options.get("encoding"),
+        sheet=options.get("sheet"),
+    )
+    on_bad_rows = options.get("on_bad_rows", "auto")
+    return _read_rows(source, context, day_first=None, on_bad_rows=on_bad_rows, allow_outliers=True)
 
 
-def read_rows(
-    source: Any, reading: Reading, day_first: bool | None, on_bad_rows: str, allow_outliers: bool
+def _read_rows(
+    source: Any,
+    context: ReadContext,
+    *,
+    day_first: bool | None,
+    on_bad_rows: str,
+    allow_outliers: bool,
 ) -> Reviews:
-    """The source's sound rows in order, repeated pairs included."""
-    from fastrev.io.assemble import assemble, judge, with_outliers_judged
+    """The source's usable rows in order, repeated pairs included."""
+    from fastrev.io.assemble import assemble
+    from fastrev.io.bad_rows import report_broken_rows, report_outliers
     from fastrev.io.collector import Collector
-    from fastrev.io.layouts import plan
 
     OneOf("auto", "skip", "error").check("on_bad_rows", on_bad_rows)
     Flag().check("day_first", day_first, optional=True)
     Flag().check("allow_outliers", allow_outliers)
-    step: dict[str, Any] = {"step": "read"}
-    places: list[tuple[str, str]] = []
+
     with TextBuilder() as texts:
         collector = Collector(texts)
-        for name, opening in open_tables(source, reading):
-            reading.broken.part = len(places)
-            with opening as table:
-                places.append((name, table.unit))
-                if not table.header:
-                    collector.part_sizes.append(0)
-                    continue
-                chosen = plan(table.header, reading.choices, reading.required, table.blank)
-                collector.add(table, chosen)
-                step |= {
-                    "layout": table.assumption or chosen.layout.name,
-                    "columns": chosen.columns,
-                }
-        if len(places) > 1:
-            step["merged"] = without_shared_folder([name for name, _ in places])
-        reviews, sound = assemble(collector, reading.broken, day_first, step)
-    judge(reading.broken, int(sound.sum()), places, on_bad_rows)
+        step = _collect(source, context, collector)
+        reviews, usable = assemble(collector, context.broken, day_first, step)
+
+    report_broken_rows(context.broken, int(usable.sum()), collector, on_bad_rows)
     if not len(reviews):
         dropped = f" once these are dropped: {reviews.dropped}" if reviews.dropped else ""
-        raise DataError(f"{places[0][0]} is empty: it has no ratings{dropped}.")
+        raise DataError(f"{collector.parts[0].name} is empty: it has no ratings{dropped}.")
     if not allow_outliers:
-        reviews, sound = with_outliers_judged(reviews, sound, collector, places, on_bad_rows)
-    if "rating" in reading.required:
+        reviews, usable = report_outliers(reviews, usable, collector, on_bad_rows)
+    if "rating" in context.required:
         warn_of_a_merged_split(reviews.merged_files)
-    return reviews if sound.all() else reviews.take(sound)
+    return reviews if usable.all() else reviews.take(usable)
 
 
-def open_tables(source: Any, reading: Reading) -> Iterator[tuple[str, OpenTable]]:
-    """Each of the source's parts: its name, and a context that opens it."""
-    from fastrev.io.formats.columnar import frame_table
-    from fastrev.io.formats.detect import open_table
+def _collect(source: Any, context: ReadContext, collector: "Collector") -> Step:
+    """Read all the source's parts into the collector, and describe that for `Reviews.protocol`."""
+    from fastrev.io.layouts import map_columns
+
+    step: Step = {"step": "read"}
+    for number, (name, opener) in enumerate(open_parts(source, context)):
+        context.broken.current_part = number
+        with opener as records:
+            collector.start_part(name, records.unit)
+            if not records.header:
+                continue
+            mapping = map_columns(
+                records.header, context.choices, context.required, records.blank_columns
+            )
+            collector.add(records, mapping)
+            step["layout"] = records.assumption or mapping.layout.name
+            step["columns"] = mapping.columns
+    if len(collector.parts) > 1:
+        step["merged"] = without_shared_folder([part.name for part in collector.parts])
+    return step
+
+
+def open_parts(
+    source: Any, context: ReadContext
+) -> Iterator[tuple[str, contextlib.AbstractContextManager[RecordSource]]]:
+    """For each file of the source, or for the frame, give its name and a context that opens it."""
+    from fastrev.io.formats.data_frames import frame_source
+    from fastrev.io.formats.detect import open_part
     from fastrev.io.parts import find_parts
 
     paths = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         for part in find_parts(paths):
-            yield part.name, open_table(part, reading)
-    elif (header := frame_header(source)) is not None:
-        yield "The data frame", contextlib.nullcontext(frame_table(source, header))
-    else:
+            yield part.name, open_part(part, context)
+        return
+    header = frame_header(source)
+    if header is None:
         kind = type(source).__name__
         raise DataError(f"Expected a path, a list of paths or a data frame, not this {kind}.")
+    yield "The data frame", contextlib.nullcontext(frame_source(source, header))

@@ -11,53 +11,89 @@ from fastrev.data.values import is_missing
 from fastrev.errors import SettingError
 
 ROWS_PER_BATCH = 8192
+# This many rows at the top of a source are looked at to judge its columns.
 SAMPLE_ROWS = 1000
 
+NumberedRecord = tuple[int, dict[str, Any]]
+"""A record's position in its source, and its values by column name."""
 
-class Batch(NamedTuple):
-    places: Sequence[int]
-    """Each row's line or row number in its source."""
+
+class RecordBatch(NamedTuple):
+    """Some consecutive rows of a source."""
+
+    positions: Sequence[int]
+    """Each row's line, row or record number in its source, counted from 1."""
     columns: list[list[Any]]
+    """The cells of each column that was asked for, as the parser gave them."""
 
 
 @dataclasses.dataclass
-class Table:
+class RecordSource:
+    """An open file or frame, whose columns are known and whose rows have yet to be read."""
+
     header: list[str]
-    batches: Callable[[list[str]], Iterator[Batch]]
-    """Reads the rows, once, for the columns named."""
+    """The names of the columns. There are none if the source is empty."""
+    batches: Callable[[list[str]], Iterator[RecordBatch]]
+    """Reads the rows, for the columns named. It can be called only once."""
     unit: str = "line"
-    blank: set[str] = dataclasses.field(default_factory=set)
-    """Columns with no value in the first rows."""
+    """What a message calls a position in this source: "line", "row" or "record"."""
+    blank_columns: set[str] = dataclasses.field(default_factory=set)
+    """The columns that have no value in the first rows."""
     assumption: str | None = None
-    """What had to be assumed to name the columns."""
+    """What had to be assumed to name the columns, if the source has no header."""
     has_named_columns: bool = True
     """False where the header is only the first row, which may be data."""
 
 
+class Location(NamedTuple):
+    """Where a row was read. Locations sort in the order of reading."""
+
+    part: int
+    """Which of the files that are read together, counted from 0."""
+    position: int
+    """The line, row or record number in that file."""
+
+
+class BrokenRow(NamedTuple):
+    """A row that cannot be used, and what is wrong with it."""
+
+    location: Location
+    problem: str
+
+
 @dataclasses.dataclass
 class BrokenRows:
-    counts: Counter[str] = dataclasses.field(default_factory=Counter)
-    first: tuple[int, int, str] | None = None
-    """The part, the place in it, and what is wrong there."""
-    part: int = 0
+    """A log of the rows that cannot be used: how many there are for each reason, and the first."""
 
-    def add(self, reason: str, place: int, count: int = 1, detail: str = "") -> None:
+    counts: Counter[str] = dataclasses.field(default_factory=Counter)
+    first: BrokenRow | None = None
+    current_part: int = 0
+
+    def add(self, reason: str, position: int, count: int = 1) -> None:
+        """Log `count` rows of the part that is being parsed, the first of them at `position`."""
+        location = Location(self.current_part, position)
+        self.add_example(reason, BrokenRow(location, reason), count)
+
+    def add_example(self, reason: str, example: BrokenRow, count: int) -> None:
+        """Log `count` rows from any of the parts. `example` is the first of them."""
         self.counts[reason] += count
-        found = self.part, place, f"{reason}{detail}"
-        self.first = min(self.first or found, found)
+        if self.first is None or example < self.first:
+            self.first = example
 
 
 @dataclasses.dataclass
-class Reading:
-    """What the caller asked for, and what the parts read so far have shown."""
+class ReadContext:
+    """What the caller asked for, and what the parts that have been read so far have shown."""
 
     choices: Mapping[str, Choice]
+    """The roles to look for, such as "user", each with what the caller said about its column."""
     required: Sequence[str]
+    """The roles that must have a column."""
     encoding: str | None = None
     sheet: str | None = None
     broken: BrokenRows = dataclasses.field(default_factory=BrokenRows)
-    header: list[str] | None = None
-    """Of the last part, for a later one that was cut from the same file and has none."""
+    previous_header: list[str] | None = None
+    """The last part's header, for a later part that was cut from the same file and has none."""
 
     def __post_init__(self) -> None:
         try:
@@ -67,32 +103,28 @@ class Reading:
 
 
 def is_blank(value: object) -> bool:
-    return not value.strip() if isinstance(value, str) else is_missing(value)
+    """Whether a cell is missing, or holds nothing but white space."""
+    if isinstance(value, str):
+        return not value.strip()
+    return is_missing(value)
 
 
-Records = tuple[Sequence[int], list[dict[str, Any]]]
+def dict_source(records: Iterable[NumberedRecord], unit: str = "line") -> RecordSource:
+    """A source of records that are dicts. Its columns are the keys found in the first batch."""
+    remaining = iter(records)
+    first_batch = list(islice(remaining, ROWS_PER_BATCH))
+    all_keys = chain.from_iterable(record for _, record in first_batch)
+    header = list(dict.fromkeys(all_keys))
+    filled_columns: set[str] = set()
+    for _, record in first_batch[:SAMPLE_ROWS]:
+        filled_columns.update(key for key, value in record.items() if not is_blank(value))
 
+    def read(names: list[str]) -> Iterator[RecordBatch]:
+        batch = first_batch
+        while batch:
+            positions = [position for position, _ in batch]
+            columns = [[record.get(name) for _, record in batch] for name in names]
+            yield RecordBatch(positions, columns)
+            batch = list(islice(remaining, ROWS_PER_BATCH))
 
-def in_batches(records: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[Records]:
-    records = iter(records)
-    while batch := list(islice(records, ROWS_PER_BATCH)):
-        yield [place for place, _ in batch], [record for _, record in batch]
-
-
-def record_table(batches: Iterator[Records], unit: str = "line") -> Table:
-    """From batches of dicts. The columns are the keys in the first batch's worth of rows."""
-    first: list[Records] = []
-    sample: list[dict[str, Any]] = []
-    while len(sample) < ROWS_PER_BATCH and (batch := next(batches, None)):
-        first.append(batch)
-        sample += batch[1]
-    header = list(dict.fromkeys(chain.from_iterable(sample)))
-    filled = {
-        key for record in sample[:SAMPLE_ROWS] for key, v in record.items() if not is_blank(v)
-    }
-
-    def read(names: list[str]) -> Iterator[Batch]:
-        for places, records in chain(first, batches):
-            yield Batch(places, [[record.get(name) for record in records] for name in names])
-
-    return Table(header, read, unit, set(header) - filled)
+    return RecordSource(header, read, unit=unit, blank_columns=set(header) - filled_columns)

@@ -13,7 +13,7 @@ from fastrev.errors import DataError, SettingError
 
 Rows = Iterable[Sequence[Any]]
 
-_KINDS = {
+_KIND_OF_SUFFIX = {
     ".csv": "csv",
     ".tsv": "tsv",
     ".json": "json",
@@ -22,49 +22,99 @@ _KINDS = {
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
-_COMPRESSIONS = ".gz", ".bz2", ".xz", ".zst"
-# No suffix, a plain one, a date or a version, or the random letters of a temporary file.
-_SAYS_NO_FORMAT = re.compile(r"|\.(?:txt|dat|out|tmp|v?[\d_-]+|.{9,})")
-_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
-# Readers take a carriage return for the end of a line, and a null for a file that is no text.
+_COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_SEPARATOR_OF_KIND = {"csv": ",", "tsv": "\t"}
+_JSON_KINDS = ("json", "jsonl")
+_BINARY_KINDS = ("parquet", "xlsx")
+# A suffix that names no format: a plain one, a date or a version, or a temporary file's letters.
+_NEUTRAL_SUFFIX = re.compile(r"\.(?:txt|dat|out|tmp|v?[\d_-]+|.{9,})")
+
+# A lone surrogate is half of a character, and cannot be encoded.
+_LOST_IN_BINARY_FILES = re.compile(r"[\ud800-\udfff]")
+# Readers also take a carriage return for the end of a line, and a null for a file that is not text.
 _LOST_IN_DELIMITED_TEXT = re.compile(r"[\0\r\ud800-\udfff]")
-_ROWS_PER_GROUP = 1 << 17
+_ROWS_PER_PARQUET_GROUP = 1 << 17
 
 
 def names_a_table(path: Pathlike) -> bool:
-    """Whether the name says that the file is a table, or is compressed."""
-    return PurePath(path).suffix.lower() in (*_KINDS, *_COMPRESSIONS)
+    """Whether the name says that the file is a table, or that it is compressed."""
+    suffix = PurePath(path).suffix.lower()
+    return suffix in _KIND_OF_SUFFIX or suffix in _COMPRESSION_SUFFIXES
 
 
 class Format(NamedTuple):
     """A kind of table, and the compression around it if there is any."""
 
     kind: str
+    """One of "csv", "tsv", "json", "jsonl", "parquet" and "xlsx"."""
     compression: str | None = None
+    """One of "gz", "bz2", "xz" and "zst"."""
 
     @classmethod
     def of(cls, path: Pathlike, *, as_json: bool = False) -> Self:
-        """What the name says. A name that says nothing gives CSV, or JSON if that is asked for."""
-        name = PurePath(PurePath(path).name.lower())
-        compression = name.suffix[1:] if name.suffix in _COMPRESSIONS else None
-        suffix = PurePath(name.stem).suffix if compression else name.suffix
-        if _SAYS_NO_FORMAT.fullmatch(suffix):
+        """The format that a file's name says. If it says none, that is CSV, or JSON if asked."""
+        name = PurePath(path).name.lower()
+        suffix = PurePath(name).suffix
+        compression = None
+        if suffix in _COMPRESSION_SUFFIXES:
+            compression = suffix.removeprefix(".")
+            suffix = PurePath(name.removesuffix(suffix)).suffix
+        if not suffix or _NEUTRAL_SUFFIX.fullmatch(suffix):
             return cls("json" if as_json else "csv", compression)
-        kind = _KINDS.get(suffix)
-        if kind is None or (compression and kind in ("parquet", "xlsx")):
+
+        kind = _KIND_OF_SUFFIX.get(suffix)
+        if kind is None or (compression and kind in _BINARY_KINDS):
             raise SettingError(
-                f"fastrev does not write the format that {name.name!r} names. It writes "
-                f"{', '.join(_KINDS)}, and text compressed as {', '.join(_COMPRESSIONS)}."
+                f"fastrev does not write the format that {name!r} names. It writes "
+                f"{', '.join(_KIND_OF_SUFFIX)}, and text compressed as "
+                f"{', '.join(_COMPRESSION_SUFFIXES)}."
             )
-        if as_json and kind not in ("json", "jsonl"):
-            raise SettingError(f"--json asks for JSON, but the name {name.name!r} says {suffix}.")
+        if as_json and kind not in _JSON_KINDS:
+            raise SettingError(f"--json asks for JSON, but the name {name!r} says {suffix}.")
         return cls(kind, compression)
 
 
-def _intact(rows: Rows, lost: re.Pattern[str], kind: str) -> Iterator[Sequence[Any]]:
+def write_table(path: Pathlike, header: Sequence[str], rows: Rows, file_format: Format) -> None:
+    """Write all the rows to a file. If that fails, what was at `path` stays as it was."""
+    from xopen import xopen
+
+    kind = file_format.kind
+    if kind in _BINARY_KINDS:
+        rows = _refusing_lost_characters(rows, _LOST_IN_BINARY_FILES, kind)
+    with replacing(path) as draft:
+        if kind == "xlsx":
+            write_workbook(draft, chain([header], rows))
+        elif kind == "parquet":
+            _write_parquet(draft, header, rows)
+        else:
+            with xopen(draft, "wt", threads=0, newline="", format=file_format.compression) as out:
+                write_text(out, header, rows, kind)
+
+
+def write_text(out: IO[str], header: Sequence[str], rows: Rows, kind: str) -> None:
+    """Write rows to an open file, as "csv", "tsv", "json" or "jsonl"."""
+    if kind in _SEPARATOR_OF_KIND:
+        rows = _refusing_lost_characters(rows, _LOST_IN_DELIMITED_TEXT, kind)
+        write_csv(out, chain([header], rows), _SEPARATOR_OF_KIND[kind])
+        return
+    records = (json.dumps(dict(zip(header, row, strict=True))) for row in rows)
+    if kind == "jsonl":
+        out.writelines(f"{record}\n" for record in records)
+    else:
+        _write_json_array(out, records)
+
+
+def _refusing_lost_characters(
+    rows: Rows, lost: re.Pattern[str], kind: str
+) -> Iterator[Sequence[Any]]:
+    """Pass the rows on, but raise a `DataError` at a character that the format cannot keep."""
     for row in rows:
         for cell in row:
-            if isinstance(cell, str) and not cell.isprintable() and (found := lost.search(cell)):
+            # None of those characters is printable, and that test is faster than the search.
+            if not isinstance(cell, str) or cell.isprintable():
+                continue
+            found = lost.search(cell)
+            if found:
                 raise DataError(
                     f"The text {cell[:60]!r} has the character {found[0]!r}, which a .{kind} file "
                     "cannot keep. Write JSON instead."
@@ -72,48 +122,29 @@ def _intact(rows: Rows, lost: re.Pattern[str], kind: str) -> Iterator[Sequence[A
         yield row
 
 
-def write_text(out: IO[str], header: Sequence[str], rows: Rows, kind: str) -> None:
-    """Write "csv", "tsv", "json" or "jsonl" to an open file."""
-    if kind in ("csv", "tsv"):
-        rows = _intact(rows, _LOST_IN_DELIMITED_TEXT, kind)
-        write_csv(out, chain([header], rows), "," if kind == "csv" else "\t")
-        return
-    records = (json.dumps(dict(zip(header, row, strict=True))) for row in rows)
-    if kind == "jsonl":
-        out.writelines(f"{record}\n" for record in records)
-        return
+def _write_json_array(out: IO[str], records: Iterable[str]) -> None:
     out.write("[")
-    out.writelines(f",\n{record}" if n else f"\n{record}" for n, record in enumerate(records))
+    separator = "\n"
+    for record in records:
+        out.write(separator + record)
+        separator = ",\n"
     out.write("\n]\n")
 
 
 def _write_parquet(path: Path, header: Sequence[str], rows: Rows) -> None:
+    """Write one row group at a time. The first group decides the columns' types."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     remaining = iter(rows)
 
     def next_group(schema: Any = None) -> Any:
-        group = list(islice(remaining, _ROWS_PER_GROUP))
-        return pa.table({name: [row[n] for row in group] for n, name in enumerate(header)}, schema)
+        group_rows = list(islice(remaining, _ROWS_PER_PARQUET_GROUP))
+        columns = {name: [row[index] for row in group_rows] for index, name in enumerate(header)}
+        return pa.table(columns, schema)
 
     group = next_group()
     with path.open("wb") as file, pq.ParquetWriter(file, group.schema) as writer:
         while len(group):
             writer.write_table(group)
             group = next_group(group.schema)
-
-
-def write_table(path: Pathlike, header: Sequence[str], rows: Rows, file_format: Format) -> None:
-    """Write the rows whole, or leave what was at `path` as it was."""
-    from xopen import xopen
-
-    kind, compression = file_format
-    with replacing(path) as draft:
-        if kind == "xlsx":
-            write_workbook(draft, chain([header], _intact(rows, _HALF_A_CHARACTER, kind)))
-        elif kind == "parquet":
-            _write_parquet(draft, header, _intact(rows, _HALF_A_CHARACTER, kind))
-        else:
-            with xopen(draft, "wt", threads=0, newline="", format=compression) as out:
-                write_text(out, header, rows, kind)

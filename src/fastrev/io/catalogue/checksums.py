@@ -4,6 +4,7 @@ Each is SHA-256 unless it says otherwise. Most are those that ISG-Siegen's OmniR
 same addresses.
 """
 
+# Each name is followed by its checksum.
 _LISTING = """
 amazon2014/amazon_instant_video_ratings
     249e1061d30db8c1230e4f3edd0523be12c37e6a8e6b9872a312cf6c326f157b
@@ -199,4 +200,6 @@ movielens/20m
     md5:cd245b17a1ae2cc31bb14903e1204af3
 """
 _WORDS = _LISTING.split()
-CHECKSUMS = dict(zip(_WORDS[::2], _WORDS[1::2], strict=True))
+_NAMES = _WORDS[0::2]
+_VALUES = _WORDS[1::2]
+CHECKSUMS = dict(zip(_NAMES, _VALUES, strict=True))

@@ -1,4 +1,4 @@
-"""Tells a file's format from its first bytes, whatever its name."""
+"""Tells a file's format from its first bytes, whatever its name, and opens it with that parser."""
 
 import contextlib
 import io
@@ -9,49 +9,30 @@ from typing import IO, cast
 
 from fastrev._utils.files import shows_damage
 from fastrev.errors import DataError, FastrevError
-from fastrev.io.formats.columnar import parquet_table, workbook_table
-from fastrev.io.formats.delimited import delimited_table
-from fastrev.io.formats.json_records import json_table
-from fastrev.io.formats.plain_records import SNAP_FIELD, VOTE, snap_records, vote_records
-from fastrev.io.parts import Part, text_blocks
-from fastrev.io.records import Reading, Table, in_batches, record_table
+from fastrev.io.formats.delimited import delimited_source
+from fastrev.io.formats.json_records import is_json_line, json_source
+from fastrev.io.formats.lines import text_blocks
+from fastrev.io.formats.parquet import PARQUET_SIGNATURE, parquet_source
+from fastrev.io.formats.snap import SNAP_ENCODING, is_snap_line, snap_source, starts_like_snap
+from fastrev.io.formats.votes import is_vote_line, votes_source
+from fastrev.io.formats.workbook import WORKBOOK_SIGNATURES, workbook_source
+from fastrev.io.parts import Part
+from fastrev.io.records import ReadContext, RecordSource
 
-# Comment lines above JSON are blanked, which keeps the line numbers.
-_REMARKS = re.compile(r"\A(?:\s*+(?://|#).*+)++(?=\s*+[{\[])")
-_WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-
-
-def _table(stream: IO[bytes], reading: Reading, opened: contextlib.ExitStack) -> Table:
-    head = cast(io.BufferedReader, stream).peek(512)[:512]
-    if head.startswith(b"PAR1"):
-        return parquet_table(stream)
-    if head.startswith(_WORKBOOK_SIGNATURES):
-        return workbook_table(stream, reading)
-    is_snap = SNAP_FIELD.match(head.decode("latin-1").lstrip("ï»¿ \r\n"))
-    blocks = text_blocks(stream, reading.encoding or ("latin-1" if is_snap else "utf-8"))
-    opened.callback(blocks.close)
-    start = _REMARKS.sub(lambda lines: "\n" * lines[0].count("\n"), next(blocks, ""))
-    opening = start.lstrip()[:10_000].partition("\n")[0]
-    if "\0" in opening:
-        raise DataError(
-            "This is not text in UTF-8. If it is a tar archive, unpack it; if it is UTF-16, "
-            "pass encoding='utf-16-le' (--encoding utf-16-le)."
-        )
-    if SNAP_FIELD.match(opening.removeprefix("ï»¿")):
-        return record_table(in_batches(snap_records(chain([start], blocks), reading.broken)))
-    if opening.startswith("{") or opening.replace(" ", "")[:2] in ("[", "[{", "[]", "[["):
-        return json_table(start, blocks, reading.broken)
-    if VOTE.fullmatch(opening):
-        return record_table(in_batches(vote_records(chain([start], blocks), reading.broken)))
-    return delimited_table(start, blocks, reading)
+_HEAD_BYTES = 512
+_FIRST_LINE_CHARACTERS = 10_000
+_COMMENTS_ABOVE_JSON = re.compile(r"\A(?:\s*+(?://|#).*+)++(?=\s*+[{\[])")
 
 
 @contextlib.contextmanager
-def open_table(part: Part, reading: Reading) -> Iterator[Table]:
-    """Whatever goes wrong with the file inside the block is a DataError that names it."""
+def open_part(part: Part, context: ReadContext) -> Iterator[RecordSource]:
+    """Open a file of any format.
+
+    Whatever goes wrong with the file inside the block becomes a `DataError` that names it.
+    """
     try:
-        with part.open() as stream, contextlib.ExitStack() as opened:
-            yield _table(stream, reading, opened)
+        with part.open() as stream, contextlib.ExitStack() as cleanup:
+            yield _source(stream, context, cleanup)
     except DataError as error:
         raise DataError(f"{part.name}: {error}") from None
     except (FastrevError, MemoryError):
@@ -62,3 +43,39 @@ def open_table(part: Part, reading: Reading) -> Iterator[Table]:
         if shows_damage(error):
             raise DataError(f"{part.name}: The file is cut off or damaged ({error}).") from error
         raise
+
+
+def _source(stream: IO[bytes], context: ReadContext, cleanup: contextlib.ExitStack) -> RecordSource:
+    head = cast(io.BufferedReader, stream).peek(_HEAD_BYTES)[:_HEAD_BYTES]
+    if head.startswith(PARQUET_SIGNATURE):
+        return parquet_source(stream)
+    if head.startswith(WORKBOOK_SIGNATURES):
+        return workbook_source(stream, context)
+    usual_encoding = SNAP_ENCODING if starts_like_snap(head) else "utf-8"
+    blocks = text_blocks(stream, context.encoding or usual_encoding)
+    cleanup.callback(blocks.close)
+    return _text_source(blocks, context)
+
+
+def _text_source(blocks: Iterator[str], context: ReadContext) -> RecordSource:
+    """Choose the parser for a text file by its first line."""
+    first_block = _COMMENTS_ABOVE_JSON.sub(_blank_lines, next(blocks, ""))
+    first_line = first_block.lstrip()[:_FIRST_LINE_CHARACTERS].partition("\n")[0]
+    if "\0" in first_line:
+        raise DataError(
+            "This is not text in UTF-8. If it is a tar archive, unpack it; if it is UTF-16, "
+            "pass encoding='utf-16-le' (--encoding utf-16-le)."
+        )
+    all_blocks = chain([first_block], blocks)
+    if is_snap_line(first_line):
+        return snap_source(all_blocks, context.broken)
+    if is_json_line(first_line):
+        return json_source(first_block, all_blocks, context.broken)
+    if is_vote_line(first_line):
+        return votes_source(all_blocks, context.broken)
+    return delimited_source(first_block, all_blocks, context)
+
+
+def _blank_lines(comments: re.Match[str]) -> str:
+    """As many blank lines as the comments take, so that the later lines keep their numbers."""
+    return "\n" * comments[0].count("\n")
