@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 import fastrev as fr
 from fastrev.cli import app
+from fastrev.studies.papers.catalogue import PAPERS, STUDIES
 
 ODD_ITEMS = {"item1": "=1+1", "item2": "007", "item3": "a\x1b[2Jb"}
 
@@ -149,3 +150,10 @@ def test_inspect_shows_what_was_read():
         > facts["k_cores"]["5"]["rows"]
     )
     assert "Sparsity: 95.14" in run("inspect", real_path("all_beauty"))
+
+
+@pytest.mark.parametrize(("command", "names"), [("study", STUDIES), ("reproduce", PAPERS)])
+def test_the_help_has_a_line_on_every_study_and_paper(command, names):
+    lines = [line.strip() for line in run(command, "--help").splitlines()]
+    for name in names:
+        assert any(line.startswith(f"{name}  ") for line in lines), name

@@ -12,8 +12,8 @@ import fastrev as fr
 from fastrev._utils.display import spelled
 from fastrev.evaluation.paired import paired_difference, paired_t_test
 from fastrev.evaluation.ranking import hit_rate
-from fastrev.studies import trials
-from fastrev.studies.study import STUDIES
+from fastrev.studies.engine.runner import TrialRunner
+from fastrev.studies.papers.catalogue import STUDIES
 
 SEEDS = 0, 1
 
@@ -204,7 +204,7 @@ def test_every_figure_is_that_of_its_own_fits_and_has_a_unit(name, tmp_path):
 
 def test_workers_get_the_same_rows_and_text_as_this_process():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trials.Bench, "run", None)  # so that no trial can run here
+        patch.setattr(TrialRunner, "run", None)  # so that no trial can run here
         apart = study("masking", workers=2)
     assert apart["masking"].rows == study("masking", workers=1)["masking"].rows
 
@@ -226,7 +226,7 @@ def test_only_a_bias_can_stand_as_the_baseline():
 
 
 def test_a_study_that_cannot_be_run_is_refused_once_before_any_fit(monkeypatch, tmp_path):
-    monkeypatch.setattr(trials.Bench, "run", None)
+    monkeypatch.setattr(TrialRunner, "run", None)
     sets = {"dense": fr.synthetic_reviews(3000, 60, 60), "sparse": data()}
     with pytest.raises(fr.DataError, match=r"^sparse: Too few.*--min-training-rows.*allows \d"):
         fr.reproduce("zhang2016", sets, workers=1, out=tmp_path)

@@ -14,7 +14,7 @@ import pytest
 from helpers import run_python
 
 import fastrev as fr
-from fastrev.studies.trials import Outcome
+from fastrev.studies.engine.trials import Outcome
 
 # Notes where each fit ran. The first fit on the second node waits there to be killed.
 STUDY = """

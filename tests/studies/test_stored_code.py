@@ -9,7 +9,7 @@ import pytest
 from helpers import run_python
 
 import fastrev as fr
-from fastrev.studies.user_code import digest_of
+from fastrev.studies.engine.user_code import digest_of
 
 SOURCE = """
 import dataclasses, functools, threading
@@ -118,7 +118,7 @@ def test_a_class_with_no_file_and_a_replaced_method(monkeypatch):
 
     first = defined(1)
     assert first == defined(1) != defined(2)
-    monkeypatch.setattr(fr.MF, "_rating_level", lambda *_: None)
+    monkeypatch.setattr(fr.MF, "predict", lambda *_: None)
     assert defined(1) != first
 
 
@@ -126,8 +126,9 @@ def test_workers_that_would_import_other_code_are_not_used(imported, small):
     module = imported()
     usual = figure(module.Mine(), small, workers=2)
     module.FACTOR = 0.5
-    with pytest.warns(fr.FastrevWarning, match="in this process instead"):
+    with pytest.warns(fr.FastrevWarning, match="in this process instead") as caught:
         assert figure(module.Mine(), small, workers=2) == figure(module.Mine(), small) != usual
+    assert caught[0].filename == __file__
 
 
 def test_fastrevs_sources_and_compiled_kernels_are_part_of_the_key(tmp_path):
@@ -143,13 +144,13 @@ study()
 print(len(glob.glob("out/trials/*")))
 """
     counts = []
-    for changed in None, None, kernel, copy / "models" / "ridge.py":
+    for changed in None, None, kernel, copy / "core" / "model.py":
         if changed:
             changed.write_bytes(changed.read_bytes() + b"\n")
         counts.append(int(run_python(code, cwd=tmp_path)))
     assert counts == [1, 1, 2, 3]
     code += """
-open("fastrev/models/ridge.py", "a").write("#")
+open("fastrev/core/model.py", "a").write("#")
 try: study()
 except fr.StudyError as error: print(error)
 """

@@ -1,10 +1,12 @@
 import csv
+import inspect
 import json
 import shutil
 import subprocess
 import sys
 import time
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,8 +18,9 @@ from scipy import stats
 
 import fastrev as fr
 from fastrev.evaluation.ranking import hit_rate
-from fastrev.studies import published, trials
-from fastrev.studies.designs import Design, twins_in_training
+from fastrev.studies.engine.runner import TrialRunner
+from fastrev.studies.engine.splits import SplitSpec, twins_in_training
+from fastrev.studies.papers import published
 
 QUICK = {"hft": fr.HFT(epochs=2), "cmle": fr.CMLE(epochs=2)}
 
@@ -29,8 +32,8 @@ def reviews():
 
 @pytest.fixture
 def fits(monkeypatch):
-    seen, run = [], trials.Bench.run
-    monkeypatch.setattr(trials.Bench, "run", lambda *a: seen.append(a[1]) or run(*a))
+    seen, run = [], TrialRunner.run
+    monkeypatch.setattr(TrialRunner, "run", lambda *a: seen.append(a[1]) or run(*a))
     return seen
 
 
@@ -91,11 +94,11 @@ def test_zhangs_tables_and_t_test(reviews):
     ]
 
 
-def test_designs(reviews):
-    train, *held_out = Design(fractions=(0.7, 0.1, 0.2), min_training_rows=7).parts(reviews)
+def test_a_split_spec_drops_cold_ids_and_blanks_texts(reviews):
+    train, *held_out = SplitSpec(fractions=(0.7, 0.1, 0.2), min_training_rows=7).apply(reviews)
     assert pd.Series(train.users).value_counts().min() == 7
     assert all(set(part.users) <= set(train.users) for part in held_out)
-    whole, half = Design().parts(reviews), Design(masked=0.5).parts(reviews)
+    whole, half = SplitSpec().apply(reviews), SplitSpec(masked=0.5).apply(reviews)
     assert np.mean(half[0].texts == "") == 0.5
     np.testing.assert_array_equal(half[0].ratings, whole[0].ratings)
     assert half[2].fingerprint == whole[2].fingerprint
@@ -103,7 +106,7 @@ def test_designs(reviews):
 
 def test_a_plain_split_shows_its_twins():
     beauty = real_set("all_beauty")
-    plain, grouped = (Design(group_twins=x).parts(beauty) for x in (False, True))
+    plain, grouped = (SplitSpec(group_twins=x).apply(beauty) for x in (False, True))
     assert twins_in_training(*plain[::2]) > 0.8 * len(plain[2])
     assert twins_in_training(*grouped[::2]) == 0
     assert "%) have a twin" in str(
@@ -117,7 +120,7 @@ def test_published_figures_stand_beside_ours_and_text_models_are_not_run():
     ).tables[0]
     assert [(row[0], row[-1]) for row in table.rows] == [("bias", 0.9113), ("hft", 0.9019)]
     assert table.rows[1][1] == "not run"
-    assert published.sachdeva_figures(real_set("toys"), 5)[0] == "Toys"
+    assert published.sachdeva_figures(real_set("toys"), 5).data_set == "Toys"
     assert published.sachdeva_figures(real_set("musical_instruments"), 5) is None
 
 
@@ -268,3 +271,24 @@ def test_names_stay_text_in_every_format(reviews, tmp_path):
 def test_bad_options_name_their_cause(reviews, options, cause):
     with pytest.raises(fr.SettingError, match=cause):
         fr.study("text", reviews, **options)
+
+
+def test_study_and_reproduce_name_the_same_options():
+    _, *of_study = inspect.signature(fr.study).parameters.values()
+    _, *of_reproduce = inspect.signature(fr.reproduce).parameters.values()
+    assert of_study == of_reproduce
+    for option in of_study:
+        assert f"{option.name} : " in fr.study.__doc__
+        assert f"{option.name} : " in fr.reproduce.__doc__
+
+
+def test_the_verdict_lists_the_topics_of_a_model_that_gives_its_ids_topics(reviews):
+    models = [fr.HFT(epochs=2), fr.TopicMF(epochs=2), fr.JMARS(epochs=2)]
+    report = fr.study("text", reviews, models=models, seeds=1, workers=1)
+    assert [table.title for table in report.tables[1:]] == ["Topics of hft on the first split"]
+
+
+@pytest.mark.parametrize("package", ["studies", "evaluation", "cli"])
+def test_no_model_is_imported(package):
+    for path in (Path(fr.__file__).parent / package).rglob("*.py"):
+        assert "fastrev.models" not in path.read_text("utf-8"), path

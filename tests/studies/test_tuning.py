@@ -1,4 +1,5 @@
 import dataclasses
+import weakref
 from typing import ClassVar
 
 import numpy as np
@@ -8,8 +9,10 @@ from real_data import real_set
 
 import fastrev as fr
 from fastrev.core.training import Size
-from fastrev.studies import trials
-from fastrev.studies.tuning import Tuner, next_models
+from fastrev.studies.engine.runner import TrialRunner
+from fastrev.studies.engine.search import Search
+from fastrev.studies.engine.trials import Outcome
+from fastrev.studies.engine.tuning import Tuner
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -38,11 +41,13 @@ def reviews():
 
 
 def proposals(tuner):
-    searching, found = tuner.search(), []
-    models = next(searching)
-    while models:
-        found += models
-        models = next_models(searching, [1 / len(found)] * len(models))
+    found = []
+
+    def ever_better(models):
+        found.extend(models)
+        return [Outcome(validation_mse=1 / len(found))] * len(models)
+
+    Search(tuner).advance(ever_better)
     return [model.get_params() for model in found]
 
 
@@ -52,7 +57,34 @@ def test_a_search_starts_from_the_defaults_and_repeats_no_trial(reviews, kind, b
     tuner = Tuner(kind(), budget, Size.of(reviews))
     tried = proposals(tuner)
     assert tried[0] == kind().get_params()
-    assert len(set(map(repr, tried))) == len(tried) == tuner.n_fits
+    assert len(set(map(repr, tried))) == len(tried) == tuner.max_trials
+
+
+def test_a_search_waits_for_results_and_keeps_the_first_best_that_did_not_fail(reviews):
+    search = Search(Tuner(with_space({"shrink": [1.0, 2.0, 3.0]}), 4, Size.of(reviews)))
+    search.advance(lambda models: None)
+    assert search.n_trials == 0
+    outcomes = [Outcome(failure="diverged"), *(Outcome(validation_mse=x) for x in (2, 1, 1))]
+    search.advance(lambda models: outcomes)
+    assert (search.n_trials, len(search.failed)) == (4, 1)
+    assert search.best.result is outcomes[2]
+    assert search.best.model.shrink == 2.0
+
+
+def test_compare_holds_no_fitted_model_but_the_best_while_it_fits_another(reviews):
+    fitted = weakref.WeakSet()
+    n_alive = []
+
+    class Watched(ItemMean):
+        search_space: ClassVar = {"shrink": [4.0, 1e3, 1e4, 1e5]}
+
+        def _train(self, training):
+            n_alive.append(len(fitted))
+            fitted.add(self)
+            return super()._train(training)
+
+    fr.compare(reviews, [Watched()], seeds=1, tune=5)
+    assert n_alive == [0, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("budget", [3, "grid"])
@@ -79,7 +111,7 @@ def test_the_grid_leaves_bias_ahead_of_the_mean_on_real_reviews():
 def test_the_grid_is_the_defaults_and_the_papers(reviews):
     pytest.importorskip("torch")
     models = fr.Bias(), fr.MF(), fr.NARRE()
-    assert [Tuner(model, "grid", Size.of(reviews)).n_fits for model in models] == [5, 21, 81]
+    assert [Tuner(model, "grid", Size.of(reviews)).max_trials for model in models] == [5, 21, 81]
 
 
 def test_a_report_gives_the_trials_that_each_model_had(reviews):
@@ -118,15 +150,15 @@ def test_a_bad_search_space_is_refused(reviews, space):
 
 
 def test_tuning_leaves_chosen_settings_alone_and_chooses_on_validation_alone(reviews, monkeypatch):
-    fits, run = [], trials.Bench.run
-    monkeypatch.setattr(trials.Bench, "run", lambda *a: fits.append(a[1]) or run(*a))
+    fits, run = [], TrialRunner.run
+    monkeypatch.setattr(TrialRunner, "run", lambda *a: fits.append(a[1]) or run(*a))
     models = {"mf": fr.MF(n_factors=3), "hft": fr.HFT(epochs=2)}
     report = fr.study("sachdeva-table", reviews, models=models, seeds=1, tune=7, workers=1)
     assert [run["trials"] for run in report.runs] == [7, 7, 7]
     tried = [trial for trial in fits if type(trial.model) is fr.MF]
     assert {trial.model.n_factors for trial in tried} == {3}
-    bench = trials.Bench({tried[0].fingerprint: reviews})
-    best = min(bench.run(trial, 1).validation_mse for trial in tried)
+    runner = TrialRunner({tried[0].fingerprint: reviews})
+    best = min(runner.run(trial, 1).validation_mse for trial in tried)
     assert report.runs[1]["outcome"]["validation_mse"] == best
 
 

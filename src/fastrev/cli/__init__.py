@@ -1,8 +1,13 @@
-"""The `fastrev` command: argument parsing and printing, nothing else."""
+"""The `fastrev` command: argument parsing and printing, nothing else.
+
+Each command is a function. Its parameters are its arguments and options, and its docstring is its
+`--help` text.
+"""
 
 import io
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -11,10 +16,25 @@ from fastrev._utils.terminal import printable
 from fastrev._version import __version__
 from fastrev.cli.compare import compare
 from fastrev.cli.inspect import datasets, inspect
+from fastrev.cli.predict import explain, predict
+from fastrev.cli.recommend import recommend
 from fastrev.cli.study import reproduce, study
 from fastrev.cli.train import fold_in, train
-from fastrev.cli.use import explain, predict, recommend
 from fastrev.errors import FastrevError
+
+# In the order in which `fastrev --help` lists them.
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "inspect": inspect,
+    "datasets": datasets,
+    "compare": compare,
+    "study": study,
+    "reproduce": reproduce,
+    "train": train,
+    "predict": predict,
+    "recommend": recommend,
+    "explain": explain,
+    "fold-in": fold_in,
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,13 +42,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(inspect)
-app.command()(datasets)
-app.command()(compare)
-app.command("study")(study)
-app.command("reproduce")(reproduce)
-for command in train, predict, recommend, explain, fold_in:
-    app.command()(command)
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -40,10 +55,14 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Predict ratings from past ratings and review text."""
+    """Predict ratings from past ratings and review text.
+
+    To start, see how your file is read with `fastrev inspect FILE`, and which model suits it with
+    `fastrev compare FILE`. Each command has its own --help.
+    """
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -51,10 +70,12 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    """Run the command line. A warning or an expected error is one line, with no traceback."""
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="fastrev")
     except (FastrevError, OSError, MemoryError) as error:
-        sys.exit(f"{type(error).__name__}: {printable(error) or 'There is not enough memory.'}")
+        message = printable(error) or "There is not enough memory."  # Python's own has no text
+        sys.exit(f"{type(error).__name__}: {message}")

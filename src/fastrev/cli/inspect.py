@@ -1,7 +1,7 @@
 """`fastrev inspect` and `fastrev datasets`."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from fastrev._utils.display import aligned
@@ -12,33 +12,53 @@ from fastrev.io.catalogue.published import CATALOGUE
 from fastrev.io.merging import merged_note
 from fastrev.io.read import read
 
-_BAR = 40
+_LONGEST_BAR = 40
 
 
 def _listed(counts: Mapping[str, int] | None) -> str:
-    return "; ".join(f"{name}: {n:,}" for name, n in (counts or {}).items()) or "none"
+    if not counts:
+        return "none"
+    return "; ".join(f"{name}: {count:,}" for name, count in counts.items())
 
 
-def _lines(facts: Mapping[str, Any]) -> Iterator[str]:
+def _overview(facts: Mapping[str, Any]) -> str:
+    lines = []
     if facts["merged"]:
-        yield f"Files:    {merged_note(facts['merged'])}"
-    yield f"Layout:   {facts['layout']}"
-    yield "Columns:  " + ", ".join(f"{role}={name!r}" for role, name in facts["columns"].items())
-    yield "Counts:   {rows:,} rows, {users:,} users, {items:,} items".format_map(facts)
-    yield f"Sparsity: {facts['sparsity']:.4%} of the pairs have no rating"
-    yield f"Words:    {_listed(facts['words'])}"
-    yield f"Dropped:  {_listed(facts['dropped'])}"
-    yield f"Repaired: {_listed(facts['repaired'])}"
-    yield f"Twins:    {facts['twins']:,} rows repeat a text that their user wrote for another item"
+        lines.append(f"Files:    {merged_note(facts['merged'])}")
+    columns = ", ".join(f"{role}={name!r}" for role, name in facts["columns"].items())
+    lines += [
+        f"Layout:   {facts['layout']}",
+        f"Columns:  {columns}",
+        f"Counts:   {facts['rows']:,} rows, {facts['users']:,} users, {facts['items']:,} items",
+        f"Sparsity: {facts['sparsity']:.4%} of the pairs have no rating",
+        f"Words:    {_listed(facts['words'])}",
+        f"Dropped:  {_listed(facts['dropped'])}",
+        f"Repaired: {_listed(facts['repaired'])}",
+        f"Twins:    {facts['twins']:,} rows repeat a text that their user wrote for another item",
+    ]
     if facts["time_problem"]:
-        yield f"Times:    {facts['time_problem']}"
-    tallest, scale = max(facts["ratings"].values()), facts["ratings_out_of"]
-    bars = [(rating, n, "#" * round(_BAR * n / tallest)) for rating, n in facts["ratings"].items()]
-    yield "\n" + aligned([f"Rating out of {scale:g}" if scale else "Rating", "Rows", ""], bars)
-    cores = [(int(k), *sizes.values()) for k, sizes in facts["k_cores"].items()]
-    yield "\n" + (
-        aligned(["k-core", "Rows", "Users", "Items"], cores) if cores else "The 2-core is empty."
-    )
+        lines.append(f"Times:    {facts['time_problem']}")
+    return "\n".join(lines)
+
+
+def _ratings_histogram(facts: Mapping[str, Any]) -> str:
+    out_of = facts["ratings_out_of"]
+    heading = f"Rating out of {out_of:g}" if out_of else "Rating"
+    largest_count = max(facts["ratings"].values())
+    rows = [
+        (rating, count, "#" * round(_LONGEST_BAR * count / largest_count))
+        for rating, count in facts["ratings"].items()
+    ]
+    return aligned([heading, "Rows", ""], rows)
+
+
+def _k_cores_table(facts: Mapping[str, Any]) -> str:
+    if not facts["k_cores"]:
+        return "The 2-core is empty."
+    rows = [
+        (int(k), size["rows"], size["users"], size["items"]) for k, size in facts["k_cores"].items()
+    ]
+    return aligned(["k-core", "Rows", "Users", "Items"], rows)
 
 
 @options.reads_files
@@ -47,11 +67,17 @@ def inspect(
 ) -> None:
     """Show how a file is read, and what is in it."""
     facts = summary(read(files, **reading))
-    print(json.dumps(facts, indent=2) if as_json else printable("\n".join(_lines(facts))))
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        sections = [_overview(facts), _ratings_histogram(facts), _k_cores_table(facts)]
+        print(printable("\n\n".join(sections)))
 
 
 def datasets() -> None:
-    """List the published data sets, whose names can stand in place of FILE."""
-    print(
-        aligned(["Name", "Cite"], [(name, source.citation) for name, source in CATALOGUE.items()])
-    )
+    """List the published data sets that fastrev can download.
+
+    Any of these names can stand in place of FILE in the other commands.
+    """
+    rows = [(name, source.citation) for name, source in CATALOGUE.items()]
+    print(aligned(["Name", "Cite"], rows))

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Arguments and options that several commands share."""
 
 import functools
 import inspect
@@ -7,74 +7,128 @@ from typing import Annotated, Any
 
 import typer
 
-Files = Annotated[
-    list[str],
-    typer.Argument(metavar="FILE...", help="A file of reviews, or its parts.", show_default=False),
+FILES_HELP = (
+    "A file of reviews, a folder, or a name from `fastrev datasets`. Several files are read as the "
+    "parts of one data set."
+)
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help=FILES_HELP, show_default=False)]
+ModelFile = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file, as saved by `fastrev train`.")
 ]
-ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file from `fastrev train`.")]
-KCore = Annotated[int, typer.Option(help="Keep users and items with this many reviews.")]
-Threads = Annotated[int | None, typer.Option(help="Threads for each fit.  [default: every core]")]
-Seeds = Annotated[int, typer.Option(help="How many random splits to average over.")]
+KCore = Annotated[
+    int,
+    typer.Option(
+        metavar="K", help="Keep only the users and items with at least K reviews. 0 keeps all."
+    ),
+]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="Threads for each fit.  [default: every core]")
+]
+Seeds = Annotated[int, typer.Option(metavar="N", help="How many random splits to average over.")]
 Tune = Annotated[
     str,
     typer.Option(
-        metavar="N|grid", help="Trials for each model on each split, or the paper's grid."
+        metavar="N|grid",
+        help="Try up to N choices of settings for each model on each split, and keep the best on "
+        "the validation rows. 1 uses the defaults; grid tries Sachdeva & McAuley's grid.",
     ),
 ]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The encoding, if not UTF-8.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")]
 Device = Annotated[
     str | None,
-    typer.Option(metavar="auto|cuda|mps", help="A GPU for the neural models.  [default: cpu]"),
+    typer.Option(
+        metavar="auto|cuda|mps",
+        help="Run the neural models on a GPU. auto uses one if there is one.  [default: cpu]",
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The file's text encoding, such as cp1252, if not UTF-8."),
+]
+Sheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which sheet of an Excel workbook to read.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress or status messages.")]
+
+RowsOut = Annotated[
+    str | None,
+    typer.Option(
+        "--out",
+        "-o",
+        metavar="FILE",
+        help="Write to this .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.  [default: print]",
+    ),
+]
+RowsAsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of CSV.")]
 
 
 def budget(tune: str) -> int | str:
+    """The value of `--tune`, as the keyword `tune` takes it."""
     return int(tune) if tune.isdecimal() else tune
 
 
-def _named(text: str) -> Any:
-    return Annotated[str | None, typer.Option(metavar="NAME", help=text)]
+def _column_option(help_text: str) -> Any:
+    return Annotated[str | None, typer.Option(metavar="NAME", help=help_text)]
 
 
+# The keywords of `fastrev.read`, each with its option. None stands for an option left out.
 _READ_OPTIONS = {
-    "user": _named("The user column, if it is not recognised."),
-    "item": _named("The item column."),
-    "rating": _named("The rating column."),
-    "text": _named("The text column; '' leaves it out."),
-    "time": _named("The time column; '' leaves it out."),
+    "user": _column_option("The column of user ids, if its name is not recognised."),
+    "item": _column_option("The column of item ids, if its name is not recognised."),
+    "rating": _column_option("The column of ratings, if its name is not recognised."),
+    "text": _column_option("The column of review text. --text '' reads no text."),
+    "time": _column_option("The column of dates or times. --time '' reads none."),
     "encoding": Encoding,
     "sheet": Sheet,
     "day_first": Annotated[
-        bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.")
+        bool | None,
+        typer.Option(
+            "--day-first/--month-first", help="Whether 01/02/2024 is 1 February or 2 January."
+        ),
     ],
     "on_bad_rows": Annotated[
         str | None,
-        typer.Option(metavar="skip|error", help="For broken rows.  [default: skip only a few]"),
+        typer.Option(
+            metavar="skip|error",
+            help="Skip all rows that cannot be read, or allow none.  "
+            "[default: skip a few with a warning, but refuse many]",
+        ),
     ],
     "allow_outliers": Annotated[
         bool | None,
-        typer.Option("--allow-outliers", help="Accept ratings far off the others' scale."),
+        typer.Option(
+            "--allow-outliers", help="Accept ratings that lie far outside the others' scale."
+        ),
     ],
 }
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `fastrev.read`'s options, and pass it those that were set as `reading`."""
+    """Give a command the options of `fastrev.read`.
+
+    The command's parameter `reading` is hidden from the command line. It gets the options that
+    were set, as keywords for `read`.
+    """
 
     @functools.wraps(command)
-    def wrapped(**options: Any) -> None:
-        given = {name: options.pop(name) for name in _READ_OPTIONS}
-        reading = {k: False if v == "" else v for k, v in given.items() if v is not None}
-        command(**options, reading=reading)
+    def with_read_options(**given: Any) -> None:
+        reading = {}
+        for name in _READ_OPTIONS:
+            value = given.pop(name)
+            if value is not None:
+                reading[name] = False if value == "" else value  # False leaves a column out
+        command(**given, reading=reading)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in _READ_OPTIONS.items()
-    ]
-    wrapped.__dict__["__signature__"] = inspect.Signature([*own, *shared])
-    wrapped.__annotations__ = {p.name: p.annotation for p in (*own, *shared)}
-    return wrapped
+    parameters = dict(inspect.signature(command).parameters)
+    del parameters["reading"]
+    for name, annotation in _READ_OPTIONS.items():
+        parameters[name] = inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+    # Typer builds a command from its signature and its annotations.
+    vars(with_read_options)["__signature__"] = inspect.Signature(list(parameters.values()))
+    with_read_options.__annotations__ = {
+        name: parameter.annotation for name, parameter in parameters.items()
+    }
+    return with_read_options

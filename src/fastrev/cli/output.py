@@ -1,10 +1,12 @@
-"""Where a command's output goes: checks made before the work, and the writing of rows after it."""
+"""Where a command's output goes: checks made before the work, and the writing after it."""
 
+import contextlib
+import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import typer
 
@@ -14,11 +16,26 @@ from fastrev._utils.terminal import printable
 from fastrev.io.parts import source_files
 from fastrev.io.write import Format, Rows, names_a_table, write_table, write_text
 
-_STANDARD_OUTPUT = "/dev/stdout", "/dev/fd/1"
+_NAMES_OF_STANDARD_OUTPUT = "/dev/stdout", "/dev/fd/1"
+
+
+class _Result(Protocol):
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values."""
+
+
+def print_result(result: _Result, *, as_json: bool) -> None:
+    """Print a result on standard output, as its text or as JSON."""
+    print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+
+
+def print_status(text: str, *, quiet: bool) -> None:
+    """Print a message on standard error, unless `--quiet` was given."""
+    if not quiet:
+        print(printable(text), file=sys.stderr)
 
 
 def _check_target(out: str, sources: Sequence[str], files: Sequence[str]) -> None:
-    """`sources` are whatever `fastrev.read` takes, such as folders. `files` are plain paths."""
     target = Path(out).expanduser()
     if target.is_dir() or not target.parent.is_dir():
         raise typer.BadParameter(f"--out must be a file in a folder that exists, not {out!r}.")
@@ -27,7 +44,17 @@ def _check_target(out: str, sources: Sequence[str], files: Sequence[str]) -> Non
 
 
 def check_model_target(out: str, sources: Sequence[str], files: Sequence[str] = ()) -> None:
-    """Refuse before the work starts what would fail after it, or would destroy an input."""
+    """Refuse before the work starts an `--out` that would fail after it, or destroy an input.
+
+    Parameters
+    ----------
+    out : str
+        The model file to be written.
+    sources : sequence of str
+        The inputs that go to `fastrev.read`, which may be folders, patterns or names.
+    files : sequence of str
+        Any other inputs, as plain paths.
+    """
     _check_target(out, sources, files)
     if names_a_table(out):
         raise typer.BadParameter(
@@ -35,18 +62,47 @@ def check_model_target(out: str, sources: Sequence[str], files: Sequence[str] = 
         )
 
 
+def lock_if_in_place(model: str, out: str) -> contextlib.AbstractContextManager[object]:
+    """A lock on the model file, if `out` is that same file.
+
+    Two commands that updated one file at once would each save it without the other's ids.
+    """
+    from filelock import FileLock
+
+    path = Path(model).expanduser().resolve()
+    if not path.is_file() or path != Path(out).expanduser().resolve():
+        return contextlib.nullcontext()
+    return FileLock(path.with_name(f".{path.name}.lock"))
+
+
 def _for_terminal(rows: Rows) -> Iterator[list[Any]]:
-    return ([printable(x) if isinstance(x, str) else x for x in row] for row in rows)
+    for row in rows:
+        yield [printable(cell) if isinstance(cell, str) else cell for cell in row]
 
 
 class RowOutput:
-    """A file or standard output. Making one refuses what would fail or would destroy an input."""
+    """A file or standard output. Making one refuses what would fail or would destroy an input.
 
-    def __init__(self, out: str | None, as_json: bool, model: str, sources: Sequence[str]) -> None:
+    Parameters
+    ----------
+    out : str or None
+        The file, whose name says its format. None is standard output.
+    as_json : bool
+        Whether `--json` was given.
+    model : str
+        The model file that the command reads.
+    sources : sequence of str
+        The inputs that go to `fastrev.read`.
+    """
+
+    def __init__(
+        self, out: str | None, *, as_json: bool, model: str, sources: Sequence[str] = ()
+    ) -> None:
         if out is not None:
-            _check_target(out, sources, [model])
+            _check_target(out, sources, files=[model])
         self._format = Format.of(out or "", as_json=as_json)
-        self._path = None if out is None or os.path.abspath(out) in _STANDARD_OUTPUT else out
+        is_standard_output = out is None or os.path.abspath(out) in _NAMES_OF_STANDARD_OUTPUT
+        self._path = None if is_standard_output else out
 
     @property
     def is_terminal(self) -> bool:
@@ -63,5 +119,6 @@ class RowOutput:
         if self._path is not None:
             write_table(self._path, header, rows, self._format)
             return
-        escaped = self.is_terminal and self._format.kind == "csv"
-        write_text(sys.stdout, header, _for_terminal(rows) if escaped else rows, self._format.kind)
+        if self.is_terminal and self._format.kind == "csv":
+            rows = _for_terminal(rows)
+        write_text(sys.stdout, header, rows, self._format.kind)

@@ -1,137 +1,157 @@
-"""`fastrev train` and `fastrev fold-in`."""
+"""`fastrev train` and `fastrev fold-in`, the commands that write a model file."""
 
 import contextlib
 import json
-import sys
 import warnings
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from fastrev._utils.settings import FloatRange, check_fields
-from fastrev._utils.terminal import printable
 from fastrev.cli import options
-from fastrev.cli.output import check_model_target
+from fastrev.cli.output import check_model_target, lock_if_in_place, print_status
 from fastrev.core.loading import load
 from fastrev.core.registry import MODELS, model_class
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataWarning
-from fastrev.evaluation.metrics import evaluate
 from fastrev.io.merging import merged_note
 from fastrev.io.read import read
-from fastrev.models.baselines import Bias
-from fastrev.studies.progress import FitProgress
+from fastrev.studies.holdout import fit_alone, fit_with_holdout
 
-Out = Annotated[str, typer.Option("--out", "-o", metavar="MODEL", help="The file to write.")]
+ModelOut = Annotated[
+    str,
+    typer.Option(
+        "--out", "-o", metavar="MODEL", help="The model file to write, such as shop.fastrev."
+    ),
+]
+ModelName = Annotated[
+    str, typer.Option(metavar="NAME", help=f"The model to fit. One of: {', '.join(MODELS)}.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change one of the model's settings, as in --set n_factors=16. Repeat it for more.",
+    ),
+]
+ValidationShare = Annotated[
+    float,
+    typer.Option(
+        metavar="SHARE",
+        help="Hold out this share of the rows, such as 0.1, to choose the best epoch and to "
+        "report the error on them.",
+    ),
+]
+CheckScale = Annotated[
+    bool,
+    typer.Option(
+        help="Refuse ratings that look as if they were on another scale than the model's."
+    ),
+]
+
+_CONSTANTS = {"true": True, "false": False, "none": None}
 
 
-def _setting(assignment: str) -> tuple[str, Any]:
-    name, equals, value = (part.strip() for part in assignment.partition("="))
-    if not equals:
-        raise typer.BadParameter(f"--set takes NAME=VALUE, not {assignment!r}.")
-    for parse in int, float, {"true": True, "false": False, "none": None}.__getitem__, json.loads:
-        try:
-            return name.replace("-", "_"), parse(value if parse is json.loads else value.lower())
-        except (KeyError, ValueError):
-            continue
-    return name.replace("-", "_"), value
+def _parse_value(text: str) -> Any:
+    """True, False or None in any case, a number, or JSON. Anything else stays text."""
+    if text.lower() in _CONSTANTS:
+        return _CONSTANTS[text.lower()]
+    for parse in int, float, json.loads:
+        with contextlib.suppress(ValueError):
+            return parse(text)
+    return text
 
 
-def _say(text: str, quiet: bool) -> None:
-    if not quiet:
-        print(printable(text), file=sys.stderr)
+def _parse_settings(assignments: list[str]) -> dict[str, Any]:
+    """The settings from each `--set NAME=VALUE`. A name may have hyphens for its underscores."""
+    settings = {}
+    for assignment in assignments:
+        name, equals_sign, value = assignment.partition("=")
+        if not equals_sign:
+            raise typer.BadParameter(f"--set takes NAME=VALUE, not {assignment!r}.")
+        settings[name.strip().replace("-", "_")] = _parse_value(value.strip())
+    return settings
 
 
 def _read(files: list[str], reading: dict[str, Any], quiet: bool) -> Reviews:
+    """Read the reviews, and say so if several files were merged."""
     reviews = read(files, **reading)
     if reviews.merged_files:
-        _say(merged_note(reviews.merged_files), quiet)
+        print_status(merged_note(reviews.merged_files), quiet=quiet)
     return reviews
 
 
 @options.reads_files
 def train(
     files: options.Files,
-    out: Out,
-    model: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "mf",
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A model setting.")
-    ] = None,
-    validation: Annotated[
-        float, typer.Option(metavar="SHARE", help="Hold out this share to choose the epoch.")
-    ] = 0.0,
+    out: ModelOut,
+    model: ModelName = "mf",
+    settings: Assignments = None,
+    validation: ValidationShare = 0.0,
     k_core: options.KCore = 0,
     threads: options.Threads = None,
     quiet: options.Quiet = False,
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Fit one model and save it."""
-    chosen = model_class(model)(n_threads=threads).set_params(**dict(map(_setting, settings or [])))
+    """Fit one model and save it to a file."""
+    chosen = model_class(model)(n_threads=threads)
+    chosen.set_params(**_parse_settings(settings or []))
     check_fields(chosen)
     FloatRange(high=1).check("--validation", validation)
     check_model_target(out, files, chosen.input_files())
     reviews = _read(files, reading, quiet).k_core(k_core)
-    rows, held_out = (
-        reviews.split(fractions=(1 - validation, validation)) if validation else (reviews, None)
-    )
-    with FitProgress(show=not quiet) as shown:
-        shown.start(chosen.name(), [(chosen.name(), 1)])
-        chosen.fit(
-            rows, validation=held_out, on_epoch=lambda e: shown.advance(e.epoch / chosen.epochs)
+
+    if validation:
+        errors = fit_with_holdout(chosen, reviews, validation, progress=not quiet)
+        print_status(
+            f"Validation MSE {errors.mse:.4f} at epoch {chosen.best_epoch_}; "
+            f"Bias has {errors.bias_mse:.4f}.",
+            quiet=quiet,
         )
-    if held_out is not None:
-        ours, bias = (
-            evaluate(m, held_out, unknown="ignore").mse for m in (chosen, Bias().fit(rows))
-        )
-        _say(
-            f"Validation MSE {ours:.4f} at epoch {chosen.best_epoch_}; Bias has {bias:.4f}.", quiet
-        )
-        # So that no id is unknown, and no rated item is recommended.
-        chosen.fold_in(held_out, check_scale=False)
+        rows_used = f"{errors.n_training_rows:,} rows"
+    else:
+        fit_alone(chosen, reviews, progress=not quiet)
+        rows_used = f"{len(reviews):,} rows"
+        if chosen.history_[0].validation_mse is not None:  # the model held some out by itself
+            rows_used += ", some of which chose the epoch"
     chosen.save(out)
-    chose_epoch = chosen.history_[0].validation_mse is not None and held_out is None
-    how = ", some of which chose the epoch" if chose_epoch else ""
-    _say(f"Saved {chosen.name()}, fitted on {len(rows):,} rows{how}, to {out}", quiet)
-
-
-def _turn_to_update(model: str, out: str) -> contextlib.AbstractContextManager[object]:
-    """Two commands that updated one file at once would each save it without the other's ids."""
-    from filelock import FileLock
-
-    path = Path(model).expanduser().resolve()
-    if not path.is_file() or path != Path(out).expanduser().resolve():
-        return contextlib.nullcontext()
-    return FileLock(path.with_name(f".{path.name}.lock"))
+    print_status(f"Saved {chosen.name()}, fitted on {rows_used}, to {out}", quiet=quiet)
 
 
 @options.reads_files
 def fold_in(
     model: options.ModelFile,
     files: options.Files,
-    out: Out,
-    check_scale: Annotated[
-        bool, typer.Option(help="Refuse ratings that look as if they were on another scale.")
-    ] = True,
+    out: ModelOut,
+    check_scale: CheckScale = True,
     quiet: options.Quiet = False,
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Add a file's new users and items to a saved model, without retraining."""
+    """Add new users and items to a saved model, without retraining.
+
+    They are learned from the reviews in FILE. Predictions for the users and items that the model
+    already knew do not change. --out may be MODEL itself.
+    """
     check_model_target(out, files)
     reviews = _read(files, reading, quiet)
-    with _turn_to_update(model, out):
+    with lock_if_in_place(model, out):
         loaded = load(model)
-        before = loaded.fitted_.sizes
+        n_users_before, n_items_before = loaded.fitted_.sizes
         user_rows, item_rows = loaded.locate(reviews)
-        loaded.fold_in(reviews, check_scale=check_scale).save(out)
-    users, items = (now - then for now, then in zip(loaded.fitted_.sizes, before, strict=True))
-    _say(f"Added {users:,} users and {items:,} items, and saved to {out}", quiet)
-    if n_unused := int(((user_rows >= 0) & (item_rows >= 0)).sum()):
+        loaded.fold_in(reviews, check_scale=check_scale)
+        loaded.save(out)
+
+    n_users, n_items = loaded.fitted_.sizes
+    added = f"{n_users - n_users_before:,} users and {n_items - n_items_before:,} items"
+    print_status(f"Added {added}, and saved to {out}", quiet=quiet)
+    knew_both_ids = (user_rows >= 0) & (item_rows >= 0)
+    if knew_both_ids.any():
         warnings.warn(
-            f"{n_unused:,} of {len(reviews):,} ratings were not learned from, because the model "
-            "knew both their ids. They only count as seen. Train again to use them.",
+            f"{knew_both_ids.sum():,} of {len(reviews):,} ratings were not learned from, because "
+            "the model knew both their ids. They only count as seen. Train again to use them.",
             DataWarning,
             stacklevel=1,
         )

@@ -1,1 +1,1 @@
-"""Errors on held-out rows, and intervals for their differences."""
+"""Errors on held-out rows, a ranking metric, and paired tests of the differences between models."""

@@ -1,4 +1,4 @@
-"""An interval for the mean of paired differences over repeated random splits."""
+"""An interval and a test for the mean of paired differences over repeated random splits."""
 
 import math
 import statistics
@@ -7,34 +7,67 @@ from typing import NamedTuple
 
 
 class Difference(NamedTuple):
+    """The mean difference between two models' errors on the same splits, and its interval.
+
+    Attributes
+    ----------
+    mean : float
+        The mean over the splits.
+    low : float or None
+        The lower end of the confidence interval. None with a single split, which shows no spread.
+    high : float or None
+        The upper end. None with a single split.
+    """
+
     mean: float
     low: float | None
-    """None with a single split, which shows no spread."""
     high: float | None
 
 
 def paired_difference(
     differences: Sequence[float], test_to_train: float, level: float = 0.95
 ) -> Difference:
-    """A t interval, widened because the splits share rows (Nadeau & Bengio's correction).
+    """A t interval, widened because the splits share rows.
 
-    Splits of one data set are not independent, so the variance of their mean is taken as
-    (1 / splits + test rows / training rows) times theirs, not 1 / splits times.
+    Splits of one data set are not independent, so the variance of the mean of n differences is
+    not taken as variance / n, but as:
+
+        (1 / n + test rows / training rows) * variance
+
+    Parameters
+    ----------
+    differences : sequence of float
+        For each split, one model's error less the other's.
+    test_to_train : float
+        The number of test rows over the number of training rows. 0 gives Student's interval.
+    level : float, default 0.95
+        The confidence level.
+
+    References
+    ----------
+    Nadeau and Bengio, "Inference for the Generalization Error", Machine Learning 52, 2003.
     """
     from scipy.special import stdtrit
 
-    n, mean = len(differences), statistics.fmean(differences)
-    if n < 2:
-        return Difference(mean, None, None)
-    error = math.sqrt((1 / n + test_to_train) * statistics.variance(differences))
-    margin = float(stdtrit(n - 1, (1 + level) / 2)) * error
-    return Difference(mean, mean - margin, mean + margin)
+    n_splits = len(differences)
+    mean = statistics.fmean(differences)
+    if n_splits < 2:
+        return Difference(mean, low=None, high=None)
+    standard_error = math.sqrt((1 / n_splits + test_to_train) * statistics.variance(differences))
+    t_quantile = float(stdtrit(n_splits - 1, (1 + level) / 2))
+    margin = t_quantile * standard_error
+    return Difference(mean, low=mean - margin, high=mean + margin)
 
 
 def paired_t_test(differences: Sequence[float]) -> float | None:
     """The two-sided p-value that treats the splits as independent; None if they show no spread."""
     from scipy.special import stdtr
 
-    if (n := len(differences)) < 2 or not (spread := statistics.stdev(differences)):
+    n_splits = len(differences)
+    if n_splits < 2:
         return None
-    return 2 * float(stdtr(n - 1, -abs(statistics.fmean(differences)) * math.sqrt(n) / spread))
+    deviation = statistics.stdev(differences)
+    if deviation == 0:
+        return None
+    t = abs(statistics.fmean(differences)) * math.sqrt(n_splits) / deviation
+    return 2 * float(stdtr(n_splits - 1, -t))

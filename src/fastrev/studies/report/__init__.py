@@ -1,1 +1,1 @@
-"""A study's tables, and the formats that they are written in."""
+"""A study's report, its tables, and the formats that they are written in."""

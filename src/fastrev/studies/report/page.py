@@ -1,8 +1,9 @@
 """A report as one HTML page that loads nothing and runs nothing."""
 
 import base64
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import NamedTuple
 
 from fastrev._utils.display import as_html
 from fastrev._utils.terminal import printable
@@ -28,31 +29,49 @@ img { width: 46rem; max-width: 100%; }
 </style>"""
 
 
+class Image(NamedTuple):
+    """A table's figure: its caption, and the bytes of its PNG file."""
+
+    caption: str
+    png: bytes
+
+
+def _paragraph(text: str, css_class: str) -> str:
+    return f'<p class="{css_class}">{escape(printable(text))}</p>'
+
+
 def table_html(table: Table) -> str:
-    summary = f'<p class="summary">{escape(printable(table.summary))}</p>' if table.summary else ""
-    notes = "".join(f'<p class="note">{escape(printable(note))}</p>' for note in table.footnotes)
-    grid = as_html(table.columns, table.rows)
-    return f"<h3>{escape(table.caption)}</h3>{summary}<div>{grid}</div>{notes}"
+    """A table with its caption, summary and footnotes, as a piece of a page."""
+    summary = _paragraph(table.summary, "summary") if table.summary else ""
+    cells = as_html(table.columns, table.rows)
+    notes = "".join(_paragraph(note, "note") for note in table.footnotes)
+    return f"<h3>{escape(table.caption)}</h3>{summary}<div>{cells}</div>{notes}"
 
 
-def _image(table: Table, png: bytes) -> str:
-    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    return f'<p><img alt="{escape(table.caption)}" src="{source}"></p>'
+def _image_html(image: Image) -> str:
+    source = f"data:image/png;base64,{base64.b64encode(image.png).decode()}"
+    return f'<p><img alt="{escape(image.caption)}" src="{source}"></p>'
 
 
 def as_page(
     title: str,
     tables: Sequence[Table],
-    images: Iterable[tuple[Table, bytes]],
-    closing: Mapping[str, Sequence[Table]],
+    images: Sequence[Image],
+    appendices: Mapping[str, Sequence[Table]],
 ) -> str:
-    sections = {
+    """The whole page: the verdicts, the other tables, the figures, and the appendices."""
+    pieces_by_heading = {
         "Verdict": [table_html(table) for table in tables if table.summary],
         "Tables": [table_html(table) for table in tables if not table.summary],
-        "Figures": [_image(*image) for image in images],
-    } | {name: list(map(table_html, parts)) for name, parts in closing.items()}
-    body = "\n".join(
-        f"<h2>{name}</h2>\n" + "\n".join(parts) for name, parts in sections.items() if parts
-    )
+        "Figures": [_image_html(image) for image in images],
+    }
+    for heading, appendix in appendices.items():
+        pieces_by_heading[heading] = [table_html(table) for table in appendix]
+    sections = [
+        "\n".join([f"<h2>{heading}</h2>", *pieces])
+        for heading, pieces in pieces_by_heading.items()
+        if pieces
+    ]
+    body = "\n".join(sections)
     head = f"{_HEAD}\n<title>{escape(title)}</title></head>"
     return f"{head}\n<body><h1>{escape(title)}</h1>\n{body}\n</body></html>\n"

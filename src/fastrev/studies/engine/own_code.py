@@ -7,24 +7,33 @@ import importlib.machinery
 import os
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from fastrev.errors import StudyError
 
-PACKAGE = Path(__file__).parents[1]
+# This module's name has a dot for each folder from the package's own down to this file's.
+PACKAGE = Path(__file__).parents[__name__.count(".") - 1]
 _CODE_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
-_NO_PART_OF_A_FIT = {"__pycache__", "cli", "report"}
+# Nothing in these folders takes part in a fit.
+_SKIPPED_FOLDERS = {"__pycache__", "cli", "report"}
 _LIBRARIES = "gensim", "lightgbm", "numpy", "scipy", "torch"
 
 
-def _code_files() -> dict[str, tuple[int, int]]:
-    """The size and the time of each file on which a trial's outcome can depend."""
+class _FileState(NamedTuple):
+    size: int
+    modified_ns: int
+
+
+def _code_files() -> dict[str, _FileState]:
+    """The state of each file on which a trial's outcome can depend, by its path."""
     files = {}
-    for folder, folders, names in os.walk(PACKAGE):
-        folders[:] = set(folders) - _NO_PART_OF_A_FIT
+    for folder, subfolders, names in os.walk(PACKAGE):
+        subfolders[:] = set(subfolders) - _SKIPPED_FOLDERS
         for name in names:
             if name.endswith(_CODE_SUFFIXES):
-                status = os.stat(path := os.path.join(folder, name))
-                files[path] = status.st_size, status.st_mtime_ns
+                path = os.path.join(folder, name)
+                status = os.stat(path)
+                files[path] = _FileState(status.st_size, status.st_mtime_ns)
     return files
 
 
@@ -41,7 +50,7 @@ def _digest_of_files() -> str:
 
 
 def fastrev_digest() -> str:
-    """Tells apart two builds that carry one version number."""
+    """A digest of fastrev's files, which tells apart two builds that carry one version number."""
     if _code_files() != _FILES_AT_IMPORT:
         raise StudyError(
             "fastrev's files have changed since it was imported, so results could not be traced "
@@ -52,10 +61,10 @@ def fastrev_digest() -> str:
 
 @functools.cache
 def library_versions() -> dict[str, str]:
-    """Of Python, and of the installed libraries that do a fit's arithmetic."""
+    """The versions of Python and of the installed libraries that do a fit's arithmetic."""
     from importlib import metadata
 
-    versions = {"python": "{}.{}".format(*sys.version_info)}
+    versions = {"python": f"{sys.version_info.major}.{sys.version_info.minor}"}
     for name in _LIBRARIES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)

@@ -18,9 +18,11 @@ from typing import Any
 
 import numpy as np
 
+# The `repr` of a value of these types says all there is to it.
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, PurePath, np.generic)
-_INSTALLED = {"site-packages", "dist-packages"}
+_FOLDERS_OF_INSTALLED_PACKAGES = {"site-packages", "dist-packages"}
 _WRITTEN_BY_DATACLASSES = {"__init__", "__repr__"}
+_PICKLE_PROTOCOL = 4
 
 
 def _hashed(*parts: object) -> str:
@@ -28,14 +30,26 @@ def _hashed(*parts: object) -> str:
 
 
 def _with_inner_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    """A function's code, and that of the functions and comprehensions inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _with_inner_code(constant)
 
 
+def _closure_values(function: types.FunctionType) -> list[Any]:
+    """The values of the enclosing functions' variables that a function uses."""
+    values = []
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # a variable that is not set yet
+            values.append(cell.cell_contents)
+    return values
+
+
 def _package(module: str | None) -> str:
-    return (module or "").partition(".")[0]
+    """The top-level package in a module's dotted name."""
+    package, _, _ = (module or "").partition(".")
+    return package
 
 
 def _is_a_tensor(value: object) -> bool:
@@ -43,12 +57,36 @@ def _is_a_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-class _Walk:
-    """Follows references from one value. A library stands for itself by its name and version."""
+def _library_digest(module: str | None, name: str) -> str:
+    """A library's member is not followed: its name and the library's version stand for it."""
+    version = getattr(sys.modules.get(_package(module)), "__version__", None)
+    return _hashed(module, name, str(version))
+
+
+class _Digester:
+    """Digests a value by following its references, as far as the libraries that it uses.
+
+    Parameters
+    ----------
+    own_packages : set of str
+        Packages that count as the user's own code even if they are installed.
+    """
 
     def __init__(self, own_packages: set[str]) -> None:
         self._own_packages = own_packages
-        self._seen: dict[int, tuple[object, str]] = {}
+        self._digests_by_id: dict[int, str] = {}
+        # Keeping a value alive keeps its id from being used again.
+        self._visited: list[object] = []
+
+    def digest(self, value: Any) -> str:
+        """A digest that is equal for equal code and data, in any process."""
+        if isinstance(value, _PLAIN):
+            return _hashed(value)
+        if id(value) not in self._digests_by_id:
+            self._visited.append(value)
+            self._digests_by_id[id(value)] = "a cycle"  # what a reference back to it gets
+            self._digests_by_id[id(value)] = self._of_compound(value)
+        return self._digests_by_id[id(value)]
 
     def _is_library(self, module: str | None) -> bool:
         package = _package(module)
@@ -60,21 +98,8 @@ class _Walk:
             origin = getattr(sys.modules[package], "__file__", None)
         else:
             origin = getattr(importlib.util.find_spec(package), "origin", None)
-        return not _INSTALLED.isdisjoint(PurePath(origin or "").parts)
-
-    def _from_library(self, module: str | None, name: str) -> str:
-        version = getattr(sys.modules.get(_package(module)), "__version__", None)
-        return _hashed(module, name, str(version))
-
-    def digest(self, value: Any) -> str:
-        """Equal for equal code and data, in any process."""
-        if isinstance(value, _PLAIN):
-            return _hashed(value)
-        if id(value) not in self._seen:
-            # Keeping the value keeps its id from being used again.
-            self._seen[id(value)] = value, "a cycle"
-            self._seen[id(value)] = value, self._of_compound(value)
-        return self._seen[id(value)][1]
+        folders = PurePath(origin or "").parts
+        return any(folder in _FOLDERS_OF_INSTALLED_PACKAGES for folder in folders)
 
     def _of_compound(self, value: Any) -> str:
         if type(value) in (tuple, list):
@@ -104,15 +129,17 @@ class _Walk:
         if isinstance(value, types.MethodType):
             return self.digest([value.__func__, value.__self__])
         # Static and class methods, caches and Numba's functions all keep their function here.
-        if (wrapped := getattr(value, "__wrapped__", None)) is not None:
+        wrapped = getattr(value, "__wrapped__", None)
+        if wrapped is not None:
             return self.digest(wrapped)
         return self._of_object(value)
 
     def _of_class(self, kind: type) -> str:
         is_at_its_name = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
-        is_fastrevs = _package(kind.__module__) == "fastrev"  # whose methods can be replaced
+        # fastrev's own classes are followed, since a user may have replaced their methods.
+        is_fastrevs = _package(kind.__module__) == "fastrev"
         if is_at_its_name and not is_fastrevs and self._is_library(kind.__module__):
-            return self._from_library(kind.__module__, kind.__qualname__)
+            return _library_digest(kind.__module__, kind.__qualname__)
         generated = _WRITTEN_BY_DATACLASSES if dataclasses.is_dataclass(kind) else set()
         members = [
             (name, member)
@@ -124,66 +151,77 @@ class _Walk:
     def _of_function(self, function: types.FunctionType) -> str:
         module = function.__globals__.get("__name__")
         if self._is_library(module):
+            # A library's decorator may wrap a function of the user's.
             wrapped = self.digest(getattr(function, "__wrapped__", None))
-            return _hashed(self._from_library(module, function.__qualname__), wrapped)
-        codes = list(_with_inner_code(function.__code__))
-        names = {name for code in codes for name in code.co_names}
-        reached = [value for code in codes for value in self._reached(code, function.__globals__)]
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # a variable that is not set yet
-                reached.append(cell.cell_contents)
-        digests = [
-            self._of_module(x, names) if isinstance(x, types.ModuleType) else self.digest(x)
-            for x in reached
-        ]
-        own = function.__code__, function.__defaults__, function.__kwdefaults__
-        return _hashed(self.digest(own), digests)
+            return _hashed(_library_digest(module, function.__qualname__), wrapped)
 
-    def _reached(self, code: types.CodeType, scope: dict[str, Any]) -> Iterator[Any]:
+        names_used: set[str] = set()
+        values_used: list[Any] = []
+        for code in _with_inner_code(function.__code__):
+            names_used.update(code.co_names)
+            values_used.extend(self._globals_and_imports(code, function.__globals__))
+        values_used.extend(_closure_values(function))
+
+        digests = []
+        for value in values_used:
+            if isinstance(value, types.ModuleType):
+                digests.append(self._of_module(value, names_used))
+            else:
+                digests.append(self.digest(value))
+        definition = (function.__code__, function.__defaults__, function.__kwdefaults__)
+        return _hashed(self.digest(definition), digests)
+
+    def _globals_and_imports(self, code: types.CodeType, scope: dict[str, Any]) -> Iterator[Any]:
         """The globals that the code reads, and the user's modules that it imports."""
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        for at, step in enumerate(steps):
+        for position, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope:
                 yield scope[step.argval]
             elif step.opname == "IMPORT_NAME":
-                level, names = steps[at - 2].argval, steps[at - 1].argval
-                if level or not self._is_library(step.argval):
+                # The two steps before an import load its leading dots and the names that it takes.
+                n_dots = steps[position - 2].argval
+                from_names = steps[position - 1].argval or ()
+                if n_dots or not self._is_library(step.argval):
                     with contextlib.suppress(ImportError):
-                        yield __import__(step.argval, scope, None, names or (), level)
+                        yield __import__(step.argval, scope, fromlist=from_names, level=n_dots)
 
     def _of_module(self, module: types.ModuleType, names: set[str]) -> str:
-        """Only the members with these names, so that the rest of a script is free to change."""
+        """Only the members with these names count, so the rest of a script is free to change."""
         if self._is_library(module.__name__):
-            return self._from_library(module.__name__, "")
-        found = []
+            return _library_digest(module.__name__, "")
+        digests = []
         for name in sorted(names & vars(module).keys()):
             member = vars(module)[name]
             if isinstance(member, types.ModuleType):
-                found.append(self._of_module(member, names - {name}))
+                digests.append(self._of_module(member, names - {name}))
             elif not name.startswith("__"):
-                found.append(self.digest(member))
-        return _hashed(found)
+                digests.append(self.digest(member))
+        return _hashed(digests)
 
     def _of_object(self, value: Any) -> str:
         """By what a pickle would hold, or by its class alone if it is a lock or the like."""
         try:
-            parts = value.__reduce_ex__(4)
+            reduced = value.__reduce_ex__(_PICKLE_PROTOCOL)
         except Exception:
             return self.digest(type(value))
-        if not isinstance(parts, str):
-            return self.digest([list(x) if isinstance(x, Iterator) else x for x in parts])
-        # A compiled function, which pickles as its name.
-        module = getattr(value, "__module__", None)
+        if isinstance(reduced, str):
+            return self._of_compiled_function(value, name=reduced)
+        return self.digest([list(part) if isinstance(part, Iterator) else part for part in reduced])
+
+    def _of_compiled_function(self, function: Any, name: str) -> str:
+        """A compiled function pickles as its name alone, so its module's file stands for it."""
+        module = getattr(function, "__module__", None)
         path = getattr(sys.modules.get(module or ""), "__file__", None)
         if self._is_library(module) or not path:
-            return self._from_library(module, parts)
-        return _hashed(parts, hashlib.sha256(Path(path).read_bytes()).digest())
+            return _library_digest(module, name)
+        return _hashed(name, hashlib.sha256(Path(path).read_bytes()).digest())
 
 
 def digest_of(value: Any) -> str:
-    """Of a model's class or a setting's value. It changes whenever what that does could change."""
-    kinds = value.__mro__ if isinstance(value, type) else ()
+    """A digest of a model's class or a setting's value, which changes if its behaviour could."""
+    classes = value.__mro__ if isinstance(value, type) else ()
+    own_packages = {_package(kind.__module__) for kind in classes}
     try:
-        return _Walk({_package(kind.__module__) for kind in kinds}).digest(value)
+        return _Digester(own_packages).digest(value)
     except RecursionError:  # too deep to follow, so it must never pass for anything stored
         return secrets.token_hex(8)

@@ -1,0 +1,171 @@
+"""Runs every experiment of a study: tunes it, reuses stored trials and keeps the workers busy."""
+
+import contextlib
+import dataclasses
+import functools
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import NamedTuple
+
+from fastrev.core.model import Model
+from fastrev.data.reviews import Reviews
+from fastrev.studies.engine.progress import FitProgress
+from fastrev.studies.engine.search import Search
+from fastrev.studies.engine.splits import SplitSpec
+from fastrev.studies.engine.trials import CodeDigests, DigestsByClass, Outcome, Trial, TrialStore
+from fastrev.studies.engine.tuning import Tuner
+from fastrev.studies.engine.workers import Workers
+
+StartWorkers = Callable[[int, DigestsByClass], Workers]
+"""Starts workers, given the most trials that there will be and the code that they must have."""
+
+
+@dataclasses.dataclass(eq=False)
+class Experiment:
+    """One model on one split, with its tuning.
+
+    Attributes
+    ----------
+    label : str
+        The model's name in the report.
+    reviews : Reviews
+        The whole data set.
+    split_spec : SplitSpec
+        How it is split.
+    tuner : Tuner
+        Holds the model, and proposes its settings.
+    """
+
+    label: str
+    reviews: Reviews
+    split_spec: SplitSpec
+    tuner: Tuner
+
+    @functools.cached_property
+    def search(self) -> Search[Outcome]:
+        """The trials so far."""
+        return Search(self.tuner)
+
+    @property
+    def outcome(self) -> Outcome:
+        """The best trial's outcome, once the schedule has run."""
+        return self.search.best.result
+
+
+class _Queued(NamedTuple):
+    """A trial that waits for a worker. The earliest experiment's go first, in order of arrival."""
+
+    position: int
+    arrival: int
+    trial: Trial
+
+
+class Schedule:
+    """Advances many searches at once. A trial that several of them propose runs only once.
+
+    An experiment goes by its position in the order in which they are run.
+    """
+
+    def __init__(self, experiments: Sequence[Experiment], store: TrialStore) -> None:
+        # Experiments that share a split run together, while a worker still has its word vectors.
+        self._experiments = sorted(
+            experiments, key=lambda each: (each.reviews.fingerprint, each.split_spec)
+        )
+        self._store = store
+        # Digests are taken before any fit, which may change what a user's class refers to.
+        kinds = {type(experiment.tuner.model) for experiment in self._experiments}
+        self._digests = {kind: CodeDigests.of(kind) for kind in kinds}
+        # By position: the batch of trials that each unfinished experiment waits for.
+        self._batches: dict[int, list[Trial]] = {}
+        # By a trial's key: its outcome, or else the positions of the experiments that wait for it.
+        self._outcomes: dict[str, Outcome] = {}
+        self._waiting: dict[str, set[int]] = {}
+        self._queue: list[_Queued] = []  # a heap
+        self._arrivals = itertools.count()
+
+    def run(self, start_workers: StartWorkers, progress: bool) -> None:
+        """Finish every experiment. No worker is started if the store has all the trials."""
+        for position in range(len(self._experiments)):
+            self._advance(position)
+        if not self._queue:
+            return
+        workers = start_workers(self._fits_left().total(), self._digests)
+        with (
+            contextlib.closing(workers),
+            FitProgress(show=progress, n_stored=len(self._outcomes)) as display,
+        ):
+            self._keep_busy(workers, display)
+
+    def _keep_busy(self, workers: Workers, display: FitProgress) -> None:
+        """Hand out the queued trials, and those that their outcomes lead to, until none is left."""
+        running: dict[Future[Outcome], Trial] = {}
+        while self._queue or running:
+            while self._queue and len(running) < workers.size:
+                position, _, trial = heapq.heappop(self._queue)
+                label = f"{self._experiments[position].label}, seed {trial.split_spec.seed}"
+                display.start(label, self._fits_left(), workers.size)
+                running[workers.submit(trial)] = trial
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                trial = running.pop(future)
+                outcome = workers.outcome(future)
+                self._finish(trial, outcome)
+                display.finish(trial.model.name(), outcome.seconds)
+
+    def _advance(self, position: int) -> None:
+        """Take an experiment's search as far as the known outcomes allow."""
+        search = self._experiments[position].search
+        search.advance(lambda models: self._outcomes_if_known(position, models))
+
+    def _outcomes_if_known(self, position: int, models: list[Model]) -> list[Outcome] | None:
+        """The outcomes of an experiment's batch of models, or None while any is still to come."""
+        if position not in self._batches:
+            self._batches[position] = [self._request(position, model) for model in models]
+        if any(trial.key not in self._outcomes for trial in self._batches[position]):
+            return None
+        return [self._outcomes[trial.key] for trial in self._batches.pop(position)]
+
+    def _request(self, position: int, model: Model) -> Trial:
+        """Make a model's trial, and queue it unless it is known, stored or asked for already."""
+        experiment = self._experiments[position]
+        trial = Trial(
+            fingerprint=experiment.reviews.fingerprint,
+            split_spec=experiment.split_spec,
+            model=model,
+            code=self._digests[type(model)],
+        )
+        if trial.key in self._outcomes:
+            return trial
+        stored = self._store.get(trial)
+        if stored is not None:
+            self._outcomes[trial.key] = stored
+        elif trial.key in self._waiting:
+            self._waiting[trial.key].add(position)
+        else:
+            self._waiting[trial.key] = {position}
+            heapq.heappush(self._queue, _Queued(position, next(self._arrivals), trial))
+        return trial
+
+    def _finish(self, trial: Trial, outcome: Outcome) -> None:
+        """Keep an outcome, and pass it to the experiments that wait for it."""
+        self._outcomes[trial.key] = outcome
+        self._store.put(trial, outcome)
+        for position in sorted(self._waiting.pop(trial.key)):
+            self._advance(position)
+
+    def _fits_left(self) -> Counter[str]:
+        """The most fits that are still to finish, by the name of their model."""
+        fits_left: Counter[str] = Counter()
+        for position, batch in self._batches.items():
+            experiment = self._experiments[position]
+            n_proposed = experiment.search.n_trials + len(batch)
+            n_to_propose = experiment.tuner.max_trials - n_proposed
+            n_unfinished = sum(self._is_first_to_wait(position, trial) for trial in batch)
+            fits_left[experiment.tuner.model.name()] += n_unfinished + n_to_propose
+        return fits_left
+
+    def _is_first_to_wait(self, position: int, trial: Trial) -> bool:
+        """A trial that several experiments wait for is counted once, for the first of them."""
+        return trial.key in self._waiting and min(self._waiting[trial.key]) == position

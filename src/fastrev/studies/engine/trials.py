@@ -1,0 +1,161 @@
+"""A trial, which is one fit on one split: what identifies it, its outcome, and their storage."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from fastrev._kernels.common import cpu
+from fastrev._utils.files import write_whole
+from fastrev._version import __version__
+from fastrev.core.model import Model
+from fastrev.studies.engine.own_code import fastrev_digest, library_versions
+from fastrev.studies.engine.splits import SplitSpec
+from fastrev.studies.engine.user_code import digest_of
+
+
+class CodeDigests(NamedTuple):
+    """Digests of the code that a trial runs: all of fastrev, and the model's class."""
+
+    fastrev: str
+    model: str
+
+    @classmethod
+    def of(cls, kind: type[Model]) -> Self:
+        """The digests for a class of model, as the code stands in this process."""
+        return cls(fastrev=fastrev_digest(), model=digest_of(kind))
+
+
+DigestsByClass = Mapping[type[Model], CodeDigests]
+"""Each class of model in a study, with its code as the calling process has it."""
+
+
+def settings_that_matter(model: Model) -> dict[str, Any]:
+    """A model's settings without `n_threads`, on which no result depends."""
+    return {name: value for name, value in model.settings().items() if name != "n_threads"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trial:
+    """One fit to be made. It is small enough to send to a worker, which has the data already.
+
+    Attributes
+    ----------
+    fingerprint : str
+        The fingerprint of the data set.
+    split_spec : SplitSpec
+        How the data set is split.
+    model : Model
+        The unfitted model, with the settings to try.
+    code : CodeDigests
+        The code that the fit must run.
+    """
+
+    fingerprint: str
+    split_spec: SplitSpec
+    model: Model
+    code: CodeDigests
+
+    @functools.cached_property
+    def identity(self) -> dict[str, Any]:
+        """Everything that the outcome depends on, as plain values."""
+        kind = type(self.model)
+        # A value that JSON cannot hold, such as a function, stands as its digest.
+        settings_json = json.dumps(settings_that_matter(self.model), default=digest_of)
+        files = [os.stat(path) for path in self.model.input_files()]
+        return {
+            "data": self.fingerprint,
+            "design": self.split_spec._asdict(),
+            "model": f"{kind.__module__}.{kind.__qualname__}",
+            "settings": json.loads(settings_json),
+            "files": [[file.st_size, file.st_mtime_ns] for file in files],
+            "version": __version__,
+            "code": self.code._asdict(),
+            "kernels": cpu.selected(),
+            "libraries": library_versions(),
+        }
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A digest of `identity`. Trials with one key have one outcome."""
+        identity_json = json.dumps(self.identity, sort_keys=True)
+        return hashlib.sha256(identity_json.encode()).hexdigest()[:32]
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """All that any study needs of a trial. The fields' names are keys in `results.json`.
+
+    Attributes
+    ----------
+    failure : str or None
+        Why there is no result. The measurements of a failed trial keep their defaults.
+    lasting : bool
+        False for a failure that another attempt might not meet, which is therefore not stored.
+    validation_mse : float
+        The error on the validation rows.
+    mse, mae : float
+        The errors on the test rows.
+    best_epoch : int
+        The epoch that the validation rows chose.
+    seconds : float
+        The time that the whole trial took.
+    rows : list of int
+        The numbers of training, validation and test rows.
+    test_twins : int
+        The number of test rows whose user wrote the same text in a training row.
+    hit_rate : float
+        HR@1 on the test rows, as a share.
+    hit_users : int
+        The number of users that `hit_rate` rests on.
+    coldness_rows : list of int
+        The numbers of test rows whose item has 0, 1, 2-3, 4-7... training rows.
+    coldness_errors : list of float
+        The sums of those rows' squared errors.
+    topics : list of list of str
+        Each topic's top words, for a model that gives its users or items topics.
+    """
+
+    failure: str | None = None
+    lasting: bool = True
+    validation_mse: float = 0.0
+    mse: float = 0.0
+    mae: float = 0.0
+    best_epoch: int = 0
+    seconds: float = 0.0
+    rows: list[int] = dataclasses.field(default_factory=list)
+    test_twins: int = 0
+    hit_rate: float = 0.0
+    hit_users: int = 0
+    coldness_rows: list[int] = dataclasses.field(default_factory=list)
+    coldness_errors: list[float] = dataclasses.field(default_factory=list)
+    topics: list[list[str]] = dataclasses.field(default_factory=list)
+
+
+class TrialStore:
+    """A JSON file for each finished trial, named by its key. With no folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        if folder is not None:
+            os.makedirs(folder, exist_ok=True)
+
+    def get(self, trial: Trial) -> Outcome | None:
+        """The stored outcome, or None if the trial was never run or its file is damaged."""
+        if self._folder is None:
+            return None
+        try:
+            record = json.loads((self._folder / f"{trial.key}.json").read_bytes())
+            return Outcome(**record["outcome"])
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+
+    def put(self, trial: Trial, outcome: Outcome) -> None:
+        """Store an outcome, unless it is a failure that another attempt might not meet."""
+        if self._folder is not None and outcome.lasting:
+            record = trial.identity | {"outcome": dataclasses.asdict(outcome)}
+            write_whole(self._folder / f"{trial.key}.json", json.dumps(record))
