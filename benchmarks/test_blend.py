@@ -5,7 +5,7 @@ Mean test MSE over five splits, beside a Bias with both penalties tuned on valid
 interval of its difference from Blend. An ablation blanks one group of features.
 """
 
-import dataclasses
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,33 +15,40 @@ from workloads import THREADS, peak_gigabytes, real_split
 
 import fastrev as fr
 from fastrev.evaluation.paired import paired_difference
+from fastrev.models.blend.features import BIAS_SUM, Group, PairFeatures
 
 SEEDS = range(5)
-SETS = [
-    "imdb_5_core",
-    "instant_video",
-    "toys",
-    "musical_instruments",
-    "subscription_boxes",
-    "imdb",
-    "beer",
-]
-GROUPS = ["rating habits", "company kept", "own slopes", "alike by raters"]
-TEXT_GROUPS = ["subject of the text", "alike by text"]
+# The test rows of a split over its training rows.
+TEST_TO_TRAIN = 1 / 8
+ABLATED_SETS = ["imdb_5_core", "instant_video"]
+SETS = [*ABLATED_SETS, "toys", "musical_instruments", "subscription_boxes", "imdb", "beer"]
+RIVALS = [fr.Bias, fr.ItemKNN, fr.PMF, fr.MF, fr.NeuMF]
+TEXT_RIVALS = [fr.HFT, fr.TopicMF, fr.JMARS, fr.CMLE]
+GROUPS = [Group.RATINGS, Group.OTHERS, Group.REGRESSIONS, Group.RATER_NEIGHBOURS]
+TEXT_GROUPS = [Group.TEXT, Group.TEXT_NEIGHBOURS]
 
 
-@dataclasses.dataclass(kw_only=True, eq=False)
-class Ablated(fr.Blend):
-    without: str = ""
+def blanking(blanked_group):
+    """A context in which one group's features are zero. The biases are still what is corrected."""
+    whole_table = PairFeatures.table
 
-    def _chosen(self, groups, rows):
-        rows[:, 1:] *= np.array(groups[1:]) != self.without
-        return rows
+    def table_without_group(features, users, items, team):
+        table = whole_table(features, users, items, team)
+        for column, group in enumerate(table.groups):
+            if group is blanked_group and column != BIAS_SUM:
+                table.values[:, column] = 0
+        return table
+
+    return mock.patch.object(PairFeatures, "table", table_without_group)
 
 
 def errors(name, model):
-    parts = (real_set(name).split(seed) for seed in SEEDS)
-    return np.array([mse(model.fit(train, validation=rows), test) for train, rows, test in parts])
+    """The model's test MSE on each split."""
+    found = []
+    for seed in SEEDS:
+        train, validation, test = real_set(name).split(seed)
+        found.append(mse(model.fit(train, validation=validation), test))
+    return np.array(found)
 
 
 def beside_bias(name, found):
@@ -52,47 +59,43 @@ def beside_bias(name, found):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SETS)
 def test_accuracy(report, name):
-    ours, kinds = errors(name, fr.Blend()), [fr.Bias, fr.ItemKNN, fr.PMF, fr.MF, fr.NeuMF]
-    kinds += [fr.HFT, fr.TopicMF, fr.JMARS, fr.CMLE] * real_set(name).has_text
-    rival, theirs = min(
-        ((kind.__name__, errors(name, kind())) for kind in kinds), key=lambda x: x[1].mean()
-    )
-    _, low, high = paired_difference((theirs - ours).tolist(), 1 / 8)
+    ours = errors(name, fr.Blend())
+    rivals = RIVALS + TEXT_RIVALS if real_set(name).has_text else RIVALS
+    by_rival = {kind.__name__: errors(name, kind()) for kind in rivals}
+    best = min(by_rival, key=lambda rival: by_rival[rival].mean())
+    theirs = by_rival[best]
+    _, low, high = paired_difference((theirs - ours).tolist(), TEST_TO_TRAIN)
     interval = f"{low:+.4f} to {high:+.4f}"
-    report(
-        name,
-        f"{beside_bias(name, ours)}; next best {rival}, {theirs.mean():.4f} ({interval})",
-    )
+    report(name, f"{beside_bias(name, ours)}; next best {best}, {theirs.mean():.4f} ({interval})")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SETS[:2])
+@pytest.mark.parametrize("name", ABLATED_SETS)
 def test_ablation(report, name):
-    models = {
-        group: Ablated(without=group) for group in GROUPS + TEXT_GROUPS * real_set(name).has_text
-    }
-    if real_set(name).has_text:
-        models["any text"] = fr.Blend(use_text=False)
-    for group, model in models.items():
-        report(f"{name} without {group}", beside_bias(name, errors(name, model)))
+    has_text = real_set(name).has_text
+    groups = GROUPS + TEXT_GROUPS if has_text else GROUPS
+    for group in groups:
+        with blanking(group):
+            found = errors(name, fr.Blend())
+        report(f'{name} without "{group.value}"', beside_bias(name, found))
+    if has_text:
+        found = errors(name, fr.Blend(use_text=False))
+        report(f"{name} without any text", beside_bias(name, found))
 
 
 def test_fit(race, report):
-    model, train = fr.Blend(n_threads=THREADS), real_split("imdb_5_core")[0]
+    model = fr.Blend(n_threads=THREADS)
+    train = real_split("imdb_5_core")[0]
     race("Blend, whole fit, imdb_5_core", "fastrev", lambda: model.fit(train), rounds=3)
-    peak = peak_gigabytes(
-        f"fr.Blend().fit(fr.read({str(real_path('imdb'))!r}).k_core(5).split()[0])"
-    )
+    path = str(real_path("imdb"))
+    peak = peak_gigabytes(f"fr.Blend().fit(fr.read({path!r}).k_core(5).split()[0])")
     report("Peak memory, read + split + Blend on the IMDb 5-core", f"{peak:.2f} GB")
 
 
 @pytest.mark.parametrize("rows", [20_000, 200_000])
 def test_growth(race, rows):
-    train, model = fr.synthetic_reviews(rows, rows // 10, rows // 20), fr.Blend(n_threads=THREADS)
+    train = fr.synthetic_reviews(rows, rows // 10, rows // 20)
+    model = fr.Blend(n_threads=THREADS)
+    work = "Blend, whole fit, as rows, users and items grow tenfold"
     who = "fastrev" if rows == 20_000 else "fastrev, ten times the size"
-    race(
-        "Blend, whole fit, as rows, users and items grow tenfold",
-        who,
-        lambda: model.fit(train),
-        rounds=1,
-    )
+    race(work, who, lambda: model.fit(train), rounds=1)

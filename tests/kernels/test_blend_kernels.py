@@ -1,21 +1,27 @@
+"""Blend's kernels agree with their definitions, and refuse input that would make them unsafe."""
+
 import lightgbm
 import numpy as np
 import pytest
 
-from fastrev._kernels.models.blend import Likeness, ridge_by_owner
+from fastrev._kernels.models.blend import NeighbourFeatures, ridge_by_id
 from fastrev._kernels.models.trees import leaf_sums
-from fastrev.models.blend import head
+from fastrev.data.ids import UNKNOWN
+from fastrev.models.blend.profiles import Histories
+from fastrev.models.blend.trees import _BOOSTING, Trees
 
+N_USERS = 7
+N_ITEMS = 9
 RNG = np.random.default_rng(0)
-RATED = RNG.random((7, 9)) < 0.6
+RATED = RNG.random((N_USERS, N_ITEMS)) < 0.6
 RESIDUALS = RNG.normal(size=RATED.shape).astype(np.float32)
 
 
-def lists(rated, residuals):
-    return (
-        np.r_[0, np.cumsum(rated.sum(axis=1))],
-        np.nonzero(rated)[1].astype(np.int32),
-        residuals[rated],
+def histories(rated, residuals):
+    return Histories(
+        starts=np.r_[0, np.cumsum(rated.sum(axis=1))],
+        other_ids=np.nonzero(rated)[1].astype(np.int32),
+        residuals=residuals[rated],
     )
 
 
@@ -23,59 +29,90 @@ def floats(*shape):
     return np.random.default_rng(shape).uniform(-0.3, 1, shape).astype(np.float32)
 
 
-def test_each_owners_ridge_equals_the_normal_equations(team):
-    features, trust, penalties = floats(9, 16), 1 + floats(9), 1 + floats(7)
-    solved = ridge_by_owner(*lists(RATED, RESIDUALS), features, trust, penalties, team)
-    for owner, rows in enumerate(RATED):
-        weighted = features[rows].T * trust[rows]
-        gram = weighted @ features[rows] + penalties[owner] * np.eye(16)
-        np.testing.assert_allclose(
-            solved[owner], np.linalg.solve(gram, weighted @ RESIDUALS[owner, rows]), atol=5e-3
-        )
+OF_USERS = histories(RATED, RESIDUALS)
+OF_ITEMS = histories(RATED.T, RESIDUALS.T)
+RATER_WEIGHTS = 1 + floats(N_USERS)
+BIASES = floats(N_ITEMS)
+VECTORS = floats(N_ITEMS, 8)
 
 
-def test_likeness_sums_equal_their_definition(team):
-    weights, biases, vectors = 1 + floats(7), floats(9), floats(9, 8)
-    likeness = Likeness(
-        lists(RATED, RESIDUALS), lists(RATED.T, RESIDUALS.T), weights, biases, vectors
+def neighbour_features(of_items=OF_ITEMS):
+    return NeighbourFeatures(
+        *OF_USERS,
+        rater_starts=of_items.starts,
+        raters=of_items.other_ids,
+        rater_weights=RATER_WEIGHTS,
+        biases=BIASES,
+        vectors=VECTORS,
     )
-    owners, targets = np.indices(RATED.shape, np.int32).reshape(2, -1)
-    norms = np.sqrt(weights @ RATED)
-    for owner, target, got in zip(
-        owners, targets, likeness.sums(owners, targets, team), strict=True
-    ):
-        mine, r = RATED[owner] & (np.arange(9) != target), RESIDUALS[owner]
-        s = (
-            mine
-            * ((weights * RATED[:, target] * (np.arange(7) != owner)) @ RATED)
-            / norms
-            / norms[target]
-        )
-        t = mine * np.maximum(vectors @ vectors[target], 0) ** 3
-        np.testing.assert_allclose(
-            got,
-            [s.sum(), s @ r, s @ biases, s @ s, s**2 @ r, t.sum(), t @ r, t @ biases],
-            rtol=1e-3,
-            atol=1e-4,
-        )
 
 
-def test_flattened_trees_predict_as_lightgbm_does():
-    rows = floats(1003, 5)
-    booster = lightgbm.train(head._BOOSTING, lightgbm.Dataset(rows, rows[:, 0] * rows[:, 3]), 20)
-    trees = head._flattened([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]])
-    np.testing.assert_allclose(
-        head._N_BOOSTERS * leaf_sums(rows, *trees), booster.predict(rows, num_threads=1), atol=1e-9
-    )
+def test_each_ids_ridge_equals_the_normal_equations(team):
+    regressors = floats(N_ITEMS, 16)
+    weights = 1 + floats(N_ITEMS)
+    penalties = 1 + floats(N_USERS)
+    solved = ridge_by_id(*OF_USERS, regressors, weights, penalties, team)
+    for user, items in enumerate(RATED):
+        weighted = regressors[items].T * weights[items]
+        gram = weighted @ regressors[items] + penalties[user] * np.eye(16)
+        expected = np.linalg.solve(gram, weighted @ RESIDUALS[user, items])
+        np.testing.assert_allclose(solved[user], expected, atol=5e-3)
+
+
+def test_neighbour_sums_equal_their_definition(team):
+    users, targets = np.indices(RATED.shape, np.int32).reshape(2, -1)
+    sums = neighbour_features().sums(users, targets, team)
+    norms = np.sqrt(RATER_WEIGHTS @ RATED)
+    for pair, (user, target) in enumerate(zip(users, targets, strict=True)):
+        is_neighbour = RATED[user] & (np.arange(N_ITEMS) != target)
+        is_other_rater = RATED[:, target] & (np.arange(N_USERS) != user)
+        shared_weights = (RATER_WEIGHTS * is_other_rater) @ RATED
+        s = is_neighbour * shared_weights / norms / norms[target]
+        t = is_neighbour * np.maximum(VECTORS @ VECTORS[target], 0) ** 3
+        expected = {
+            "s": s.sum(),
+            "s_residual": s @ RESIDUALS[user],
+            "s_bias": s @ BIASES,
+            "s_squared": s @ s,
+            "s_squared_residual": s**2 @ RESIDUALS[user],
+            "t": t.sum(),
+            "t_residual": t @ RESIDUALS[user],
+            "t_bias": t @ BIASES,
+        }
+        for name, found in sums._asdict().items():
+            np.testing.assert_allclose(found[pair], expected[name], rtol=1e-3, atol=1e-4)
+
+
+def test_a_pair_with_an_unknown_id_has_no_neighbours(team):
+    users = np.int32([UNKNOWN, 0, UNKNOWN])
+    targets = np.int32([0, UNKNOWN, UNKNOWN])
+    assert not np.any(neighbour_features().sums(users, targets, team))
+
+
+@pytest.mark.parametrize("n_boosters", [1, 2])
+def test_trees_in_arrays_predict_the_mean_of_lightgbms_boosters(n_boosters):
+    x = floats(1003, 5)
+    targets = x[:, 0] * x[:, 3]
+    boosters = [
+        lightgbm.train(_BOOSTING | {"seed": seed}, lightgbm.Dataset(x, targets), 20)
+        for seed in range(n_boosters)
+    ]
+    expected = np.mean([booster.predict(x, num_threads=1) for booster in boosters], axis=0)
+    np.testing.assert_allclose(Trees.mean_of(boosters).predict(x), expected, atol=1e-9)
 
 
 def test_bad_input_is_refused(team):
-    own, zero = lists(RATED, RESIDUALS), np.int32([0, 0])
+    def descend_two_nodes(lefts):
+        zeros = np.int32([0, 0])
+        return leaf_sums(floats(1, 1), zeros, zeros, np.int32(lefts), np.zeros(2), np.zeros(2))
+
     for call in (
-        lambda: ridge_by_owner(*own, floats(3, 8), floats(3), floats(7), team),
-        lambda: Likeness(own, own, floats(7), floats(9), floats(9, 8)),
-        lambda: leaf_sums(floats(1, 1), zero, zero, np.int32([1, 0]), np.zeros(2), np.zeros(2)),
-        lambda: leaf_sums(floats(1, 1), zero, zero, np.int32([1, 1]), np.zeros(2), np.zeros(2)),
+        lambda: ridge_by_id(*OF_USERS, floats(3, 8), floats(3), floats(N_USERS), team),
+        lambda: neighbour_features(of_items=OF_USERS),
+        lambda: neighbour_features().sums(np.int32([-2]), np.int32([0]), team),
+        lambda: neighbour_features().sums(np.int32([0]), np.int32([N_ITEMS]), team),
+        lambda: descend_two_nodes(lefts=[1, 0]),
+        lambda: descend_two_nodes(lefts=[1, 1]),
     ):
         with pytest.raises(ValueError, match="refused"):
             call()

@@ -18,23 +18,25 @@ def leaf_sums(
     const double[::1] thresholds not None,
     const double[::1] values not None,
 ):
-    """Each row's sum of leaf values. A row goes to node lefts[n], or the next if it is above the threshold.
-
-    A leaf is its own left, with a threshold that nothing exceeds.
-    """
-    nodes = np.arange(lefts.shape[0])
-    require(features.shape[0] == lefts.shape[0] == thresholds.shape[0] == values.shape[0], "nodes")
-    require_indexes(roots, len(nodes), "roots")
+    """Each row's sum of the values of the leaves that it reaches."""
+    n_nodes = lefts.shape[0]
+    require(features.shape[0] == thresholds.shape[0] == values.shape[0] == n_nodes, "nodes")
+    require_indexes(roots, n_nodes, "roots")
     require_indexes(features, rows.shape[1], "features")
-    inner = np.not_equal(lefts, nodes)
+    nodes = np.arange(n_nodes)
+    is_inner = np.not_equal(lefts, nodes)
     require((lefts >= nodes).all(), "a tree has a loop")
-    require_indexes(lefts + inner, len(nodes), "children")
-    cdef const double[::1] limits = np.where(inner, thresholds, np.inf)
+    require_indexes(lefts + is_inner, n_nodes, "children")
+
+    # Nothing exceeds a leaf's limit, so a row that has reached a leaf stays there.
+    cdef const double[::1] limits = np.where(is_inner, thresholds, np.inf)
     sums = np.zeros(rows.shape[0])
     cdef double[::1] out = sums
-    cdef int32_t[ROWS_AT_ONCE] at
+    cdef int32_t[ROWS_AT_ONCE] reached  # the node at which each row of the group is
     cdef Py_ssize_t group, first, size, tree, n
-    cdef int32_t moved, child
+    cdef int32_t node, child
+    cdef int32_t goes_right  # 0 or 1
+    cdef int32_t moved  # not zero if any row moved in the last step
     with nogil:
         # Several rows descend together, which hides each step's wait and needs no branch.
         for group in range((rows.shape[0] + ROWS_AT_ONCE - 1) // ROWS_AT_ONCE):
@@ -42,14 +44,16 @@ def leaf_sums(
             size = min(ROWS_AT_ONCE, rows.shape[0] - first)
             for tree in range(roots.shape[0]):
                 for n in range(size):
-                    at[n] = roots[tree]
+                    reached[n] = roots[tree]
                 moved = 1
                 while moved:
                     moved = 0
                     for n in range(size):
-                        child = lefts[at[n]] + (rows[first + n, features[at[n]]] > limits[at[n]])
-                        moved |= child ^ at[n]
-                        at[n] = child
+                        node = reached[n]
+                        goes_right = rows[first + n, features[node]] > limits[node]
+                        child = lefts[node] + goes_right
+                        moved |= child ^ node
+                        reached[n] = child
                 for n in range(size):
-                    out[first + n] += values[at[n]]
+                    out[first + n] += values[reached[n]]
     return sums

@@ -1,1 +1,1 @@
-"""Blend: cross-fitted profiles of users and items, under a linear model and boosted trees."""
+"""Blend: profiles of users and items, under a linear model and trees. Start at `model.py`."""

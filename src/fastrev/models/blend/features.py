@@ -1,74 +1,180 @@
-"""A pair's features, from its user's and its item's profiles."""
+"""A pair's features, from its user's and its item's profiles.
 
-from collections.abc import Iterator
-from typing import Any
+Most features exist once for each side. For the user's, the "target" is the pair's item, and for
+the item's it is the pair's user.
+"""
+
+import enum
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastrev._kernels.models.blend import Likeness
+from fastrev._kernels.models.blend import NeighbourFeatures
 from fastrev._utils.arrays import Float32s, Int32s
 from fastrev._utils.threads import ThreadPool
-from fastrev.core.training import ITEMS, SIDES, USERS
-from fastrev.models.blend.profiles import Profiles
+from fastrev.core.training import ITEMS, SIDES, USERS, other_side
+from fastrev.models.blend.profiles import Profiles, Statistic
 
-# The first four also scale every other feature in the linear model.
+PAIRS_PER_CALL = 32_768
+"""How many pairs to ask for at a time, which bounds the memory that their features take."""
+BIAS_SUM = 0
+"""The feature that is the sum of the two biases, which the stacker corrects."""
 N_MODERATORS = 4
+"""So many of the first features also scale every other feature in the linear model."""
+
 _LEADING_DIRECTIONS = 4
-_PLAIN_FACTS = {
-    "rating habits": ("bias", "top ratings", "low ratings", "mean", "spread"),
-    "company kept": ("partners' bias", "partners' popularity", "circle's bias"),
-    "subject of the text": ("bias from text",),
+# An id counts as a shared rater by 1 / (its count + this), since a busy one says little.
+_RATER_PSEUDO_COUNT = 2
+# Added to the divisors of the means over neighbours, to shrink those that rest on little.
+_COUNT_SMOOTHING = 1
+_RATERS_SMOOTHING = 0.3
+_SQUARED_RATERS_SMOOTHING = 0.05
+_TEXT_SMOOTHING = 1.0
+
+
+class Group(enum.Enum):
+    """The groups of features. Each value is the name of the group's term in an explanation."""
+
+    RATINGS = "number and spread of their ratings"
+    OTHERS = "what the user rates and who rates the item"
+    REGRESSIONS = "the user's tastes and the item's appeal"
+    RATER_NEIGHBOURS = "similar items and users, by who rated what"
+    TEXT_NEIGHBOURS = "similar items and users, by review text"
+    TEXT = "what their reviews talk about"
+
+
+# The statistics that are features as they stand.
+_PLAIN_STATISTICS = {
+    Statistic.BIAS: Group.RATINGS,
+    Statistic.TOP_BIAS: Group.RATINGS,
+    Statistic.LOW_BIAS: Group.RATINGS,
+    Statistic.MEAN: Group.RATINGS,
+    Statistic.VARIANCE: Group.RATINGS,
+    Statistic.OTHERS_BIAS: Group.OTHERS,
+    Statistic.OTHERS_POPULARITY: Group.OTHERS,
+    Statistic.PEERS_BIAS: Group.OTHERS,
+    Statistic.TEXT_BIAS: Group.TEXT,
 }
 
 
-class Features:
+class FeatureTable(NamedTuple):
+    """The features of some pairs.
+
+    Attributes
+    ----------
+    groups : list of Group
+        Each feature's group.
+    values : ndarray of shape (n_pairs, n_features)
+        The features.
+    """
+
+    groups: list[Group]
+    values: Float32s
+
+
+class _Feature(NamedTuple):
+    group: Group
+    values: NDArray[Any]
+
+
+class PairFeatures:
+    """Computes features from both sides' profiles. A saved stacker depends on their order."""
+
     def __init__(self, profiles: list[Profiles]) -> None:
         self._profiles = profiles
-        lists = [(x.starts, x.partners, x.residuals) for x in profiles]
-        self._likeness = [
-            Likeness(
-                lists[s],
-                lists[1 - s],
-                np.reciprocal(own["count"] + 2),
-                other["bias"].copy(),
-                other.vectors,
-            )
-            for s, (own, other) in enumerate([profiles, profiles[::-1]])
+        self._neighbours = [
+            _neighbour_kernel(profiles[side], profiles[other_side(side)]) for side in SIDES
         ]
 
-    def _of_side(
+    def table(self, users: Int32s, items: Int32s, team: ThreadPool) -> FeatureTable:
+        """The features of these pairs, in which any id may be UNKNOWN."""
+        features = self._of_both_sides(users, items)
+        for side, ids, targets in (USERS, users, items), (ITEMS, items, users):
+            features += self._of_profile(side, ids)
+            features += self._of_regressions(side, ids, targets)
+            features += self._of_neighbours(side, ids, targets, team)
+        return FeatureTable(
+            groups=[feature.group for feature in features],
+            values=np.stack([feature.values for feature in features], axis=1, dtype=np.float32),
+        )
+
+    def n_features(self) -> int:
+        """The number of features, which is lower without text."""
+        no_ids = np.zeros(0, np.int32)
+        with ThreadPool(1) as team:
+            return len(self.table(no_ids, no_ids, team).groups)
+
+    def _of_both_sides(self, users: Int32s, items: Int32s) -> list[_Feature]:
+        """These come first, so they include `BIAS_SUM` and the moderators."""
+        of_users = self._profiles[USERS]
+        of_items = self._profiles[ITEMS]
+        text_similarity = (of_users.vectors[users] * of_items.vectors[items]).sum(axis=1)
+        return [
+            _Feature(Group.RATINGS, of_users.biases[users] + of_items.biases[items]),
+            _Feature(Group.RATINGS, np.log1p(of_users.counts[users])),
+            _Feature(Group.RATINGS, np.log1p(of_items.counts[items])),
+            _Feature(Group.RATINGS, of_users.column(Statistic.NOISE)[users]),
+            _Feature(Group.RATINGS, of_items.column(Statistic.NOISE)[items]),
+            _Feature(Group.TEXT_NEIGHBOURS, text_similarity),
+        ]
+
+    def _of_profile(self, side: int, ids: Int32s) -> list[_Feature]:
+        """What the ids' own profiles say, whatever the target."""
+        own = self._profiles[side]
+        features = [
+            _Feature(group, own.column(statistic)[ids])
+            for statistic, group in _PLAIN_STATISTICS.items()
+        ]
+        for direction in own.vectors[ids, :_LEADING_DIRECTIONS].T:
+            features.append(_Feature(Group.TEXT, direction))
+        return features
+
+    def _of_regressions(self, side: int, ids: Int32s, targets: Int32s) -> list[_Feature]:
+        """What each id's own regressions predict for its target, beyond the id's bias."""
+        own = self._profiles[side]
+        other = self._profiles[other_side(side)]
+        from_bias = own.column(Statistic.BIAS_SLOPE)[ids] * other.standardised_biases(targets)
+        from_popularity = own.column(Statistic.POPULARITY_SLOPE)[ids] * other.popularity(targets)
+        from_all = (own.coefficients[ids] * other.regressors(targets)).sum(axis=1)
+        return [
+            _Feature(Group.REGRESSIONS, from_bias),
+            _Feature(Group.REGRESSIONS, from_popularity),
+            _Feature(Group.REGRESSIONS, from_all - own.biases[ids]),
+        ]
+
+    def _of_neighbours(
         self, side: int, ids: Int32s, targets: Int32s, team: ThreadPool
-    ) -> Iterator[tuple[str, Any]]:
-        own, other = self._profiles[side], self._profiles[1 - side]
-        for group, names in _PLAIN_FACTS.items():
-            yield from ((group, own[name][ids]) for name in names)
-        yield from (("subject of the text", x) for x in own.vectors[ids, :_LEADING_DIRECTIONS].T)
-        for name, trait in zip(
-            ("bias slope", "popularity slope"), other.standing(targets), strict=True
-        ):
-            yield "own slopes", own[name][ids] * trait
-        yield "own slopes", (own.lines[ids] * other.traits(targets)).sum(axis=1) - own["bias"][ids]
-        sums, count = self._likeness[side].sums(ids, targets, team).T, own["count"][ids] + 1
-        for group, (weight, residual, bias), extra in (
-            ("alike by raters", sums[:3], 0.3),
-            ("alike by text", sums[5:], 1.0),
-        ):
-            yield from (
-                (group, x)
-                for x in (weight / count, residual / (weight + extra), bias / (weight + extra))
-            )
-        yield "alike by raters", sums[4] / (sums[3] + 0.05)
+    ) -> list[_Feature]:
+        """How like the target an id's others are, and their residuals and biases weighted by that.
 
-    def _columns(self, ids: tuple[Int32s, Int32s], team: ThreadPool) -> Iterator[tuple[str, Any]]:
-        users, items = self._profiles
-        yield "rating habits", users["bias"][ids[USERS]] + items["bias"][ids[ITEMS]]
-        yield from (("rating habits", np.log1p(self._profiles[s]["count"][ids[s]])) for s in SIDES)
-        yield from (("rating habits", self._profiles[s]["noise"][ids[s]]) for s in SIDES)
-        yield "alike by text", (users.vectors[ids[USERS]] * items.vectors[ids[ITEMS]]).sum(axis=1)
-        for side in SIDES:
-            yield from self._of_side(side, ids[side], ids[1 - side], team)
+        s is the similarity by shared raters, and t the similarity by text.
+        """
+        sums = self._neighbours[side].sums(ids, targets, team)
+        count = self._profiles[side].counts[ids] + _COUNT_SMOOTHING
+        s_total = sums.s + _RATERS_SMOOTHING
+        t_total = sums.t + _TEXT_SMOOTHING
+        s_squared_total = sums.s_squared + _SQUARED_RATERS_SMOOTHING
+        return [
+            _Feature(Group.RATER_NEIGHBOURS, sums.s / count),
+            _Feature(Group.RATER_NEIGHBOURS, sums.s_residual / s_total),
+            _Feature(Group.RATER_NEIGHBOURS, sums.s_bias / s_total),
+            _Feature(Group.TEXT_NEIGHBOURS, sums.t / count),
+            _Feature(Group.TEXT_NEIGHBOURS, sums.t_residual / t_total),
+            _Feature(Group.TEXT_NEIGHBOURS, sums.t_bias / t_total),
+            _Feature(Group.RATER_NEIGHBOURS, sums.s_squared_residual / s_squared_total),
+        ]
 
-    def __call__(self, ids: tuple[Int32s, Int32s], team: ThreadPool) -> tuple[list[str], Float32s]:
-        """Each column's group, and the columns. The first is the sum of the two biases."""
-        groups, columns = zip(*self._columns(ids, team), strict=True)
-        return list(groups), np.stack(columns, axis=1, dtype=np.float32)
+
+def _neighbour_kernel(own: Profiles, other: Profiles) -> NeighbourFeatures:
+    """The kernel takes the known ids' rows alone, since an unknown id has no neighbours."""
+    return NeighbourFeatures(
+        starts=own.histories.starts,
+        other_ids=own.histories.other_ids,
+        residuals=own.histories.residuals,
+        rater_starts=other.histories.starts,
+        raters=other.histories.other_ids,
+        rater_weights=np.reciprocal(own.counts[:-1] + _RATER_PSEUDO_COUNT),
+        biases=other.biases[:-1].copy(),
+        vectors=other.vectors[:-1],
+    )

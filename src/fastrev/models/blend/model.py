@@ -1,98 +1,101 @@
 """Blend, the model for whoever wants the best prediction with no tuning."""
 
 import dataclasses
-import functools
-from collections import defaultdict
-from typing import Any, ClassVar, Self, cast
+from typing import ClassVar, cast
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import MAX_WIDTH, padded
-from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.arrays import Float64s
 from fastrev._utils.settings import Flag, IntRange, Rules
-from fastrev._utils.threads import ThreadPool
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import Model, SearchSpace
-from fastrev.core.model_file import ArrayReader, prefixed
-from fastrev.core.training import (
-    ITEMS,
-    SIDE_NAMES,
-    SIDES,
-    USERS,
-    Epochs,
-    Size,
-    Training,
-)
+from fastrev.core.model_file import ArrayReader
+from fastrev.core.training import ITEMS, USERS, Epochs, Size, Training
 from fastrev.data.reviews import Reviews
-from fastrev.models.blend.features import Features
-from fastrev.models.blend.head import Head, import_lightgbm
-from fastrev.models.blend.profiles import Profiles, Rows, grown
-from fastrev.models.blend.reader import Reader
-from fastrev.models.factorization.ridge import ridge_biases
-
-_MOST_HEAD_ROWS = 1_000_000
-_PAIRS_PER_CALL = 32_768
-
-
-def _rows(training: Training, marks: Float64s, vectors: Float32s | None) -> Rows:
-    ratings, (top, top_share, low_share) = training.ratings, marks
-    vectors = np.zeros((len(ratings), 0), np.float32) if vectors is None else vectors
-    channels = np.c_[ratings, (ratings >= top) - top_share, (ratings < -1) - low_share]
-    ids = training.ids[USERS] + 1, training.ids[ITEMS] + 1
-    return Rows(ids, channels.astype(np.float32), vectors)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class BlendWeights:
-    profiles: list[Profiles]
-    head: Head
-    reader: Reader | None
-    marks: Float64s
-    """What counts as a top rating, and the shares of top and of low ones."""
-    n_threads: int | None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "features"}
-
-    @functools.cached_property
-    def features(self) -> Features:
-        return Features(self.profiles)
-
-    def score(self, users: Int32s, items: Int32s) -> Float64s:
-        scores = np.empty(len(users))
-        with ThreadPool(self.n_threads) as team:
-            for first in range(0, len(users), _PAIRS_PER_CALL):
-                part = slice(first, first + _PAIRS_PER_CALL)
-                rows = self.features((users[part] + 1, items[part] + 1), team)[1]
-                scores[part] = rows[:, 0] + self.head(rows, team)
-        return scores
-
-    def copy(self) -> Self:
-        return self
-
-    def is_finite(self) -> bool:
-        return all(np.isfinite(x).all() for x in self.stored().values() if x.dtype.kind == "f")
-
-    def stored(self) -> dict[str, Any]:
-        parts = {"head": self.head, "reader": self.reader} | dict(
-            zip(SIDE_NAMES, self.profiles, strict=True)
-        )
-        contents = {
-            "marks": self.marks,
-            "reads_text": np.array([self.reader is not None], np.int32),
-        }
-        for name, part in parts.items():
-            contents |= prefixed(name, vars(part)) if part is not None else {}
-        return contents
+from fastrev.models.blend.fitting import fit_weights
+from fastrev.models.blend.profiling import with_new_profiles
+from fastrev.models.blend.rows import ShuffledRows
+from fastrev.models.blend.trees import import_lightgbm
+from fastrev.models.blend.weights import BlendWeights
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class Blend(Model):
     """The two biases, plus a correction learned from features of the user, the item and the pair.
 
-    Each training row's features come from the other folds, as a held-out row's would. Text is
-    used if there is any; `n_factors` is the width of its vectors.
+    Blend is fastrev's own model. It has nothing that needs tuning, uses review text if there is
+    any, and sees only the two ids when it predicts. Each user and each item gets a profile from
+    its training ratings and reviews, and two profiles give a vector x of features for the pair.
+    The prediction is
+
+        r_hat = alpha + beta_u + beta_i + (linear(x) + trees(x)) / 2
+
+    The biases minimise
+
+        sum (r - alpha - beta_u - beta_i)^2 + lambda_u * sum beta_u^2 + lambda_i * sum beta_i^2
+
+    with both penalties chosen by leave-one-out error, as in `Bias`. `linear` is a ridge regression
+    and `trees` are LightGBM's boosted trees. Each is fitted separately, under squared error, to
+    what the biases leave of the ratings.
+
+    The features fall into six groups, by which `explain` splits the correction:
+
+    - **number and spread of their ratings**: each side's bias, count, mean, variance and noise,
+      and its tendency to top and to low ratings.
+    - **what the user rates and who rates the item**: the average bias and popularity of the items
+      that the user rated, and likewise of the users who rated the item.
+    - **the user's tastes and the item's appeal**: each side's own regression of its ratings on the
+      other side's bias, popularity and text.
+    - **similar items and users, by who rated what**: how the user rated items that share raters
+      with this item, and how the item was rated by users who share items with this user.
+    - **similar items and users, by review text**: the same, for neighbours with similar text.
+    - **what their reviews talk about**: the main directions of each side's text, found by latent
+      semantic analysis, and the bias that the text predicts.
+
+    The training rows are cross-fitted. A row's biases and features come from profiles of the other
+    folds, which leave out its own rating and review, so they look like a held-out row's.
+
+    Parameters
+    ----------
+    n_factors : int, default 128
+        The length of the vector that stands for a text. It is rounded up to a multiple of 8.
+    n_folds : int, default 10
+        The number of folds for cross-fitting. With more, a fold's profiles are closer to the final
+        ones, and the fit takes longer.
+    use_text : bool, default True
+        Whether to use the text, if the reviews have any.
+    vocabulary_size : int, default 20000
+        How many of the most frequent training words are read.
+    epochs : int, default 20
+        Not used, since Blend is fitted in one pass.
+    patience : int or None, default 10
+        Not used, for the same reason.
+    clip : bool, default True
+        Whether predictions are kept within the range of the training ratings.
+    n_threads : int or None, default None
+        None uses every available core. Results are identical at any thread count.
+    random_state : int or None, default 0
+        The seed. None draws a new one for each fit.
+
+    Attributes
+    ----------
+    mean_ : float
+        alpha.
+    user_biases_, item_biases_ : ndarray of shape (n_users,) and (n_items,)
+        beta_u and beta_i, in the order of `user_ids_` and `item_ids_`.
+
+    References
+    ----------
+    Blend has no paper of its own. It builds on these:
+
+    Wolpert, "Stacked Generalization", Neural Networks, 1992.
+
+    Deerwester, Dumais, Furnas, Landauer and Harshman, "Indexing by Latent Semantic Analysis",
+    Journal of the American Society for Information Science, 1990.
+
+    Ke et al., "LightGBM: A Highly Efficient Gradient Boosting Decision Tree", NIPS 2017.
     """
 
     iterative = False
@@ -112,97 +115,74 @@ class Blend(Model):
     }
 
     @property
+    def mean_(self) -> float:
+        """The constant term alpha, which is the mean training rating."""
+        return self.fitted_.scale.mean
+
+    @property
+    def user_biases_(self) -> Float64s:
+        """Each user's bias beta_u in the ratings' units, in the order of `user_ids_`."""
+        return self._biases(USERS)
+
+    @property
+    def item_biases_(self) -> Float64s:
+        """Each item's bias beta_i in the ratings' units, in the order of `item_ids_`."""
+        return self._biases(ITEMS)
+
+    @property
     def reads_text(self) -> bool:
+        """Whether a fit uses the text if there is any, which `use_text` decides."""
         return self.use_text
 
     def check(self, train: Reviews) -> None:
+        """Raise the error that `fit` would, including the one for a LightGBM that does not load.
+
+        Parameters
+        ----------
+        train : Reviews
+            The rows that the model is to be fitted on.
+        """
         super().check(train)
         import_lightgbm()
-
-    def _bytes_needed(self, size: Size) -> float:
-        width = self.n_factors * (self.use_text and size.tokens > 0)
-        return (200 + 12 * width) * (size.rows + size.ids) + 20 * size.tokens * self.use_text
 
     @property
     def _blend(self) -> BlendWeights:
         return cast(BlendWeights, self.fitted_.weights)
 
+    def _biases(self, side: int) -> Float64s:
+        known = self._blend.profiles[side].biases[:-1]
+        return known.astype(np.float64) * self.fitted_.scale.deviation
+
+    def _bytes_needed(self, size: Size) -> float:
+        """The features, three float32 copies of the text vectors, and the word counts."""
+        n_tokens = size.tokens if self.use_text else 0
+        width = self.n_factors if n_tokens else 0
+        return (200 + 12 * width) * (size.rows + size.ids) + 20 * n_tokens
+
     def _train(self, training: Training) -> Epochs:
         from threadpoolctl import threadpool_limits
 
-        with threadpool_limits(1, "blas"):  # BLAS's sums may change with its threads
-            found = self._learn(training)
-        yield found
-
-    def _learn(self, training: Training) -> tuple[float, BlendWeights]:
-        reader, vectors, ratings, rng = None, None, training.ratings, training.rng("folds")
-        if self.use_text and training.reviews.has_text:
-            reader, vectors = Reader.learn(training, self.vocabulary_size, padded(self.n_factors))
-        top = np.quantile(ratings, 0.9, method="higher")
-        marks, order = (
-            np.array([top, np.mean(ratings >= top), np.mean(ratings < -1)]),
-            rng.permutation(len(ratings)),
-        )
-        # In a random order, a long history's first rows are a fair sample of it.
-        rows, penalties = (
-            _rows(training, marks, vectors).take(order),
-            ridge_biases(training, None, None).penalties,
-        )
-        empty = [Profiles.empty(rows.vectors.shape[1], penalty) for penalty in penalties]
-        folds = (rng.permutation(len(order)) % self.n_folds)[training.reviews.twin_groups[order]]
-        inputs, targets = [], []
-        for fold in np.unique(folds):
-            features = Features(
-                grown(empty, training.sizes, rows.take(folds != fold), training.team)
+        # The rounding of BLAS's sums may depend on its number of threads.
+        with threadpool_limits(1, "blas"):
+            mse, weights = fit_weights(
+                training,
+                use_text=self.use_text,
+                width=padded(self.n_factors),
+                vocabulary_size=self.vocabulary_size,
+                n_folds=self.n_folds,
+                n_threads=self.n_threads,
             )
-            held_out = np.flatnonzero(folds[:_MOST_HEAD_ROWS] == fold)
-            for part in np.array_split(held_out, 1 + len(held_out) // _PAIRS_PER_CALL):
-                inputs.append(
-                    self._chosen(
-                        *features((rows.ids[USERS][part], rows.ids[ITEMS][part]), training.team)
-                    )
-                )
-                targets.append(rows.channels[part, 0] - inputs[-1][:, 0])
-        table, residuals = np.concatenate(inputs), np.concatenate(targets)
-        head = Head.learn(table, residuals, rng, training.team)
-        sample = slice(None, None, 1 + len(table) // _PAIRS_PER_CALL)
-        error = float(np.mean((residuals[sample] - head(table[sample], training.team)) ** 2))
-        profiles = grown(empty, training.sizes, rows, training.team)
-        return error, BlendWeights(profiles, head, reader, marks, self.n_threads)
-
-    def _chosen(self, groups: list[str], rows: Float32s) -> Float32s:
-        """What the head learns from. An ablation blanks some groups here."""
-        return rows
+        yield mse, weights
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> BlendWeights:
-        reads_text = stored.within("reads_text", np.int32, 1, below=2)[0]
-        width = padded(self.n_factors) if reads_text else 0
-        reader = Reader.restored(stored.under("reader"), width) if reads_text else None
-        profiles = [
-            Profiles.restored(stored.under(SIDE_NAMES[s]), sizes[s], sizes[1 - s], width)
-            for s in SIDES
-        ]
-        with ThreadPool(1) as team:
-            groups, _ = Features(profiles)((np.zeros(1, np.int32), np.zeros(1, np.int32)), team)
-        head = Head.restored(stored.under("head"), len(groups))
-        return BlendWeights(profiles, head, reader, stored.array("marks", np.float64, 3), None)
+        return BlendWeights.restored(stored, sizes, padded(self.n_factors))
 
     def _fold_in(self, new: FoldInData) -> BlendWeights:
-        old = self._blend
-        rows = _rows(new, old.marks, old.reader.read(new) if old.reader else None)
-        rows = rows.take(new.rng("folds").permutation(len(new.ratings)))
-        return dataclasses.replace(old, profiles=grown(old.profiles, new.sizes, rows, new.team))
+        """New ids get profiles as in a fit. The encoder and the stacker stay as they are."""
+        weights = self._blend
+        vectors = weights.encoder.encode(new) if weights.encoder else None
+        rows = ShuffledRows.of(new, vectors, weights.thresholds, new.rng("folds"))
+        return dataclasses.replace(weights, profiles=with_new_profiles(weights.profiles, rows))
 
     def _account(self, user: int, item: int) -> ScoreTerms:
-        weights, ids = self._blend, np.array([[user + 1], [item + 1]], np.int32)
-        with ThreadPool(1) as team:
-            groups, rows = weights.features((ids[USERS], ids[ITEMS]), team)
-        terms: dict[str, float] = defaultdict(float)
-        for side in SIDES:
-            terms[f"{SIDE_NAMES[side]} bias"] = float(weights.profiles[side]["bias"][ids[side, 0]])
-        for group, share in zip(
-            [*groups, "rating habits"], weights.head.shares(rows[0]), strict=True
-        ):
-            if share:
-                terms[group] += share
-        return ScoreTerms(dict(terms))
+        return ScoreTerms(self._blend.terms(user, item))

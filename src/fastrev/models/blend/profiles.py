@@ -1,227 +1,249 @@
-"""All that Blend knows of each user and item. Row 0 of every table is the unknown id."""
+"""All that Blend knows of each user, or of each item. `profiling.py` computes it.
+
+Both sides are treated alike. A user's "others" are the items that the user rated, and an item's
+are the users who rated it.
+"""
 
 import dataclasses
+import enum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrev._kernels.common.arrays import LANES
-from fastrev._kernels.common.codes import grouped
-from fastrev._kernels.models.blend import ridge_by_owner
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
-from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import ITEMS, SIDES, USERS
-from fastrev.data.text.bags import adder
 
-CHANNELS = "bias", "top ratings", "low ratings"
-"""Each row has one value of each, and each id a ridge bias on it."""
-FACTS = (
-    *CHANNELS, "count", "noise", "mean", "spread", "partners' bias", "partners' popularity",
-    "circle's bias", "bias slope", "popularity slope", "bias from text",
-)  # fmt: skip
-AT = {name: column for column, name in enumerate(FACTS)}
-LONGEST_HISTORY = 128
-_SWEEPS, _SLOPE_PENALTY, _TEXT_PENALTY = 6, 30, 3
-# The prior's deviations for an id's own line: its level, and its slopes on a partner's traits.
-_LEVEL, _ON_BIAS, _ON_POPULARITY, _ON_TEXT = 0.45, 0.18, 0.1, 0.45
+# The prior's deviation for each coefficient of an id's own regression.
+_INTERCEPT_DEVIATION = 0.45
+_BIAS_DEVIATION = 0.18
+_POPULARITY_DEVIATION = 0.1
+_TEXT_DEVIATION = 0.45
 
 
-class Rows(NamedTuple):
-    ids: tuple[Int32s, Int32s]
-    """Counted from 1."""
-    channels: Float32s
-    vectors: Float32s
+class Statistic(enum.IntEnum):
+    """The columns of `Profiles.statistics`, in the order that the model file has them.
 
-    def take(self, rows: Any) -> "Rows":
-        return Rows(
-            (self.ids[USERS][rows], self.ids[ITEMS][rows]), self.channels[rows], self.vectors[rows]
-        )
+    A residual is a standardised rating less its two biases. Popularity is the standardised
+    logarithm of one plus an id's count, for a user as well as for an item.
+    """
+
+    BIAS = 0
+    TOP_BIAS = 1  # the same as BIAS, for whether a rating is a top one
+    LOW_BIAS = 2  # and for whether it is low
+    COUNT = 3
+    NOISE = 4  # the mean squared residual
+    MEAN = 5
+    VARIANCE = 6
+    OTHERS_BIAS = 7  # the mean over the id's others
+    OTHERS_POPULARITY = 8
+    PEERS_BIAS = 9  # the mean over its peers, the ids on its own side that share one of its others
+    BIAS_SLOPE = 10  # of its residuals, on the others' standardised biases
+    POPULARITY_SLOPE = 11  # and on their popularity
+    TEXT_BIAS = 12  # the part of the bias that the text predicts and the penalty holds back
+
+
+RESPONSE_BIASES = slice(Statistic.BIAS, Statistic.LOW_BIAS + 1)
+"""The columns that hold an id's bias on each of `ShuffledRows.responses`."""
+
+
+class _Regressor(enum.IntEnum):
+    """The columns of `Profiles.regressors`. Those before the text are padded to a whole vector."""
+
+    INTERCEPT = 0
+    BIAS = 1
+    POPULARITY = 2
+    FIRST_OF_TEXT = LANES
+
+
+class Scales(NamedTuple):
+    """What is typical of one side in the fit. The model file holds the fields in this order.
+
+    They are NumPy's floats, because those make arithmetic with float32 arrays run in float64.
+
+    Attributes
+    ----------
+    bias_penalty : numpy.float64
+        The ridge penalty on each bias.
+    bias_deviation : numpy.float64
+        The standard deviation of the biases, over the training rows.
+    log_count_mean, log_count_deviation : numpy.float64
+        The mean and the standard deviation of log(1 + count), over the training rows.
+    noise : numpy.float64
+        The mean squared residual.
+    """
+
+    bias_penalty: np.float64
+    bias_deviation: np.float64 = np.float64(1)
+    log_count_mean: np.float64 = np.float64(0)
+    log_count_deviation: np.float64 = np.float64(1)
+    noise: np.float64 = np.float64(1)
+
+
+class Histories(NamedTuple):
+    """A sample of each known id's rows, among which its neighbours are found.
+
+    Attributes
+    ----------
+    starts : ndarray of shape (n_ids + 1,)
+        Id n has the entries from `starts[n]` up to `starts[n + 1]`.
+    other_ids : ndarray of shape (n_entries,)
+        Each entry's id on the other side.
+    residuals : ndarray of shape (n_entries,)
+        Its rating less its two biases.
+    """
+
+    starts: Int64s
+    other_ids: Int32s
+    residuals: Float32s
 
 
 @dataclasses.dataclass(eq=False)
 class Profiles:
-    facts: Float32s
+    """One side's profiles. Each table's last row, which UNKNOWN finds, is an id with no ratings.
+
+    Attributes
+    ----------
+    statistics : ndarray of shape (n_ids + 1, 13)
+        A column for each `Statistic`.
+    vectors : ndarray of shape (n_ids + 1, width)
+        The direction of each id's text. It is shorter where the id has few reviews.
+    coefficients : ndarray of shape (n_ids + 1, LANES + width)
+        Each id's own regression of its ratings on its others' `regressors`.
+    histories : Histories
+        Some of each id's rows.
+    scales : Scales
+        What is typical of this side.
+    text_weights : ndarray of shape (width,)
+        The regression of the ids' biases on their `vectors`.
+    """
+
+    statistics: Float32s
     vectors: Float32s
-    """The direction of each id's text, shorter where it has few reviews."""
-    lines: Float32s
-    """Each id's own regression on its partners' traits."""
-    starts: Int64s
-    partners: Int32s
-    residuals: Float32s
-    scales: Float64s
-    """The biases' penalty and deviation, log counts' mean and deviation, and the noise."""
+    coefficients: Float32s
+    histories: Histories
+    scales: Scales
     text_weights: Float64s
 
     @classmethod
-    def empty(cls, width: int, penalty: float) -> Self:
-        tables = [np.zeros((0, n), np.float32) for n in (len(FACTS), width, LANES + width)]
-        lists = np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32)
+    def empty(cls, width: int, bias_penalty: float) -> Self:
+        """Profiles in which no id is known, from which a fit starts."""
         return cls(
-            tables[0],
-            tables[1],
-            tables[2],
-            *lists,
-            np.array([penalty, 1, 0, 1, 1]),
-            np.zeros(width),
+            statistics=np.zeros((1, len(Statistic)), np.float32),
+            vectors=np.zeros((1, width), np.float32),
+            coefficients=np.zeros((1, _Regressor.FIRST_OF_TEXT + width), np.float32),
+            histories=Histories(
+                starts=np.zeros(1, np.int64),
+                other_ids=np.zeros(0, np.int32),
+                residuals=np.zeros(0, np.float32),
+            ),
+            scales=Scales(np.float64(bias_penalty)),
+            text_weights=np.zeros(width),
         )
+
+    def extended(self, n_new: int) -> Self:
+        """A copy of the known ids, followed by rows of zeros for the new ids and for UNKNOWN."""
+
+        def extend(table: Float32s) -> Float32s:
+            return np.pad(table[:-1], ((0, n_new + 1), (0, 0)))
+
+        return dataclasses.replace(
+            self,
+            statistics=extend(self.statistics),
+            vectors=extend(self.vectors),
+            coefficients=extend(self.coefficients),
+        )
+
+    def column(self, statistic: Statistic) -> Float32s:
+        """A view of one statistic for every id."""
+        return self.statistics[:, statistic]
+
+    @property
+    def biases(self) -> Float32s:
+        """A view of every id's bias."""
+        return self.column(Statistic.BIAS)
+
+    @property
+    def counts(self) -> Float32s:
+        """A view of every id's number of ratings."""
+        return self.column(Statistic.COUNT)
+
+    def standardised_biases(self, ids: Int32s) -> Float64s:
+        """These ids' biases, in deviations of this side's biases."""
+        return self.biases[ids] / self.scales.bias_deviation
+
+    def popularity(self, ids: Int32s) -> Float64s:
+        """These ids' log(1 + count), standardised."""
+        log_counts = np.log1p(self.counts[ids])
+        return (log_counts - self.scales.log_count_mean) / self.scales.log_count_deviation
+
+    def regressors(self, ids: Int32s) -> Float32s:
+        """What an id of the other side regresses its ratings on: a row for each of these ids.
+
+        Each column is scaled by its coefficient's prior deviation, so one penalty suits them all.
+        """
+        table = np.zeros((len(ids), self.coefficients.shape[1]), np.float32)
+        table[:, _Regressor.INTERCEPT] = _INTERCEPT_DEVIATION
+        table[:, _Regressor.BIAS] = _BIAS_DEVIATION * self.standardised_biases(ids)
+        table[:, _Regressor.POPULARITY] = _POPULARITY_DEVIATION * self.popularity(ids)
+        table[:, _Regressor.FIRST_OF_TEXT :] = _TEXT_DEVIATION * self.vectors[ids]
+        return table
+
+    def float_arrays(self) -> list[NDArray[Any]]:
+        """Every array of floats. Unlike `stored`, this copies no table."""
+        return [
+            self.statistics,
+            self.vectors,
+            self.coefficients,
+            self.histories.residuals,
+            np.array(self.scales),
+            self.text_weights,
+        ]
+
+    def stored(self) -> dict[str, Any]:
+        """The entries of the model file, in which the unknown id is 0 and the rest count from 1."""
+        return {
+            "facts": unknown_first(self.statistics),
+            "vectors": unknown_first(self.vectors),
+            "lines": unknown_first(self.coefficients),
+            "starts": np.r_[0, self.histories.starts],
+            "partners": self.histories.other_ids + 1,
+            "residuals": self.histories.residuals,
+            "scales": np.array(self.scales),
+            "text_weights": self.text_weights,
+        }
 
     @classmethod
-    def restored(cls, stored: ArrayReader, size: int, n_partners: int, width: int) -> Self:
-        partners = stored.within("partners", np.int32, None, below=n_partners + 1)
-        starts = stored.within("starts", np.int64, size + 2, below=len(partners) + 1)
-        facts, scales = (
-            stored.array("facts", np.float32, size + 1, len(FACTS)),
-            stored.within("scales", np.float64, 5),
-        )
+    def restored(cls, stored: ArrayReader, n_ids: int, *, n_others: int, width: int) -> Self:
+        """Read back what `stored` gave."""
+
+        def table(name: str, n_columns: int) -> Float32s:
+            """With the unknown id's row moved from the top to the end."""
+            return np.roll(stored.array(name, np.float32, n_ids + 1, n_columns), -1, axis=0)
+
+        other_ids = stored.within("partners", np.int32, None, low=1, below=n_others + 1) - 1
+        starts = stored.within("starts", np.int64, n_ids + 2, below=len(other_ids) + 1)
+        statistics = table("facts", len(Statistic))
+        scales = Scales(*stored.within("scales", np.float64, len(Scales._fields)))
         stored.require((np.diff(starts) >= 0).all(), "starts")
-        stored.require(
-            facts[:, AT["count"]].min() >= 0 < facts[:, AT["noise"]].min() and scales[[1, 3]].all(),
-            "facts",
-        )
+        stored.require(statistics[:, Statistic.COUNT].min() >= 0, "facts")
+        stored.require(statistics[:, Statistic.NOISE].min() > 0, "facts")
+        stored.require(scales.bias_deviation > 0 and scales.log_count_deviation > 0, "facts")
         return cls(
-            facts,
-            stored.array("vectors", np.float32, size + 1, width),
-            stored.array("lines", np.float32, size + 1, LANES + width),
-            starts,
-            partners,
-            stored.array("residuals", np.float32, len(partners)),
-            scales,
-            stored.array("text_weights", np.float64, width),
-        )
-
-    def __getitem__(self, name: str) -> Float32s:
-        return self.facts[:, AT[name]]
-
-    def standing(self, ids: Any) -> tuple[Float64s, Float64s]:
-        """The ids' biases and log counts, in deviations."""
-        _, bias_deviation, usual, deviation, _ = self.scales
-        return self["bias"][ids] / bias_deviation, (
-            np.log1p(self["count"][ids]) - usual
-        ) / deviation
-
-    def traits(self, ids: Any) -> Float32s:
-        bias, popularity = self.standing(ids)
-        traits = np.zeros((len(bias), self.lines.shape[1]), np.float32)
-        traits[:, 0], traits[:, 1], traits[:, 2] = (
-            _LEVEL,
-            _ON_BIAS * bias,
-            _ON_POPULARITY * popularity,
-        )
-        traits[:, LANES:] = _ON_TEXT * self.vectors[ids]
-        return traits
-
-
-class _Growth:
-    """Fills in one side's new ids from their rows. It leaves the known ids alone."""
-
-    def __init__(self, old: Profiles, size: int, rows: Rows, side: int) -> None:
-        self.known, n_new = len(old.facts), size + 1 - len(old.facts)
-        facts, vectors, lines = (
-            np.pad(x, ((0, n_new), (0, 0))) for x in (old.facts, old.vectors, old.lines)
-        )
-        self.all = dataclasses.replace(old, facts=facts, vectors=vectors, lines=lines)
-        self.new, self._rows = self.all.facts[self.known :], rows
-        chosen = np.flatnonzero(rows.ids[side] >= self.known)
-        self._chosen = chosen = chosen[grouped(rows.ids[side][chosen], size + 1)[0]]
-        self.owners, self.partners = rows.ids[side][chosen] - self.known, rows.ids[1 - side][chosen]
-        self.channels, self.counts = (
-            rows.channels[chosen],
-            np.bincount(self.owners, minlength=n_new),
-        )
-        self._adder = adder(self.owners, n_new)
-        self.new[:, AT["count"]] = self.counts
-
-    def average(self, values: Any, extra: Any, prior: Any = 0) -> Any:
-        """As if each id had `extra` more rows of the value `prior`."""
-        return ((self._adder @ values + extra * prior).T / (self.counts + extra + 1e-9)).T
-
-    def solve_biases(self, other: Profiles) -> None:
-        rest = self.channels - other.facts[self.partners, : len(CHANNELS)]
-        self.new[:, : len(CHANNELS)] = self.average(rest, self.all.scales[0])
-
-    def residuals(self, other: Profiles) -> Float32s:
-        residuals: Float32s = (
-            self.channels[:, 0] - other["bias"][self.partners] - self.new[self.owners, 0]
-        )
-        return residuals
-
-    def describe(self, other: Profiles) -> None:
-        """All that needs only the other side's biases and counts."""
-        own, new, ratings, squares = (
-            self.all,
-            self.new,
-            self.channels[:, 0],
-            self.residuals(other) ** 2,
-        )
-        if not self.known and len(ratings):
-            biases, logs = new[self.owners, 0], np.log1p(self.counts[self.owners])
-            own.scales = np.array(
-                [
-                    own.scales[0],
-                    biases.std() + 0.01,
-                    logs.mean(),
-                    logs.std() + 0.01,
-                    squares.mean() + 0.01,
-                ]
-            )
-        new[:, AT["noise"]] = self.average(squares, 3, own.scales[4])
-        new[:, AT["mean"]] = self.average(ratings, 0.5)
-        new[:, AT["spread"]] = self.average(ratings**2, 0.3, 1) - self.average(ratings, 0.3) ** 2
-        new[:, AT["partners' bias"]] = self.average(other["bias"][self.partners], 1)
-        vectors = self._adder @ self._rows.vectors[self._chosen]
-        vectors *= (
-            np.sqrt(self.counts / (self.counts + 1)) / (np.linalg.norm(vectors, axis=1) + 1e-9)
-        )[:, None]
-        own.vectors[self.known :], certainty = (
-            vectors,
-            self.counts / (self.counts + own.scales[0] + 1e-9),
-        )
-        if not self.known:
-            gram = (vectors.T * certainty) @ vectors + _TEXT_PENALTY * np.eye(vectors.shape[1])
-            own.text_weights = np.linalg.solve(gram, vectors.T @ new[:, 0])
-        new[:, AT["bias from text"]] = (vectors @ own.text_weights) * (1 - certainty)
-
-    def relate(self, growth: "_Growth", team: ThreadPool) -> None:
-        own, new, other, partners = self.all, self.new, growth.all, self.partners
-        residuals, (bias, popularity) = self.residuals(other), other.standing(partners)
-        new[:, AT["partners' popularity"]] = self.average(popularity, 1)
-        for name, trait in ("bias slope", bias), ("popularity slope", popularity):
-            new[:, AT[name]] = (
-                self._adder @ (residuals * trait) / (self._adder @ trait**2 + _SLOPE_PENALTY)
-            )
-        # The biases of the others whom each partner rated, or was rated by.
-        counts, counted = other["count"][partners], partners >= growth.known
-        others = other["partners' bias"][partners] * (counts + 1) - counted * new[self.owners, 0]
-        new[:, AT["circle's bias"]] = self.average(others / (counts + 2), 2)
-
-        starts, (used, places) = (
-            np.r_[0, np.cumsum(self.counts)],
-            np.unique(partners, return_inverse=True),
-        )
-        trust = (other.scales[4] / other["noise"][used]).astype(np.float32)
-        own.lines[self.known :] = ridge_by_owner(
-            starts, places.astype(np.int32), residuals + new[self.owners, 0], other.traits(used),
-            trust, new[:, AT["noise"]].copy(), team,
-        )  # fmt: skip
-        kept = np.arange(len(partners)) - starts[self.owners] < LONGEST_HISTORY
-        own.starts = np.r_[
-            own.starts, own.starts[-1] + np.cumsum(np.minimum(self.counts, LONGEST_HISTORY))
-        ]
-        own.partners, own.residuals = (
-            np.r_[own.partners, partners[kept]],
-            np.r_[own.residuals, residuals[kept]],
+            statistics=statistics,
+            vectors=table("vectors", width),
+            coefficients=table("lines", _Regressor.FIRST_OF_TEXT + width),
+            histories=Histories(
+                starts=starts[1:],
+                other_ids=other_ids,
+                residuals=stored.array("residuals", np.float32, len(other_ids)),
+            ),
+            scales=scales,
+            text_weights=stored.array("text_weights", np.float64, width),
         )
 
 
-def grown(
-    old: list[Profiles], sizes: tuple[int, int], rows: Rows, team: ThreadPool
-) -> list[Profiles]:
-    """With ids added up to `sizes`: from nothing in a fit, and from the fit's in a fold-in."""
-    sides = [_Growth(old[side], sizes[side], rows, side) for side in SIDES]
-    for side in (ITEMS, USERS) * _SWEEPS:
-        sides[side].solve_biases(sides[1 - side].all)
-    team.map(lambda side: sides[side].describe(sides[1 - side].all), SIDES)
-    for side in SIDES:
-        sides[side].relate(sides[1 - side], team)
-    return [growth.all for growth in sides]
+def unknown_first(table: NDArray[Any]) -> NDArray[Any]:
+    """A copy of a table in the model file's order, with the unknown id's row at the top."""
+    return np.roll(table, 1, axis=0)

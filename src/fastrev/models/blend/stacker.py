@@ -1,0 +1,143 @@
+"""From features to a correction of the biases: the mean of a linear model and boosted trees."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastrev._kernels.common.arrays import row_slices
+from fastrev._utils.arrays import Float32s, Float64s
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.model_file import ArrayReader
+from fastrev.models.blend.features import N_MODERATORS
+from fastrev.models.blend.trees import Trees
+
+_RIDGE_PENALTY = 5000
+_SMALLEST_DEVIATION = 1e-6
+# Features and moderators are clipped to this many deviations.
+_FEATURE_LIMIT = 5
+_MODERATOR_LIMIT = 2
+
+_ROWS_PER_TASK = 2048
+# Gram matrices are added up in batches, so that few are in memory at once.
+_GRAMS_PER_BATCH = 8
+
+
+class _Inputs(NamedTuple):
+    """The linear model's z, of shape (n, n_features + 1), and m, of shape (n, 1 + N_MODERATORS)."""
+
+    z: Float64s
+    m: Float64s
+
+    @classmethod
+    def of(cls, x: Float32s, means: Float64s, deviations: Float64s) -> Self:
+        standardised = np.clip((x - means) / deviations, -_FEATURE_LIMIT, _FEATURE_LIMIT)
+        moderators = np.clip(standardised[:, :N_MODERATORS], -_MODERATOR_LIMIT, _MODERATOR_LIMIT)
+        ones = np.ones(len(x))
+        return cls(z=np.c_[standardised, ones], m=np.c_[ones, moderators / _MODERATOR_LIMIT])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ModeratedRidge:
+    """A ridge regression in which every weight is itself linear in a few moderating features.
+
+        linear(x) = sum over j and k of weights[j, k] * z[j] * m[k]
+
+    z is the standardised features, followed by a 1. m is a 1, followed by the first few of z
+    scaled to lie between -1 and 1: the sum of the biases, the two log counts and the user's noise.
+    So a feature can count for more where an id has many ratings.
+
+    Attributes
+    ----------
+    means, deviations : ndarray of shape (n_features,)
+        What standardises the features.
+    weights : ndarray of shape (n_features + 1, 1 + N_MODERATORS)
+        The weight of each product of z and m.
+    """
+
+    means: Float64s
+    deviations: Float64s
+    weights: Float64s
+
+    @classmethod
+    def learn(cls, x: Float32s, targets: Float32s, team: ThreadPool) -> Self:
+        """Solve the normal equations, which are summed over a few rows at a time."""
+        means = x.mean(axis=0, dtype=np.float64)
+        deviations = x.std(axis=0, dtype=np.float64) + _SMALLEST_DEVIATION
+
+        def gram_of(part: slice) -> Any:
+            """The Gram matrix of the products, with the targets as a last column."""
+            z, m = _Inputs.of(x[part], means, deviations)
+            products = (z[:, :, None] * m[:, None]).reshape(len(z), -1)
+            columns = np.c_[products, targets[part]]
+            return columns.T @ columns
+
+        parts = row_slices(x)
+        gram = np.zeros(())
+        for start in range(0, len(parts), _GRAMS_PER_BATCH):
+            gram = gram + sum(team.map(gram_of, parts[start : start + _GRAMS_PER_BATCH]))
+        among_products = gram[:-1, :-1]
+        with_targets = gram[:-1, -1]
+        penalty = _RIDGE_PENALTY * np.eye(len(among_products))
+        weights: Any = np.linalg.solve(among_products + penalty, with_targets)
+        return cls(means, deviations, weights.reshape(-1, 1 + N_MODERATORS))
+
+    def terms(self, x: Float32s) -> Float64s:
+        """For each row, each feature's term of the prediction and then the intercept's."""
+        z, m = _Inputs.of(x, self.means, self.deviations)
+        moderated_weights = sum(m[:, k, None] * self.weights[:, k] for k in range(m.shape[1]))
+        return z * moderated_weights
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stacker:
+    """Predicts what the biases leave of a rating, as the mean of two models of the features x."""
+
+    linear: ModeratedRidge
+    trees: Trees
+
+    @classmethod
+    def learn(
+        cls, x: Float32s, targets: Float32s, rng: np.random.Generator, team: ThreadPool
+    ) -> Self:
+        """Fit each model by itself. `x` has a row for each target."""
+        linear = ModeratedRidge.learn(x, targets, team)
+        trees = Trees.learn(x, targets, rng, team)
+        return cls(linear, trees)
+
+    def predict(self, x: Float32s, team: ThreadPool) -> Float64s:
+        """The correction for each row of features."""
+
+        def predict_from(start: int) -> Float64s:
+            part = np.ascontiguousarray(x[start : start + _ROWS_PER_TASK])
+            linear: Float64s = self.linear.terms(part).sum(axis=1)
+            return (linear + self.trees.predict(part)) / 2
+
+        # Even no rows make one task, since there must be something to concatenate.
+        starts = range(0, max(len(x), 1), _ROWS_PER_TASK)
+        return np.concatenate(team.map(predict_from, starts))
+
+    def contributions(self, row: Float32s) -> Float64s:
+        """Each feature's part of one row's correction, and last the part that belongs to none."""
+        contributions: Float64s = self.linear.terms(row[None])[0]
+        self.trees.add_contributions(row, contributions)
+        return contributions / 2
+
+    def stored(self) -> dict[str, Any]:
+        """The entries of the model file."""
+        return {
+            "means": self.linear.means,
+            "deviations": self.linear.deviations,
+            "weights": self.linear.weights,
+            **self.trees.stored(),
+        }
+
+    @classmethod
+    def restored(cls, stored: ArrayReader, n_features: int) -> Self:
+        """Read back what `stored` gave."""
+        linear = ModeratedRidge(
+            means=stored.array("means", np.float64, n_features),
+            deviations=stored.within("deviations", np.float64, n_features, low=1e-9),
+            weights=stored.array("weights", np.float64, n_features + 1, 1 + N_MODERATORS),
+        )
+        return cls(linear, Trees.restored(stored, n_features))

@@ -1,0 +1,127 @@
+"""All that a fitted Blend predicts from."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from fastrev._utils.arrays import Float64s, Int32s
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.model_file import ArrayReader, prefixed
+from fastrev.core.training import ITEMS, USERS
+from fastrev.models.blend.features import BIAS_SUM, PAIRS_PER_CALL, Group, PairFeatures
+from fastrev.models.blend.lsa import LSAEncoder
+from fastrev.models.blend.profiles import Profiles
+from fastrev.models.blend.rows import RatingThresholds
+from fastrev.models.blend.stacker import Stacker
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BlendWeights:
+    """A fitted Blend. Nothing changes it once it is made.
+
+    Attributes
+    ----------
+    profiles : list of Profiles
+        The users' profiles and the items'.
+    stacker : Stacker
+        Turns a pair's features into a correction of its two biases.
+    encoder : LSAEncoder or None
+        Turns the reviews of a fold-in into vectors. It is None if the fit used no text.
+    thresholds : RatingThresholds
+        What counts as a top or a low rating in a fold-in.
+    n_threads : int or None
+        The number of threads on which `score` runs.
+    """
+
+    profiles: list[Profiles]
+    stacker: Stacker
+    encoder: LSAEncoder | None
+    thresholds: RatingThresholds
+    n_threads: int | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The features hold kernels, which cannot be pickled. They are rebuilt when needed.
+        return {name: value for name, value in vars(self).items() if name != "features"}
+
+    @functools.cached_property
+    def features(self) -> PairFeatures:
+        """What computes a pair's features from these profiles."""
+        return PairFeatures(self.profiles)
+
+    def score(self, users: Int32s, items: Int32s) -> Float64s:
+        """Standardised predictions: the two biases plus the stacker's correction."""
+        scores = np.empty(len(users))
+        with ThreadPool(self.n_threads) as team:
+            for start in range(0, len(users), PAIRS_PER_CALL):
+                part = slice(start, start + PAIRS_PER_CALL)
+                x = self.features.table(users[part], items[part], team).values
+                scores[part] = x[:, BIAS_SUM] + self.stacker.predict(x, team)
+        return scores
+
+    def terms(self, user: int, item: int) -> dict[str, float]:
+        """One pair's score as its two biases and a term for each group of features."""
+        with ThreadPool(1) as team:
+            table = self.features.table(
+                np.array([user], np.int32), np.array([item], np.int32), team
+            )
+        terms = {
+            "user bias": float(self.profiles[USERS].biases[user]),
+            "item bias": float(self.profiles[ITEMS].biases[item]),
+        }
+        # The last contribution is the intercept's, which belongs to no feature.
+        groups = [*table.groups, Group.RATINGS]
+        contributions = self.stacker.contributions(table.values[0])
+        for group, contribution in zip(groups, contributions, strict=True):
+            if contribution:
+                terms[group.value] = terms.get(group.value, 0.0) + contribution
+        return terms
+
+    def copy(self) -> Self:
+        """These same weights, since they never change."""
+        return self
+
+    def is_finite(self) -> bool:
+        """Whether no weight is NaN or infinite."""
+        arrays = list(self._shared_entries().values())
+        for profiles in self.profiles:
+            arrays += profiles.float_arrays()
+        return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
+
+    def stored(self) -> dict[str, Any]:
+        """The entries of the model file."""
+        return {
+            **self._shared_entries(),
+            **prefixed("user", self.profiles[USERS].stored()),
+            **prefixed("item", self.profiles[ITEMS].stored()),
+        }
+
+    def _shared_entries(self) -> dict[str, Any]:
+        """The entries that belong to neither the users nor the items."""
+        entries = {
+            "marks": np.array(self.thresholds),
+            "reads_text": np.array([self.encoder is not None], np.int32),
+            **prefixed("head", self.stacker.stored()),
+        }
+        if self.encoder is not None:
+            entries |= prefixed("reader", self.encoder.stored())
+        return entries
+
+    @classmethod
+    def restored(cls, stored: ArrayReader, sizes: tuple[int, int], width: int) -> Self:
+        """Read back what `stored` gave. `width` is that of the text vectors, if there are any."""
+        [reads_text] = stored.within("reads_text", np.int32, 1, below=2)
+        if reads_text:
+            encoder = LSAEncoder.restored(stored.under("reader"), width)
+        else:
+            encoder = None
+            width = 0
+        n_users, n_items = sizes
+        profiles = [
+            Profiles.restored(stored.under("user"), n_users, n_others=n_items, width=width),
+            Profiles.restored(stored.under("item"), n_items, n_others=n_users, width=width),
+        ]
+        stacker = Stacker.restored(stored.under("head"), PairFeatures(profiles).n_features())
+        thresholds = stored.array("marks", np.float64, len(RatingThresholds._fields))
+        return cls(profiles, stacker, encoder, RatingThresholds(*thresholds), n_threads=None)
