@@ -9,6 +9,8 @@ GB = 10**9
 
 @pytest.fixture
 def groups(tmp_path, monkeypatch):
+    """Writes stand-ins for Linux's control groups: this process's own, and each group's files."""
+
     def lay_out(own, files):
         for name, content in {"own": own, **files}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -27,7 +27,9 @@ VALID = {
 def test_valid_ratings_have_no_outliers(name):
     for seed in range(200):
         rng = np.random.default_rng(seed)
-        assert usual_range(VALID[name](rng, int(10 ** rng.uniform(0, 4)))) is None
+        n_ratings = int(10 ** rng.uniform(0, 4))
+        ratings = VALID[name](rng, n_ratings)
+        assert usual_range(ratings) is None
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -39,39 +41,46 @@ def test_real_ratings_have_no_outliers(name):
 @pytest.mark.parametrize("strays", [[55], [999], [-99], [55, 55, 999, -999]])
 def test_exactly_the_stray_ratings_are_outliers(name, strays):
     ratings = np.r_[strays, SCALES[name](np.random.default_rng(0), 3000)]
-    assert ratings[usual_range(ratings).excludes(ratings)].tolist() == strays
+    is_outlier = usual_range(ratings).excludes(ratings)
+    assert ratings[is_outlier].tolist() == strays
 
 
 @pytest.fixture
 def frame(small):
-    frame = small[0].to_frame()
+    """Five-star ratings, with a 55 on what will be line 9 of a CSV file."""
+    train, _, _ = small
+    frame = train.to_frame()
     frame.loc[7, ["user", "rating"]] = "typist", 55
     return frame
 
 
 def test_no_model_is_fitted_or_judged_on_an_outlier(frame, small):
+    train, _, test = small
     reviews = fr.Reviews.from_arrays(frame["user"], frame["item"], frame["rating"])
     for use in [
         lambda: fr.PMF().fit(reviews),
         lambda: fr.MF().fit(frame[["user", "item"]], frame["rating"]),
-        lambda: fr.MF().fit(small[0], validation=reviews),
-        lambda: fr.evaluate(fr.Bias().fit(small[0]), reviews),
-        lambda: fr.Bias().fit(small[0]).fold_in(reviews),
+        lambda: fr.MF().fit(train, validation=reviews),
+        lambda: fr.evaluate(fr.Bias().fit(train), reviews),
+        lambda: fr.Bias().fit(train).fold_in(reviews),
         lambda: fr.compare(reviews),
         lambda: fr.study("sachdeva-table", reviews, models="mf"),
     ]:
         with pytest.raises(fr.DataError, match=r"from 1 to 5 \(first: 55, by the user 'typist'"):
             use()
-    assert fr.MF().fit(reviews[reviews.ratings <= 5]).predict(small[2]).max() <= 5
+    without_outlier = reviews[reviews.ratings <= 5]
+    assert fr.MF().fit(without_outlier).predict(test).max() <= 5
 
 
 def test_a_file_names_the_line_and_each_remedy_works(frame, tmp_path):
-    frame.to_csv(path := tmp_path / "reviews.csv", index=False)
+    path = tmp_path / "reviews.csv"
+    frame.to_csv(path, index=False)
     with pytest.warns(fr.DataWarning, match="The first is 55, at line 9"):
         assert len(fr.read(path)) == len(frame)
     with pytest.raises(fr.DataError, match="The first is 55, at line 9"):
         fr.read(path, on_bad_rows="error")
     with pytest.warns(fr.DataWarning, match="skipped"):
         skipped = fr.read(path, on_bad_rows="skip")
-    assert (skipped.ratings.max(), skipped.dropped) == (5, {"rating is an outlier": 1})
+    assert skipped.ratings.max() == 5
+    assert skipped.dropped == {"rating is an outlier": 1}
     assert fr.MF().fit(fr.read(path, allow_outliers=True)).fitted_.scale.high == 55

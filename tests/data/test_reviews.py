@@ -1,3 +1,5 @@
+"""Making, filtering, splitting and fingerprinting a table of reviews."""
+
 import datetime
 from collections import Counter
 
@@ -68,22 +70,28 @@ def test_times_become_seconds(time):
 @given(PAIRS, st.data())
 def test_the_latest_of_a_repeated_pair_is_kept_and_counted(pairs, data):
     times = [data.draw(st.none() | st.integers(0, 3)) for _ in pairs]
-    by_time = sorted(range(len(pairs)), key=lambda n: -1 if times[n] is None else times[n])
-    latest = sorted({pairs[n]: n for n in by_time}.values())
-    reviews = make(*zip(*pairs, strict=True), range(len(pairs)), times=times)
-    assert list(reviews.ratings) == latest
-    assert reviews.dropped.get("repeated pair", 0) == len(pairs) - len(latest)
+    by_time = sorted(range(len(pairs)), key=lambda row: -1 if times[row] is None else times[row])
+    latest_of_pair = {pairs[row]: row for row in by_time}
+    latest_rows = sorted(latest_of_pair.values())
+    users, items = zip(*pairs, strict=True)
+    # Each rating is its row's position, so the ratings show which rows were kept.
+    reviews = make(users, items, ratings=range(len(pairs)), times=times)
+    assert list(reviews.ratings) == latest_rows
+    assert reviews.dropped.get("repeated pair", 0) == len(pairs) - len(latest_rows)
 
 
 @given(PAIRS, st.integers(0, 4))
 def test_k_core_matches_repeated_peeling(pairs, k):
-    reviews = make(*zip(*pairs, strict=True), [1] * len(pairs))
+    users, items = zip(*pairs, strict=True)
+    reviews = make(users, items, [1] * len(pairs))
     kept = list(zip(reviews.users, reviews.items, strict=True))
     for _ in pairs:
-        users, items = Counter(u for u, _ in kept), Counter(i for _, i in kept)
-        kept = [(u, i) for u, i in kept if users[u] >= k and items[i] >= k]
+        user_counts = Counter(user for user, _ in kept)
+        item_counts = Counter(item for _, item in kept)
+        kept = [(u, i) for u, i in kept if user_counts[u] >= k and item_counts[i] >= k]
     if kept:
-        assert [row[:2] for row in rows_of(reviews.k_core(k))] == kept
+        core = reviews.k_core(k)
+        assert list(zip(core.users, core.items, strict=True)) == kept
     else:
         with pytest.raises(fr.DataError, match="core of these"):
             reviews.k_core(k)
@@ -94,9 +102,10 @@ def test_a_split_is_a_seeded_partition():
     parts = reviews.split(seed=3)
     assert [len(part) for part in parts] == [800, 100, 100]
     assert sorted(row for part in parts for row in rows_of(part)) == sorted(rows_of(reviews))
-    assert parts[2].fingerprint == reviews.split(seed=3)[2].fingerprint
-    assert parts[2].fingerprint != reviews.split(seed=4)[2].fingerprint
-    assert parts[2].protocol[-1]["seed"] == 3
+    test = parts[-1]
+    assert test.fingerprint == reviews.split(seed=3)[-1].fingerprint
+    assert test.fingerprint != reviews.split(seed=4)[-1].fingerprint
+    assert test.protocol[-1]["seed"] == 3
     assert [len(part) for part in reviews.split(fractions=(7, 1, 2))] == [700, 100, 200]
 
 
@@ -104,21 +113,24 @@ def test_a_split_is_a_seeded_partition():
     st.lists(st.tuples(st.integers(0, 5), st.sampled_from("abc ")), min_size=30), st.integers(0, 9)
 )
 def test_twins_share_a_part_and_no_part_is_empty(rows, seed):
-    users, texts = zip(*rows, (6, "a"), (7, "a"), (8, "a"), strict=True)
-    reviews = make(users, range(len(users)), [1] * len(users), texts, range(len(users)))
-    written = [row for row in zip(users, texts, strict=True) if row[1] != " "]
+    rows = [*rows, (6, "a"), (7, "a"), (8, "a")]  # at least one distinct review for each part
+    users, texts = zip(*rows, strict=True)
+    positions = range(len(rows))
+    reviews = make(users, items=positions, ratings=[1] * len(rows), texts=texts, times=positions)
+    written = [(user, text) for user, text in rows if text != " "]
     assert reviews.n_twins == len(written) - len(set(written))
-    for parts in reviews.split(seed), reviews.split_by_time():
-        groups = [{(r[0], r[3]) for r in rows_of(part) if r[3] != " "} for part in parts]
-        assert sum(map(len, groups)) == len(set(written))
+    for parts in (reviews.split(seed), reviews.split_by_time()):
+        groups_by_part = [
+            {(user, text) for user, _, _, text, _ in rows_of(part) if text != " "} for part in parts
+        ]
+        assert sum(map(len, groups_by_part)) == len(set(written))
         assert min(map(len, parts)) > 0
 
 
 def test_a_split_by_time_trains_on_the_past_and_keeps_ties_together():
     times = np.random.default_rng(0).integers(40, size=1000)
-    train, validation, test = make(
-        range(1000), range(1000), [1] * 1000, times=times
-    ).split_by_time()
+    reviews = make(range(1000), range(1000), [1] * 1000, times=times)
+    train, validation, test = reviews.split_by_time()
     assert train.times.max() < validation.times.min() <= validation.times.max() < test.times.min()
     assert 780 < len(train) < 820
 
@@ -138,11 +150,13 @@ def test_impossible_splits_name_the_cause():
 def test_the_fingerprint_follows_the_content_alone():
     part = rebuilt(fr.synthetic_reviews(200))[50:]
     assert rebuilt(part).fingerprint == part.fingerprint
-    changes = {"users": part.items, "ratings": part.ratings + 1, "texts": part.texts[::-1]}
-    assert (
-        len({part.fingerprint, *(rebuilt(part, **{k: v}).fingerprint for k, v in changes.items())})
-        == 4
-    )
+    tables = [
+        part,
+        rebuilt(part, users=part.items),
+        rebuilt(part, ratings=part.ratings + 1),
+        rebuilt(part, texts=part.texts[::-1]),
+    ]
+    assert len({table.fingerprint for table in tables}) == len(tables)
 
 
 def test_synthetic_reviews_are_seeded_and_labelled():
@@ -153,13 +167,13 @@ def test_synthetic_reviews_are_seeded_and_labelled():
 
 
 def test_all_beauty_leaks_only_when_split_by_plain_rows():
-    def copied(**options):
+    def share_copied_from_training(**options):
         train, _, test = real_set("all_beauty").split(**options)
         seen = {(user, text) for user, text in zip(train.users, train.texts, strict=True) if text}
         return np.mean([row in seen for row in zip(test.users, test.texts, strict=True)])
 
-    assert copied() == 0
-    assert copied(group_twins=False) > 0.85
+    assert share_copied_from_training() == 0
+    assert share_copied_from_training(group_twins=False) > 0.85
 
 
 @pytest.mark.parametrize(

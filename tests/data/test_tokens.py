@@ -1,3 +1,5 @@
+"""Cutting text into words, storing it, and choosing a vocabulary."""
+
 import re
 
 import pytest
@@ -30,9 +32,11 @@ def test_words(text, words):
     assert fr.tokenize(text) == words.split()
 
 
-@given(
-    st.lists(st.text("aB7' .\n", max_size=9) | st.text("aZ", min_size=7, max_size=35)).map("".join)
-)
+SHORT_PIECES = st.text("aB7' .\n", max_size=9)
+LONG_WORDS = st.text("aZ", min_size=7, max_size=35)
+
+
+@given(st.lists(SHORT_PIECES | LONG_WORDS).map("".join))
 def test_ascii_matches_a_regular_expression(text):
     assert fr.tokenize(text) == re.findall(r"[a-z0-9]+(?:'[a-z0-9]+)*", text.lower())
 
@@ -41,8 +45,9 @@ def test_ascii_matches_a_regular_expression(text):
 def test_a_column_keeps_any_text_and_tokenises_each_alone(values):
     column = TextColumn.of(values)
     assert list(column.raw()) == values
+    store = column.store
     spans = zip(*column.bounds(), strict=True)
-    found = [list(column.store.words[column.store.tokens[start:stop]]) for start, stop in spans]
+    found = [list(store.words[store.tokens[start:stop]]) for start, stop in spans]
     assert found == [fr.tokenize(value) for value in values]
 
 
@@ -59,5 +64,6 @@ def test_text_too_large_for_memory_reads_back_whole(monkeypatch):
 
 def test_the_vocabulary_ignores_other_rows_even_in_ties():
     column = TextColumn.of(["zebra zebra pear", "pear apple fig fig"]).take([1])
-    vocabulary = Vocabulary.of(column, 2)
-    assert (list(vocabulary.words), list(vocabulary.counts)) == (["fig", "apple"], [2, 1])
+    vocabulary = Vocabulary.of(column, size=2)
+    assert list(vocabulary.words) == ["fig", "apple"]
+    assert list(vocabulary.counts) == [2, 1]

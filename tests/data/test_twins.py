@@ -23,9 +23,12 @@ def pairs(parts):
 @pytest.mark.parametrize("suffix", ["csv", "json", "parquet"])
 def test_leaving_out_the_text_changes_neither_the_split_nor_a_rating_model(frame, tmp_path, suffix):
     path = tmp_path / f"reviews.{suffix}"
-    getattr(frame.reset_index(drop=True), f"to_{suffix}")(path)
-    whole, bare = fr.read(path), fr.read(path, text=False)
-    assert (bare.texts, bare.n_twins) == (None, 800)
+    write = getattr(frame.reset_index(drop=True), f"to_{suffix}")
+    write(path)
+    whole = fr.read(path)
+    bare = fr.read(path, text=False)
+    assert bare.texts is None
+    assert bare.n_twins == 800
     assert pairs(bare.k_core(4).split(3)) == pairs(whole.k_core(4).split(3))
     assert pairs(bare.split_by_time()) == pairs(whole.split_by_time())
     assert fr.compare(bare, "mf", 1)["mf"].mse == fr.compare(whole, "mf", 1)["mf"].mse
@@ -33,13 +36,16 @@ def test_leaving_out_the_text_changes_neither_the_split_nor_a_rating_model(frame
 
 
 def test_all_beauty_without_its_text():
-    whole, bare = (fr.read(real_path("all_beauty"), text=text) for text in (None, False))
+    whole = fr.read(real_path("all_beauty"))
+    bare = fr.read(real_path("all_beauty"), text=False)
     assert fr.compare(bare, "bias")["bias"].mse == fr.compare(whole, "bias")["bias"].mse > 0.5
 
 
 def test_shuffled_and_blanked_texts_keep_the_twins(frame):
     reviews = fr.read(frame)
-    for changed in reviews.shuffle_texts(), reviews.with_texts(reviews.text_column.blanked([0, 5])):
+    shuffled = reviews.shuffle_texts()
+    blanked = reviews.with_texts(reviews.text_column.blanked([0, 5]))
+    for changed in (shuffled, blanked):
         np.testing.assert_array_equal(changed.twin_groups, reviews.twin_groups)
 
 
@@ -50,7 +56,7 @@ def test_twin_folds_test_each_row_once_and_never_beside_a_copy(frame):
     for train, test in folds:
         assert len(test) == pytest.approx(len(rows) / 4, rel=0.1)
         assert len(train) + len(test) == len(rows)
-        for key in ["user", "text"], ["user", "item"]:
+        for key in (["user", "text"], ["user", "item"]):
             assert rows.iloc[train].merge(rows.iloc[test], on=key).empty
 
 
@@ -63,7 +69,8 @@ def test_twin_folds_remove_the_leak_from_scikit_learns_scores(frame):
         return -scores.mean()
 
     honest = error(["user", "item", "text"], fr.TwinKFold())
-    assert honest > 1.3 * error(["user", "item", "text"], KFold(shuffle=True, random_state=0))
+    leaky = error(["user", "item", "text"], KFold(shuffle=True, random_state=0))
+    assert honest > 1.3 * leaky
     by_groups = error(["user", "item"], fr.TwinKFold(), groups=fr.read(frame).twin_groups)
     assert by_groups == pytest.approx(honest, rel=1e-3)
     with pytest.raises(fr.DataError, match="X has no text"):

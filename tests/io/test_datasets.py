@@ -1,7 +1,10 @@
+"""Downloading published data sets, from a local server that stands in for the publisher."""
+
 import gzip
 import hashlib
 import http.server
 import threading
+from typing import NamedTuple
 
 import pytest
 
@@ -16,8 +19,17 @@ TABLE = b"A,007,4,1400000000\nB,007,5,1400000000\n"
 PAGE = b"<!DOCTYPE html>\n<html><body>Please sign in, or try again, later.</body></html>\n"
 
 
+class Reply(NamedTuple):
+    """What the server answers to one request."""
+
+    status: int
+    body: bytes
+    declared_length: int | None
+
+
 def whole(body):
-    return 200, body, len(body)
+    """A successful reply that is as long as it says."""
+    return Reply(200, body, len(body))
 
 
 @pytest.fixture
@@ -26,17 +38,19 @@ def server(tmp_path, monkeypatch):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            status, body, length = served.replies[min(served.n_requests, len(served.replies) - 1)]
+            turn = min(served.n_requests, len(served.replies) - 1)
+            reply = served.replies[turn]
             served.n_requests += 1
-            self.send_response(status)
-            if length is not None:
-                self.send_header("Content-Length", length)
+            self.send_response(reply.status)
+            if reply.declared_length is not None:
+                self.send_header("Content-Length", reply.declared_length)
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(reply.body)
 
     monkeypatch.setattr(download, "_SECONDS_BETWEEN_TRIES", (0, 0))
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.n_requests, served.replies = 0, [whole(BODY)]
+        served.n_requests = 0
+        served.replies = [whole(BODY)]
         url = f"http://127.0.0.1:{served.server_port}/reviews.json.gz"
         source = CATALOGUE[NAME]._replace(url=url, checksum=hashlib.sha256(BODY).hexdigest())
         monkeypatch.setitem(CATALOGUE, NAME, source)
@@ -50,12 +64,14 @@ def server(tmp_path, monkeypatch):
 def test_a_set_is_downloaded_once_with_progress_and_its_citation(server, capsys):
     assert list(fr.datasets.load(NAME).items) == list(fr.read(NAME.upper()).items) == ["007"]
     shown = capsys.readouterr()
-    assert (server.n_requests, shown.out) == (1, "")
+    assert server.n_requests == 1
+    assert shown.out == ""
     assert "He & McAuley" in shown.err
     assert "100%" in shown.err
 
 
 def without_checksum(file_name):
+    """Make the data set a file of this name, with no checksum. The fixture puts it back."""
     url = CATALOGUE[NAME].url.replace("reviews.json.gz", file_name)
     CATALOGUE[NAME] = CATALOGUE[NAME]._replace(url=url, checksum=None)
 
@@ -63,17 +79,17 @@ def without_checksum(file_name):
 @pytest.mark.parametrize(
     ("file_name", "reply", "n_tries"),
     [
-        (None, (403, BODY, len(BODY)), 1),
-        (None, (503, BODY, len(BODY)), 3),
+        (None, Reply(403, BODY, len(BODY)), 1),
+        (None, Reply(503, BODY, len(BODY)), 3),
         (None, whole(BODY + BODY), 1),
-        ("reviews.json.gz", (200, BODY[:9], len(BODY)), 3),
+        ("reviews.json.gz", Reply(200, BODY[:9], len(BODY)), 3),
         ("reviews.json.gz", whole(BODY[:-9]), 3),
         ("reviews.json.gz", whole(PAGE), 1),
         ("ratings.csv", whole(PAGE), 1),
         ("ratings.csv", whole(b'{"error": "busy", "code": 1, "retry": 2}\n'), 1),
         ("ratings.csv", whole(b""), 3),
         ("ratings.csv", whole(TABLE[:-4]), 3),
-        ("ratings.csv", (200, TABLE[: len(TABLE) // 2], None), 3),
+        ("ratings.csv", Reply(200, TABLE[: len(TABLE) // 2], None), 3),
     ],
 )
 def test_a_failed_download_keeps_nothing_and_says_where_to_put_the_file(
@@ -81,17 +97,19 @@ def test_a_failed_download_keeps_nothing_and_says_where_to_put_the_file(
 ):
     if file_name:
         without_checksum(file_name)
-    server.replies, place = [reply], tmp_path / "amazon2014" / (file_name or "reviews.json.gz")
+    server.replies = [reply]
+    place = tmp_path / "amazon2014" / (file_name or "reviews.json.gz")
     with pytest.raises(fr.DataError, match=f"{CATALOGUE[NAME].url} and put it at {place}"):
         fr.datasets.load(NAME)
     assert not list(place.parent.iterdir())
     place.write_bytes(TABLE if place.suffix == ".csv" else BODY)
-    assert (set(fr.datasets.load(NAME).items), server.n_requests) == ({"007"}, n_tries)
+    assert set(fr.datasets.load(NAME).items) == {"007"}
+    assert server.n_requests == n_tries
 
 
-def test_a_passing_failure_is_tried_again(server):
+def test_a_temporary_failure_is_tried_again(server):
     without_checksum("ratings.csv")
-    server.replies = [(503, b"", 0), (200, TABLE[:5], len(TABLE)), whole(TABLE)]
+    server.replies = [Reply(503, b"", 0), Reply(200, TABLE[:5], len(TABLE)), whole(TABLE)]
     assert len(fr.datasets.load(NAME)) == 2
 
 
@@ -105,7 +123,8 @@ def test_a_bad_file_in_the_cache_is_fetched_again(server, tmp_path, content):
 
 
 def test_offline_the_error_gives_the_address(server):
-    server.shutdown(), server.server_close()
+    server.shutdown()
+    server.server_close()
     with pytest.raises(fr.DataError, match=r"Get it from http://127\.0\.0\.1"):
         fr.read(NAME)
 

@@ -34,12 +34,15 @@ JSON_LINES = FRAME.to_json(orient="records", lines=True)
 
 
 def written(write):
-    write(buffer := io.BytesIO())
+    """The bytes that a function writes to the file that it is given."""
+    buffer = io.BytesIO()
+    write(buffer)
     return buffer.getvalue()
 
 
-def zipped(**members):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return buffer.getvalue()
@@ -51,6 +54,8 @@ def dated(pattern):
 
 @pytest.fixture
 def read(tmp_path):
+    """Saves text or bytes as a file, and reads that. The name looks like a glob pattern."""
+
     def save_and_read(content, name="reviews [1]", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return fr.read(tmp_path / name, **options)
@@ -62,7 +67,7 @@ SPELLINGS = {
     "clean": CSV,
     "semicolons and decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
     "tabs": FRAME.to_csv(index=False, sep="\t"),
-    "pipes, all quoted": FRAME.to_csv(index=False, sep="|", quoting=1),
+    "pipes, all quoted": FRAME.to_csv(index=False, sep="|", quoting=csv.QUOTE_ALL),
     "mark and CRLF": "\ufeff" + CSV.replace("\n", "\r\n"),
     "CR": CSV.replace("\n", "\r"),
     "case and spaces": CSV.replace("user,item,rating", " User ID , ITEM, Rating ").replace(
@@ -118,18 +123,21 @@ def test_frames(frame):
 def test_columns_can_be_named_or_left_out(read):
     content = CSV.replace("user,item,rating", "who,what,liked")
     reviews = read(content, user="who", item="WHAT", rating="liked", text=False, time=False)
-    assert rows_of(reviews) == [(*row[:3], None, None) for row in ROWS]
+    assert rows_of(reviews) == [(user, item, rating, None, None) for user, item, rating, *_ in ROWS]
 
 
 def test_parts_come_from_a_list_a_pattern_a_folder_or_an_archive(tmp_path, read):
-    (folder := tmp_path / "parts").mkdir()
-    first, second = folder / "part9.csv", folder / "part10.csv"
+    folder = tmp_path / "parts"
+    folder.mkdir()
+    first = folder / "part9.csv"
+    second = folder / "part10.csv"
     FRAME[:2].to_csv(first, index=False)
     FRAME[2:].to_csv(second, index=False, header=False)
     (folder / "README.txt").write_text("About these files")
-    for source in [first, second], folder / "part*", folder:
+    for source in ([first, second], folder / "part*", folder):
         assert rows_of(fr.read(source)) == ROWS
-    assert rows_of(read(zipped(**{"ml/ratings.csv": CSV, "ml/movies.csv": "x"}), "ml.zip")) == ROWS
+    archive = zipped({"ml/ratings.csv": CSV, "ml/movies.csv": "x"})
+    assert rows_of(read(archive, "ml.zip")) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -162,7 +170,8 @@ def test_a_file_that_cannot_be_read_names_the_cause(read, content, cause):
 
 def test_options_settle_what_the_errors_name(read):
     assert rows_of(read(CSV.encode("utf-16"), encoding="utf-16")) == ROWS
-    with pd.ExcelWriter(buffer := io.BytesIO()) as book:
+    buffer = io.BytesIO()
+    with pd.ExcelWriter(buffer) as book:
         FRAME[:1].to_excel(book, sheet_name="old")
         FRAME.to_excel(book, sheet_name="new")
     with pytest.raises(fr.DataError, match="sheet=NAME"):
@@ -173,18 +182,19 @@ def test_options_settle_what_the_errors_name(read):
 def test_ambiguous_dates_are_an_error_only_where_time_is_used(read):
     content = "user,item,rating,date\na,x,1,01/02/2024\nb,x,2,02/01/2024\nc,x,3,03/03/2024\n"
     assert len(read(content).split()) == 3
-    for use in read(content).split_by_time, lambda: read(content.replace("b,", "a,")):
+    repeated_pair = content.replace("b,", "a,")
+    for use in (read(content).split_by_time, lambda: read(repeated_pair)):
         with pytest.raises(fr.DataError, match=r"'01/02/2024'.*day_first"):
             use()
-    assert [read(content.replace("b,", "a,"), day_first=d).ratings[0] for d in (True, False)] == [
-        1,
-        2,
-    ]
+    assert read(repeated_pair, day_first=True).ratings[0] == 1
+    assert read(repeated_pair, day_first=False).ratings[0] == 2
 
 
 def test_a_few_broken_rows_are_counted_and_many_are_an_error(read):
     rows = [f"u{n},i,3,fine" for n in range(400)]
-    rows[10], rows[20], rows[30] = "u,i,five,", ",i,3,", "v,i,3,so, so"
+    rows[10] = "u,i,five,"
+    rows[20] = ",i,3,"
+    rows[30] = "v,i,3,so, so"
     content = "user,item,rating,text\n" + "\n".join(rows)
     with pytest.warns(
         fr.DataWarning, match=r"3 of 400 rows.*line 12: rating is not a number, 'five'"
@@ -207,6 +217,16 @@ def test_a_few_broken_rows_are_counted_and_many_are_an_error(read):
             read(worse, on_bad_rows="skip")
 
 
+def test_a_warning_points_to_the_line_that_called_read(tmp_path):
+    rows = [f"u{n},i,{n % 5 + 1}" for n in range(400)]
+    (tmp_path / "train.csv").write_text("\n".join(["user,item,rating", *rows]))
+    (tmp_path / "test.csv").write_text("user,item,rating\nbroken,i,five\noutlier,i,999\n")
+    with pytest.warns(fr.DataWarning) as caught:
+        fr.read(tmp_path)
+    # There is one each for the broken row, the outlier and the merged split.
+    assert [warning.filename for warning in caught] == [__file__] * 3
+
+
 def test_a_literal_line_is_never_run(read, tmp_path):
     line = f"{{'user': open({str(tmp_path / 'made')!r}, 'w')}}\n"
     with pytest.raises(fr.DataError, match="not a JSON object"):
@@ -214,7 +234,7 @@ def test_a_literal_line_is_never_run(read, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-SEEDS = [
+SAMPLES = [
     CSV,
     JSON_LINES,
     SPELLINGS["json, wrapped"],
@@ -224,31 +244,29 @@ SEEDS = [
     "{'user': 'a', 'item': 1, 'rating': 2}\n" * 2,
     "1::2::3::4\n" * 2,
 ]
+# Where to edit a text, how many characters to cut there, and what to insert.
+EDIT = st.tuples(
+    st.integers(0, 400),
+    st.integers(0, 9),
+    st.text("\n\t ,:;\"'{}[]/\\09e-é\0", max_size=4),
+)
 
 
 @pytest.mark.filterwarnings("ignore::fastrev.DataWarning")
-@pytest.mark.parametrize("seed", SEEDS, ids=range(len(SEEDS)))
-@given(
-    edits=st.lists(
-        st.tuples(
-            st.integers(0, 400), st.integers(0, 9), st.text("\n\t ,:;\"'{}[]/\\09e-é\0", max_size=4)
-        ),
-        max_size=5,
-    )
-)
-def test_damaged_text_gives_reviews_or_a_data_error(tmp_path_factory, seed, edits):
-    for at, cut, insert in edits:
-        at %= len(seed) + 1
-        seed = seed[:at] + insert + seed[at + cut :]
-    (path := tmp_path_factory.getbasetemp() / "damaged").write_text(seed, encoding="utf-8")
+@pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
+@given(edits=st.lists(EDIT, max_size=5))
+def test_damaged_text_gives_reviews_or_a_data_error(tmp_path_factory, sample, edits):
+    text = sample
+    for position, n_cut, inserted in edits:
+        position %= len(text) + 1
+        text = text[:position] + inserted + text[position + n_cut :]
+    path = tmp_path_factory.getbasetemp() / "damaged"
+    path.write_text(text, encoding="utf-8")
     with contextlib.suppress(fr.DataError):
         reviews = fr.read(path, on_bad_rows="skip")
-        assert all(
-            user and item and abs(rating) < 1e16
-            for user, item, rating in zip(
-                reviews.users, reviews.items, reviews.ratings, strict=True
-            )
-        )
+        assert all(reviews.users)
+        assert all(reviews.items)
+        assert (abs(reviews.ratings) < 1e16).all()
 
 
 def test_an_encoding_that_failed_is_not_advised(read):

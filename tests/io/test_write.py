@@ -11,13 +11,9 @@ from fastrev.io.read import read_pairs
 from fastrev.io.write import Format, write_table
 
 SUFFIXES = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "csv.gz", "tsv.xz", "jsonl.zst"]
-IDS = st.lists(
-    st.lists(st.sampled_from([*"'\"-=+@,;|\t\n\x1b 07a.é\ufeff", "_x000D_", "NA"]), min_size=1)
-    .map(lambda pieces: "".join(pieces).strip())
-    .filter(bool),
-    min_size=1,
-    max_size=6,
-)
+AWKWARD_PIECES = st.sampled_from([*"'\"-=+@,;|\t\n\x1b 07a.é\ufeff", "_x000D_", "NA"])
+ID = st.lists(AWKWARD_PIECES, min_size=1).map(lambda pieces: "".join(pieces).strip()).filter(bool)
+IDS = st.lists(ID, min_size=1, max_size=6)
 
 
 def written(folder, name, header, rows):
@@ -32,10 +28,11 @@ def test_ids_come_back_from_predictions_and_from_lists(tmp_path_factory, suffix,
     folder = tmp_path_factory.getbasetemp()
     rows = [(user, item, 3.5) for user, item in zip(ids, ids[::-1], strict=True)]
     pairs = read_pairs(written(folder, f"p.{suffix}", ["user", "item", "prediction"], rows))
-    assert (list(pairs.users), list(pairs.items)) == (ids, ids[::-1])
-    rows = [("someone", n, item, 3.5) for n, item in enumerate(ids, 1)]
+    assert list(pairs.users) == ids
+    assert list(pairs.items) == ids[::-1]
+    rows = [("someone", rank, item, 3.5) for rank, item in enumerate(ids, 1)]
     path = written(folder, f"r.{suffix}", ["user", "rank", "item", "score"], rows)
-    assert read_ids(path, "item", bool) == ids
+    assert read_ids(path, "item", is_known=bool) == ids
 
 
 def test_an_apostrophe_in_someone_elses_file_is_part_of_the_id(tmp_path):
@@ -69,15 +66,18 @@ def test_a_format_that_is_not_written_is_refused(name):
 @pytest.mark.parametrize(
     ("suffix", "text"),
     [
-        *((suffix, "a\udcff") for suffix in ("csv", "parquet", "xlsx")),
+        ("csv", "a\udcff"),
+        ("parquet", "a\udcff"),
+        ("xlsx", "a\udcff"),
         ("csv", "a\rb"),
         ("xlsx", "x" * 32_768),
     ],
     ids=lambda value: ascii(value[:8]),
 )
 def test_text_that_a_format_would_change_is_refused_and_json_keeps_it(tmp_path, suffix, text):
-    table = ["user", "item", "prediction"], [(text, "x", 1.0)]
+    header = ["user", "item", "prediction"]
+    rows = [(text, "x", 1.0)]
     with pytest.raises(fr.DataError, match="instead"):
-        written(tmp_path, f"p.{suffix}", *table)
+        written(tmp_path, f"p.{suffix}", header, rows)
     assert not list(tmp_path.iterdir())
-    assert read_pairs(written(tmp_path, "p.json", *table)).users[0] == text
+    assert read_pairs(written(tmp_path, "p.json", header, rows)).users[0] == text
