@@ -6,21 +6,23 @@ from fastrev._kernels.common.topk import PackedItems, top_k
 
 
 @pytest.mark.parametrize(
-    ("n_users", "n_items", "depth", "n"), [(1, 1, 1, 3), (13, 37, 5, 4), (7, 2100, 41, 300)]
+    ("n_users", "n_items", "n_factors", "n"), [(1, 1, 1, 3), (13, 37, 5, 4), (7, 2100, 41, 300)]
 )
-def test_shortlists_equal_a_stable_sort(instruction_set, n_users, n_items, depth, n):
+def test_the_chosen_items_equal_a_stable_sort(instruction_set, n_users, n_items, n_factors, n):
     rng = np.random.default_rng(0)
-    users, items = (
-        rng.integers(-2, 3, (size, depth)).astype(np.float32) for size in (n_users, n_items)
-    )
-    scores, seen = users @ items.T, rng.random((n_users, n_items)) < 0.3
-    for found in (
-        PackedItems(items).top_k(users, csr_array(seen), n),
-        top_k(scores, csr_array(seen), n),
-    ):
-        for places, row, hidden in zip(found, scores, seen, strict=True):
-            order = np.argsort(-row, kind="stable")
-            assert sorted(places[places >= 0]) == sorted(order[~hidden[order]][:n])
+    # Small integers make the products exact, and many of them equal.
+    users = rng.integers(-2, 3, (n_users, n_factors)).astype(np.float32)
+    items = rng.integers(-2, 3, (n_items, n_factors)).astype(np.float32)
+    scores = users @ items.T
+    seen = rng.random((n_users, n_items)) < 0.3
+
+    from_vectors = PackedItems(items).top_k(users, csr_array(seen), n)
+    from_scores = top_k(scores, csr_array(seen), n)
+    for lists in from_vectors, from_scores:
+        for chosen, user_scores, user_seen in zip(lists, scores, seen, strict=True):
+            ranking = np.argsort(-user_scores, kind="stable")
+            unseen_ranking = ranking[~user_seen[ranking]]
+            assert sorted(chosen[chosen >= 0]) == sorted(unseen_ranking[:n])
 
 
 def test_bad_input_is_refused():

@@ -10,7 +10,8 @@ from quick_models import quick
 
 @pytest.mark.parametrize("name", ["hft", "cmle"])
 def test_a_text_past_token_two_to_the_31_trains_as_any_other(name, small):
-    train, shift = small[0], 2**31 + 5
+    train, _, test = small
+    shift = 2**31 + 5
     store = train.text_column.store
     pages = mmap.mmap(-1, 4 * (shift + len(store.tokens)), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     tokens = np.frombuffer(pages, np.int32)
@@ -19,6 +20,5 @@ def test_a_text_past_token_two_to_the_31_trains_as_any_other(name, small):
     moved = dataclasses.replace(
         train, text_column=dataclasses.replace(train.text_column, store=far)
     )
-    np.testing.assert_array_equal(
-        *(quick(name).fit(rows).predict(small[2]) for rows in (moved, train))
-    )
+    expected = quick(name).fit(train).predict(test)
+    np.testing.assert_array_equal(quick(name).fit(moved).predict(test), expected)

@@ -9,25 +9,48 @@ from fastrev._utils.arrays import Int32s, Int64s
 from fastrev._utils.threads import ThreadPool
 
 Result = TypeVar("Result")
-_MOST_GROUPS = 16
-_SMALLEST_BLOCK = 400
+_MOST_GROUPS = 16  # so that a block's number fits in a byte
+_SMALLEST_BLOCK = 400  # reviews, on average
+
+
+def _choose_n_groups(n_reviews: int) -> int:
+    """The largest power of two, up to the limit, that leaves the blocks large enough."""
+    most = np.clip(np.sqrt(n_reviews / _SMALLEST_BLOCK), 1, _MOST_GROUPS)
+    return int(2 ** int(np.log2(most)))
 
 
 class ReviewBlocks:
-    """Like Grid, but a block holds row numbers. It depends on the data alone, not on threads."""
+    """Like `Grid`, but a block holds the row numbers of its reviews, in a random order.
+
+    The group of a user or an item is its id modulo `n_groups`. The blocks depend on the data
+    alone, never on the number of threads.
+
+    Parameters
+    ----------
+    ids : pair of ndarray of shape (n_reviews,)
+        Each review's user and item.
+    rng : numpy.random.Generator
+    """
 
     def __init__(self, ids: tuple[Int32s, Int32s], rng: np.random.Generator) -> None:
-        order = rng.permutation(len(ids[0]))
-        roomy = np.clip(np.sqrt(len(order) / _SMALLEST_BLOCK), 1, _MOST_GROUPS)
-        self.n_groups = n = int(2 ** int(np.log2(roomy)))
-        blocks = (ids[0][order] % n * n + ids[1][order] % n).astype(np.uint8)
-        cuts = np.cumsum(np.bincount(blocks, minlength=n * n))[:-1]
-        self._rows = np.split(order[np.argsort(blocks, kind="stable")], cuts)
+        users, items = ids
+        shuffled = rng.permutation(len(users))
+        n = _choose_n_groups(len(shuffled))
+        self.n_groups = n
+        # The block of user group g and item group h has the number g * n + h.
+        blocks = ((users[shuffled] % n) * n + items[shuffled] % n).astype(np.uint8)
+        block_ends = np.cumsum(np.bincount(blocks, minlength=n * n))
+        by_block = shuffled[np.argsort(blocks, kind="stable")]
+        self._rows = np.split(by_block, block_ends[:-1])
 
     def sweep(self, visit: Callable[[int, Int64s], Result], team: ThreadPool) -> list[Result]:
-        """Call visit(group, rows) on every block. Concurrent calls share no user, item or group."""
-        n, results = self.n_groups, []
+        """Call `visit(user_group, rows)` on every block, and return the results in a fixed order.
+
+        The blocks of one diagonal run at once, so concurrent calls share no user, item or group.
+        """
+        n = self.n_groups
+        results = []
         for shift in range(n):
-            tasks = [(group, self._rows[group * n + (group + shift) % n]) for group in range(n)]
-            results += team.map(lambda task: visit(*task), tasks)
+            diagonal = [(group, self._rows[group * n + (group + shift) % n]) for group in range(n)]
+            results += team.map(lambda task: visit(*task), diagonal)
         return results

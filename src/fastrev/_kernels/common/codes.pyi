@@ -1,12 +1,62 @@
+"""Loops that turn columns of values into integer codes, and that work on those codes."""
+
 from collections.abc import Callable
 from typing import Any
 
 from fastrev._utils.arrays import Bools, Int32s, Int64s
 
-def first_seen(codes: Int32s, size: int) -> Int32s: ...
-def k_core(users: Int32s, items: Int32s, n_users: int, n_items: int, k: int) -> Bools: ...
-def number_values(values: list[Any], numbering: dict[Any, int]) -> Int32s: ...
+def first_seen(codes: Int32s, size: int) -> Int32s:
+    """The distinct codes, in order of first appearance.
+
+    `codes` has shape (n_rows,), and its values lie in `range(size)`.
+    """
+
+def k_core(users: Int32s, items: Int32s, n_users: int, n_items: int, k: int) -> Bools:
+    """Mark the largest set of rows in which every user and every item has at least `k` rows.
+
+    `users`, `items` and the result have shape (n_rows,).
+    """
+
+def number_values(values: list[Any], numbering: dict[Any, int]) -> Int32s:
+    """Each value's number in `numbering`, as an array of shape (n_rows,).
+
+    Parameters
+    ----------
+    values : list of length n_rows
+        A value that cannot be hashed counts as None.
+    numbering : dict
+        Written: a new value is added, with the next number.
+    """
+
 def pick_fields(
     lines: list[str], names: list[str], parse: Callable[[str], Any]
-) -> tuple[list[list[Any]], list[int]]: ...
-def grouped(owners: Int32s, n_owners: int) -> tuple[Int64s, Int64s]: ...
+) -> tuple[list[list[Any]], list[int]]:
+    """The named fields of the dict that each line parses to, as columns.
+
+    Each dict is freed at once, while it is still in the cache and before the garbage collector
+    can see it.
+
+    Returns
+    -------
+    columns : list of lists, of shape (n_names, n_lines)
+        A missing field is None, as is every field of a refused line.
+    refused : list of int
+        The indexes of the lines on which `parse` raised `ValueError` or returned no dict.
+    """
+
+def grouped(owners: Int32s, n_owners: int) -> tuple[Int64s, Int64s]:
+    """Group rows by their owner, such as their user, in linear time.
+
+    Parameters
+    ----------
+    owners : ndarray of shape (n_rows,)
+        Its values lie in `range(n_owners)`.
+    n_owners : int
+
+    Returns
+    -------
+    order : ndarray of shape (n_rows,)
+        The same as `np.argsort(owners, kind="stable")`.
+    starts : ndarray of shape (n_owners + 1,)
+        The rows of owner j are `order[starts[j]:starts[j + 1]]`.
+    """

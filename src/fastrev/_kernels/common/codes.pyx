@@ -1,4 +1,4 @@
-"""Loops over columns of integer codes."""
+"""Loops that turn columns of values into integer codes, and that work on those codes."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -10,16 +10,18 @@ from fastrev._kernels.common.arrays import require, require_indexes
 def first_seen(const int32_t[::1] codes not None, Py_ssize_t size):
     """The distinct codes, in order of first appearance."""
     require_indexes(codes, size, "codes")
-    distinct = np.empty(size + 1, np.int32)
-    cdef int32_t[::1] out = distinct
+    distinct_array = np.empty(size + 1, np.int32)
+    cdef int32_t[::1] distinct = distinct_array
     cdef uint8_t[::1] unseen = np.ones(size, np.uint8)
-    cdef Py_ssize_t n, found = 0
+    cdef Py_ssize_t n_distinct = 0
+    cdef Py_ssize_t row
     with nogil:
-        for n in range(codes.shape[0]):
-            out[found] = codes[n]
-            found += unseen[codes[n]]
-            unseen[codes[n]] = 0
-    return distinct[:found]
+        for row in range(codes.shape[0]):
+            # Written always and kept only if new, which needs no branch but one spare place.
+            distinct[n_distinct] = codes[row]
+            n_distinct += unseen[codes[row]]
+            unseen[codes[row]] = 0
+    return distinct_array[:n_distinct]
 
 
 def k_core(
@@ -30,93 +32,112 @@ def k_core(
     int64_t k,
 ):
     """Mark the rows that remain once every user and item with fewer than k rows is peeled off."""
-    cdef Py_ssize_t size = users.shape[0], n_nodes = n_users + n_items
-    require(size == items.shape[0], "columns are uneven")
+    cdef Py_ssize_t n_rows = users.shape[0]
+    require(n_rows == items.shape[0], "columns are uneven")
     require_indexes(users, n_users, "users")
     require_indexes(items, n_items, "items")
-    degrees = np.r_[np.bincount(users, minlength=n_users), np.bincount(items, minlength=n_items)]
-    kept = np.ones(size, np.uint8)
-    cdef uint8_t[::1] keep = kept
-    cdef int64_t[::1] degree = degrees, starts = np.r_[0, np.cumsum(degrees)]
-    cdef int64_t[::1] cursor = np.array(starts), rows = np.empty(2 * size, np.int64)
-    cdef int64_t[::1] doomed = np.empty(n_nodes, np.int64)
-    cdef int64_t row, node, partner, n, n_doomed = 0
+
+    # Each row is an edge of a graph, in which user u is node u and item i is node n_users + i.
+    cdef Py_ssize_t n_nodes = n_users + n_items
+    cdef int64_t[::1] degrees = np.r_[
+        np.bincount(users, minlength=n_users), np.bincount(items, minlength=n_items)
+    ]
+    # The rows of a node are edges[starts[node]:starts[node + 1]].
+    cdef int64_t[::1] starts = np.r_[0, np.cumsum(degrees)]
+    cdef int64_t[::1] edges = np.empty(2 * n_rows, np.int64)
+    cdef int64_t[::1] next_free = np.array(starts)
+    cdef int64_t row
     with nogil:
-        for row in range(size):
-            rows[cursor[users[row]]] = row
-            cursor[users[row]] += 1
-            rows[cursor[n_users + items[row]]] = row
-            cursor[n_users + items[row]] += 1
+        for row in range(n_rows):
+            edges[next_free[users[row]]] = row
+            next_free[users[row]] += 1
+            edges[next_free[n_users + items[row]]] = row
+            next_free[n_users + items[row]] += 1
+
+    kept_array = np.ones(n_rows, np.uint8)
+    cdef uint8_t[::1] kept = kept_array
+    # A stack of the nodes whose degree is below k and whose rows are still to be removed.
+    cdef int64_t[::1] to_remove = np.empty(n_nodes, np.int64)
+    cdef int64_t n_to_remove = 0
+    cdef int64_t node, other_node, edge
+    with nogil:
         for node in range(n_nodes):
-            if degree[node] < k:
-                doomed[n_doomed] = node
-                n_doomed += 1
-        while n_doomed:
-            n_doomed -= 1
-            node = doomed[n_doomed]
-            for n in range(starts[node], starts[node + 1]):
-                row = rows[n]
-                if keep[row]:
-                    keep[row] = 0
-                    partner = n_users + items[row] if node < n_users else users[row]
-                    degree[partner] -= 1
-                    if degree[partner] == k - 1:
-                        doomed[n_doomed] = partner
-                        n_doomed += 1
-    return kept.view(np.bool_)
+            if degrees[node] < k:
+                to_remove[n_to_remove] = node
+                n_to_remove += 1
+        while n_to_remove:
+            n_to_remove -= 1
+            node = to_remove[n_to_remove]
+            for edge in range(starts[node], starts[node + 1]):
+                row = edges[edge]
+                if not kept[row]:
+                    continue
+                kept[row] = 0
+                other_node = n_users + items[row] if node < n_users else users[row]
+                degrees[other_node] -= 1
+                if degrees[other_node] == k - 1:
+                    to_remove[n_to_remove] = other_node
+                    n_to_remove += 1
+    return kept_array.view(np.bool_)
 
 
 def number_values(list values not None, dict numbering not None):
-    """Each value's number in `numbering`, where a new value gets the next. Unhashables are None."""
-    cdef tuple fixed = tuple(values)
-    codes = np.empty(len(fixed), np.int32)
-    cdef int32_t[::1] out = codes
-    cdef Py_ssize_t n
-    cdef object fresh = len(numbering)
-    for n in range(len(fixed)):
+    """Each value's number in `numbering`, where a new value gets the next number."""
+    # Hashing can run Python code, which must not shorten a list that is read without checks.
+    cdef tuple frozen = tuple(values)
+    codes_array = np.empty(len(frozen), np.int32)
+    cdef int32_t[::1] codes = codes_array
+    cdef object next_code = len(numbering)
+    cdef Py_ssize_t row
+    for row in range(len(frozen)):
         try:
-            code = numbering.setdefault(fixed[n], fresh)
+            code = numbering.setdefault(frozen[row], next_code)
         except TypeError:
-            code = numbering.setdefault(None, fresh)
-        if code is fresh:
-            fresh = len(numbering)
-        out[n] = code
-    return codes
+            code = numbering.setdefault(None, next_code)
+        if code is next_code:
+            next_code = len(numbering)
+        codes[row] = code
+    return codes_array
 
 
 def pick_fields(list lines not None, list names not None, parse):
-    """The named fields of the dict that each line parses to, as columns, and the other lines' places.
-
-    Each dict dies at once, while it is still in the cache and before the collector can see it.
-    """
-    cdef list columns = [[None] * len(lines) for _ in names], refused = []
-    cdef tuple keys = tuple(names), fixed = tuple(lines)
-    cdef Py_ssize_t n, at
-    for n in range(len(fixed)):
+    """The named fields of the dict that each line parses to, as columns."""
+    cdef list columns = [[None] * len(lines) for _ in names]
+    cdef list refused = []
+    # `parse` must not be able to shorten a list that is read without checks.
+    cdef tuple frozen_names = tuple(names)
+    cdef tuple frozen_lines = tuple(lines)
+    cdef Py_ssize_t row, column
+    for row in range(len(frozen_lines)):
         try:
-            record = parse(fixed[n])
+            record = parse(frozen_lines[row])
         except ValueError:
             record = None
         if type(record) is not dict:
-            refused.append(n)
+            refused.append(row)
             continue
-        for at in range(len(keys)):
-            (<list> columns[at])[n] = (<dict> record).get(keys[at])
+        for column in range(len(frozen_names)):
+            (<list> columns[column])[row] = (<dict> record).get(frozen_names[column])
     return columns, refused
 
 
 def grouped(const int32_t[::1] owners not None, Py_ssize_t n_owners):
     """The rows in a stable order by owner, and where each owner's rows start in it."""
     require_indexes(owners, n_owners, "owners")
-    starts, order = np.zeros(n_owners + 2, np.int64), np.empty(owners.shape[0], np.int64)
-    cdef int64_t[::1] start = starts, out = order
-    cdef Py_ssize_t n
+    starts_array = np.zeros(n_owners + 2, np.int64)
+    order_array = np.empty(owners.shape[0], np.int64)
+    cdef int64_t[::1] starts = starts_array
+    cdef int64_t[::1] order = order_array
+    cdef Py_ssize_t row, owner
+    # A counting sort. The counts are stored two places late, so that after the running sum
+    # starts[owner + 1] is the owner's first free place. Filling the places moves it on to the
+    # start of the next owner, which is what it has to hold in the end.
     with nogil:
-        for n in range(owners.shape[0]):
-            start[owners[n] + 2] += 1
-        for n in range(n_owners):
-            start[n + 2] += start[n + 1]
-        for n in range(owners.shape[0]):
-            out[start[owners[n] + 1]] = n
-            start[owners[n] + 1] += 1
-    return order, starts[:n_owners + 1]
+        for row in range(owners.shape[0]):
+            starts[owners[row] + 2] += 1
+        for owner in range(n_owners):
+            starts[owner + 2] += starts[owner + 1]
+        for row in range(owners.shape[0]):
+            order[starts[owners[row] + 1]] = row
+            starts[owners[row] + 1] += 1
+    return order_array, starts_array[:n_owners + 1]

@@ -1,30 +1,100 @@
-"""Ratings cut into a square grid of blocks by user group and item group.
+"""Ratings cut into a square grid of blocks, by user group and item group."""
 
-Blocks in different rows and columns share no user and no item, so threads can work on them at
-once. The grid depends on the data alone, never on the number of threads.
-"""
+from libc.stdint cimport uint8_t
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import even_cuts, require, require_indexes
 
 cdef enum:
-    SMALLEST_BLOCK = 4096
+    SMALLEST_BLOCK = 4096  # ratings, on average
     MOST_GROUPS = 64
+    RATING_COLUMNS = 3  # NumPy holds a Rating as a row of three int32s
+
+# The columns that residual_sums writes.
+cdef enum:
+    SUM, SUM_OF_SQUARES, SUM_COLUMNS
 
 
-cdef count(const int32_t[::1] ids, Py_ssize_t size):
-    require_indexes(ids, size, "ids")
-    counts = np.zeros(size, np.int64)
-    cdef int64_t[::1] view = counts
+cdef Py_ssize_t choose_n_groups(Py_ssize_t n_ratings) noexcept:
+    """The largest power of two, up to the limit, that leaves the blocks large enough."""
+    cdef Py_ssize_t n_groups = 1
+    while n_groups < MOST_GROUPS and 4 * n_groups * n_groups * SMALLEST_BLOCK <= n_ratings:
+        n_groups *= 2
+    return n_groups
+
+
+cdef count_ids(const int32_t[::1] ids, Py_ssize_t n_ids):
+    """How often each id occurs."""
+    require_indexes(ids, n_ids, "ids")
+    counts_array = np.zeros(n_ids, np.int64)
+    cdef int64_t[::1] counts = counts_array
     cdef Py_ssize_t n
     with nogil:
         for n in range(ids.shape[0]):
-            view[ids[n]] += 1
-    return counts
+            counts[ids[n]] += 1
+    return counts_array
+
+
+cdef cut_into_groups(counts, Py_ssize_t n_groups):
+    """Ranges of ids that hold about equally many ratings."""
+    ratings_before = np.r_[0, np.cumsum(counts)]
+    return even_cuts(ratings_before, n_groups)
+
+
+cdef group_of_each_id(list groups):
+    lengths = [stop - start for start, stop in groups]
+    return np.repeat(np.arange(len(groups), dtype=np.uint8), lengths)
+
+
+cdef sort_into_blocks(
+    Grid grid, const int32_t[::1] users, const int32_t[::1] items, const float[::1] values
+):
+    """Fill grid.ratings and grid.starts, by a counting sort."""
+    cdef Py_ssize_t n_ratings = grid.n_ratings
+    cdef Py_ssize_t n_groups = grid.n_groups
+    cdef Py_ssize_t n_blocks = n_groups * n_groups
+    cdef const uint8_t[::1] user_group = group_of_each_id(grid.groups[USERS])
+    cdef const uint8_t[::1] item_group = group_of_each_id(grid.groups[ITEMS])
+
+    grid.storage = np.empty((n_ratings, RATING_COLUMNS), np.int32)
+    cdef int32_t[:, ::1] storage = grid.storage
+    cdef Rating *ratings = <Rating *> &storage[0, 0]
+    cdef int64_t[::1] starts = np.zeros(n_blocks + 1, np.int64)
+    cdef int64_t[::1] n_filled = np.zeros(n_blocks, np.int64)
+    cdef Py_ssize_t n, block
+    cdef Rating *rating
+    with nogil:
+        for n in range(n_ratings):
+            block = user_group[users[n]] * n_groups + item_group[items[n]]
+            starts[block + 1] += 1
+        for block in range(n_blocks):
+            starts[block + 1] += starts[block]
+        for n in range(n_ratings):
+            block = user_group[users[n]] * n_groups + item_group[items[n]]
+            rating = ratings + starts[block] + n_filled[block]
+            rating.id[USERS] = users[n]
+            rating.id[ITEMS] = items[n]
+            rating.value = values[n]
+            n_filled[block] += 1
+    grid.ratings = ratings
+    grid.starts = starts
+
+
+cdef void shuffle_blocks(Grid grid, uint64_t stream) noexcept nogil:
+    """A Fisher-Yates shuffle within each block."""
+    cdef Py_ssize_t block, n, drawn
+    cdef Rating *ratings
+    for block in range(grid.n_groups * grid.n_groups):
+        ratings = grid.ratings + grid.starts[block]
+        for n in range(1, grid.starts[block + 1] - grid.starts[block]):
+            drawn = index_below(next_bits(&stream), n + 1)
+            ratings[n], ratings[drawn] = ratings[drawn], ratings[n]
 
 
 cdef class Grid:
+    """Blocks of ratings that threads can work on at once."""
+
     def __cinit__(
         self,
         const int32_t[::1] users not None,
@@ -34,71 +104,60 @@ cdef class Grid:
         Py_ssize_t n_items,
         uint64_t seed,
     ):
-        cdef Py_ssize_t n, block, size = values.shape[0], side = 1
-        require(0 < size == users.shape[0] == items.shape[0], "columns are empty or uneven")
-        while side < MOST_GROUPS and 4 * side * side * SMALLEST_BLOCK <= size:
-            side *= 2
-        self.n_ratings, self.n_groups, self.sizes = size, side, (n_users, n_items)
-        self.counts = count(users, n_users), count(items, n_items)
-        self.groups = tuple([even_cuts(np.r_[0, np.cumsum(c)], side) for c in self.counts])
-        labels = [
-            np.repeat(np.arange(side, dtype=np.uint8), [stop - start for start, stop in ranges])
-            for ranges in self.groups
-        ]
-        cdef const unsigned char[::1] user_group = labels[USERS], item_group = labels[ITEMS]
-
-        self.storage = np.empty(3 * size, np.int32)
-        cdef int32_t[::1] storage = self.storage
-        cdef Rating *ratings = <Rating *> &storage[0]
-        cdef int64_t[::1] starts = np.zeros(side * side + 1, np.int64)
-        cdef int64_t[::1] filled = np.zeros(side * side, np.int64)
-        cdef Rating *first
-        cdef Rating *place
+        self.n_ratings = values.shape[0]
+        require(
+            0 < self.n_ratings == users.shape[0] == items.shape[0], "columns are empty or uneven"
+        )
+        self.n_groups = choose_n_groups(self.n_ratings)
+        self.sizes = (n_users, n_items)
+        self.counts = (count_ids(users, n_users), count_ids(items, n_items))
+        self.groups = (
+            cut_into_groups(self.counts[USERS], self.n_groups),
+            cut_into_groups(self.counts[ITEMS], self.n_groups),
+        )
+        sort_into_blocks(self, users, items, values)
+        # Files come sorted by item, time or rating, which would bias gradient descent.
         with nogil:
-            for n in range(size):
-                starts[user_group[users[n]] * side + item_group[items[n]] + 1] += 1
-            for block in range(side * side):
-                starts[block + 1] += starts[block]
-            for n in range(size):
-                block = user_group[users[n]] * side + item_group[items[n]]
-                place = ratings + starts[block] + filled[block]
-                place.id[USERS], place.id[ITEMS], place.value = users[n], items[n], values[n]
-                filled[block] += 1
-            # Files come sorted by item, time or rating, which would bias gradient descent.
-            for block in range(side * side):
-                first = ratings + starts[block]
-                for n in range(1, filled[block]):
-                    place = first + index_below(next_bits(&seed), n + 1)
-                    first[n], place[0] = place[0], first[n]
-        self.ratings, self.starts = ratings, starts
+            shuffle_blocks(self, seed)
 
     cdef Py_ssize_t block_of(self, int side, Py_ssize_t group, Py_ssize_t other) noexcept nogil:
-        return group * self.n_groups + other if side == USERS else other * self.n_groups + group
+        """The number of the block in this side's `group` and the other side's group `other`."""
+        if side == USERS:
+            return group * self.n_groups + other
+        return other * self.n_groups + group
 
     cdef check_stripe(self, int side, Py_ssize_t group):
+        """Require that the side has this group, whose blocks are a row or column of the grid."""
         if not (USERS <= side <= ITEMS and 0 <= group < self.n_groups):
             require(False, "no such group")
 
     def block(self, Py_ssize_t user_group, Py_ssize_t item_group):
-        """Copies of one block's users, items and values, in the order that kernels visit them."""
+        """Copies of one block's users, items and values."""
         self.check_stripe(USERS, user_group)
         self.check_stripe(ITEMS, item_group)
         cdef Py_ssize_t block = self.block_of(USERS, user_group, item_group)
-        users, items, bits = self.storage.reshape(-1, 3)[self.starts[block]:self.starts[block + 1]].T
-        return users.copy(), items.copy(), bits.view(np.float32).copy()
+        users, items, value_bits = self.storage[self.starts[block]:self.starts[block + 1]].T
+        return users.copy(), items.copy(), value_bits.view(np.float32).copy()
 
     def partner_sums(
-        self, int side, Py_ssize_t group, const double[::1] values not None, double[::1] out not None
+        self,
+        int side,
+        Py_ssize_t group,
+        const double[::1] values not None,
+        double[::1] out not None,
     ):
-        """For each id of one group, add to `out` the values of its partners on the other side."""
+        """For each id of one group, add up a value of the other id of each of its ratings."""
         self.check_stripe(side, group)
-        require((out.shape[0], values.shape[0]) == (self.sizes[side], self.sizes[1 - side]), "sizes")
-        cdef Py_ssize_t other, block, n
+        shapes = (out.shape[0], values.shape[0])
+        require(shapes == (self.sizes[side], self.sizes[1 - side]), "sizes")
+        cdef Py_ssize_t other_group, block, n
+        cdef const Rating *rating
         with nogil:
-            for other in range(self.n_groups):
-                block = self.block_of(side, group, other)
+            for other_group in range(self.n_groups):
+                block = self.block_of(side, group, other_group)
                 for n in range(self.starts[block], self.starts[block + 1]):
-                    out[self.ratings[n].id[side]] += values[self.ratings[n].id[1 - side]]
+                    rating = self.ratings + n
+                    out[rating.id[side]] += values[rating.id[1 - side]]
 
     def residual_sums(
         self,
@@ -107,18 +166,20 @@ cdef class Grid:
         const double[::1] biases not None,
         double[:, ::1] out not None,
     ):
-        """For each id of one group, add to `out` the sums of (value - partner's bias) and its square."""
+        """For each id of one group, add up the residuals of its ratings, and their squares."""
         self.check_stripe(side, group)
-        shapes = out.shape[0], out.shape[1], biases.shape[0]
-        require(shapes == (self.sizes[side], 2, self.sizes[1 - side]), "sizes")
-        cdef Py_ssize_t other, block, n
+        shapes = (out.shape[0], out.shape[1], biases.shape[0])
+        require(shapes == (self.sizes[side], SUM_COLUMNS, self.sizes[1 - side]), "sizes")
+        cdef Py_ssize_t other_group, block, n
+        cdef const Rating *rating
         cdef double residual
         cdef double *sums
         with nogil:
-            for other in range(self.n_groups):
-                block = self.block_of(side, group, other)
+            for other_group in range(self.n_groups):
+                block = self.block_of(side, group, other_group)
                 for n in range(self.starts[block], self.starts[block + 1]):
-                    residual = self.ratings[n].value - biases[self.ratings[n].id[1 - side]]
-                    sums = &out[self.ratings[n].id[side], 0]
-                    sums[0] += residual
-                    sums[1] += residual * residual
+                    rating = self.ratings + n
+                    residual = rating.value - biases[rating.id[1 - side]]
+                    sums = &out[rating.id[side], 0]
+                    sums[SUM] += residual
+                    sums[SUM_OF_SQUARES] += residual * residual
