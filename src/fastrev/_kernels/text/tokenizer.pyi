@@ -1,10 +1,49 @@
+"""Packs texts into bytes, and cuts those into numbered words without the GIL."""
+
 from collections.abc import Callable
 
 from fastrev._utils.arrays import Int32s, Int64s
 
-def pack(texts: list[str], clean: Callable[[str], str] | None = None) -> tuple[bytes, Int64s]: ...
-def digests(packed: bytes, offsets: Int64s) -> Int64s: ...
+def pack(texts: list[str], clean: Callable[[str], str] | None = None) -> tuple[bytes, Int64s]:
+    """The texts as UTF-8, end to end.
+
+    Parameters
+    ----------
+    texts : list of str, of length n_texts
+    clean : callable, optional
+        Applied first to each text that is not ASCII, or has one of `<`, `&` and `[` in it.
+
+    Returns
+    -------
+    packed : bytes
+    offsets : ndarray of shape (n_texts + 1,)
+        Text n is `packed[offsets[n]:offsets[n + 1]]`.
+    """
+
+def digests(packed: bytes, offsets: Int64s) -> Int64s:
+    """A hash of each text, of shape (n_texts,). The arguments are as `pack` returns them.
+
+    Texts that differ only in the white space around them have the same hash. It is zero for a
+    blank text, and for no other.
+    """
 
 class Tokenizer:
-    def words(self) -> list[str]: ...
-    def encode(self, packed: bytes, offsets: Int64s) -> tuple[Int32s, Int64s]: ...
+    """Cuts texts into words, and numbers the words in order of first appearance.
+
+    A word is a run of letters and digits, which may have apostrophes inside it. Every character
+    past ASCII counts as a letter, and only ASCII is lower-cased. Threads may share a tokenizer.
+    """
+
+    def words(self) -> list[str]:
+        """Every word seen so far, by number."""
+
+    def encode(self, packed: bytes, offsets: Int64s) -> tuple[Int32s, Int64s]:
+        """Cut texts, as `pack` returns them, into words. New words get the next numbers.
+
+        Returns
+        -------
+        numbers : ndarray of shape (lengths.sum(),)
+            The texts' word numbers, end to end.
+        lengths : ndarray of shape (n_texts,)
+            How many words each text has.
+        """

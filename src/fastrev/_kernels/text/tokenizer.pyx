@@ -17,32 +17,34 @@ cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 
 cdef extern from "tokenizer.h" nogil:
+    enum:
+        KEY_BYTES
     ctypedef struct Lexicon:
         void *slots
         int64_t n_words
         uint8_t *spellings
-        int64_t spelled
-    bint reserve_word(Lexicon *lexicon, int64_t size)
+        int64_t spellings_size
+    bint reserve_word(Lexicon *lexicon, int64_t length)
     uint64_t digest_text(const uint8_t *text, int64_t size)
-    int64_t number_words(Lexicon *, const uint8_t *, int64_t, uint8_t *, int32_t *)
-
-
-cdef inline bint is_plain(str text):
-    cdef const void *data = PyUnicode_DATA(text)
-    cdef Py_ssize_t size = len(text)
-    return PyUnicode_IS_ASCII(text) and not (
-        memchr(data, b"<", size) or memchr(data, b"&", size) or memchr(data, b"[", size)
+    int64_t number_words(
+        Lexicon *lexicon, const uint8_t *text, int64_t size, uint8_t *scratch, int32_t *numbers
     )
 
 
-def pack(list texts not None, clean=None):
-    """The texts as UTF-8 end to end, and their offsets.
+cdef inline bint is_plain(str text):
+    """Whether the text is ASCII and has no character that can open markup."""
+    if not PyUnicode_IS_ASCII(text):
+        return False
+    cdef const void *data = PyUnicode_DATA(text)
+    cdef Py_ssize_t size = len(text)
+    return not (memchr(data, b"<", size) or memchr(data, b"&", size) or memchr(data, b"[", size))
 
-    `clean` is applied first to each text that is not ASCII or has one of < & [ in it.
-    """
-    cdef list pieces = []
-    offsets = np.zeros(len(texts) + 1, np.int64)
-    cdef int64_t[::1] offset = offsets
+
+def pack(list texts not None, clean=None):
+    """The texts as UTF-8 end to end, and their offsets."""
+    offsets_array = np.zeros(len(texts) + 1, np.int64)
+    cdef int64_t[::1] offsets = offsets_array
+    cdef list pieces = []  # an ASCII str already holds its UTF-8, and any other becomes bytes
     cdef Py_ssize_t n
     cdef str text
     for n, text in enumerate(tuple(texts)):
@@ -52,48 +54,58 @@ def pack(list texts not None, clean=None):
             text = <str?> clean(text)
         piece = text if PyUnicode_IS_ASCII(text) else text.encode("utf-8", "surrogatepass")
         pieces.append(piece)
-        offset[n + 1] = offset[n] + len(piece)
-    packed = PyBytes_FromStringAndSize(NULL, offset[len(pieces)])
+        offsets[n + 1] = offsets[n] + len(piece)
+
+    packed = PyBytes_FromStringAndSize(NULL, offsets[len(pieces)])
     cdef char *out = PyBytes_AS_STRING(packed)
+    cdef const void *source
     for n, piece in enumerate(pieces):
         if type(piece) is bytes:
-            memcpy(out + offset[n], PyBytes_AS_STRING(piece), offset[n + 1] - offset[n])
+            source = PyBytes_AS_STRING(piece)
         else:
-            memcpy(out + offset[n], PyUnicode_DATA(piece), offset[n + 1] - offset[n])
-    return packed, offsets
+            source = PyUnicode_DATA(piece)
+        memcpy(out + offsets[n], source, offsets[n + 1] - offsets[n])
+    return packed, offsets_array
 
 
-cdef Py_ssize_t longest_text(const uint8_t[::1] packed, const int64_t[::1] offsets) except -1:
-    """A plain loop: NumPy would let go of the GIL, and wait milliseconds to get it back."""
-    cdef Py_ssize_t n, last = offsets.shape[0] - 1, shortest = 0, longest = 0
-    for n in range(last):
-        shortest = min(shortest, offsets[n + 1] - offsets[n])
-        longest = max(longest, offsets[n + 1] - offsets[n])
-    require(last >= 0 and shortest == 0 <= offsets[0] <= offsets[last] <= packed.shape[0], "offsets")
+cdef Py_ssize_t check_offsets(const uint8_t[::1] packed, const int64_t[::1] offsets) except -1:
+    """Require that the offsets rise and lie within the bytes; return the longest text's size."""
+    cdef Py_ssize_t n_texts = offsets.shape[0] - 1
+    cdef Py_ssize_t shortest = 0
+    cdef Py_ssize_t longest = 0
+    cdef Py_ssize_t n, size
+    # A plain loop: NumPy would let go of the GIL, and wait milliseconds to get it back.
+    for n in range(n_texts):
+        size = offsets[n + 1] - offsets[n]
+        shortest = min(shortest, size)
+        longest = max(longest, size)
+    cdef bint rising = n_texts >= 0 and shortest >= 0
+    require(rising and 0 <= offsets[0] <= offsets[n_texts] <= packed.shape[0], "offsets")
     return longest
 
 
 def digests(const uint8_t[::1] packed not None, const int64_t[::1] offsets not None):
-    longest_text(packed, offsets)
-    hashes = np.empty(offsets.shape[0] - 1, np.uint64)
-    cdef uint64_t[::1] out = hashes
+    """A hash of each packed text."""
+    check_offsets(packed, offsets)
+    hashes_array = np.empty(offsets.shape[0] - 1, np.uint64)
+    cdef uint64_t[::1] hashes = hashes_array
     cdef Py_ssize_t n
     with nogil:
-        for n in range(out.shape[0]):
-            out[n] = digest_text(&packed[offsets[n]], offsets[n + 1] - offsets[n])
-    return hashes.view(np.int64)
+        for n in range(hashes.shape[0]):
+            hashes[n] = digest_text(&packed[offsets[n]], offsets[n + 1] - offsets[n])
+    return hashes_array.view(np.int64)
 
 
 @cython.final
 cdef class Tokenizer:
-    """A word is a run of letters and digits with apostrophes inside it, its ASCII lower-cased."""
+    """Cuts texts into words, and numbers the words in order of first appearance."""
 
     cdef Lexicon lexicon
-    cdef object lock
+    cdef object lock  # guards the lexicon, which is used without the GIL
 
     def __cinit__(self):
         self.lock = threading.Lock()
-        if not reserve_word(&self.lexicon, 0):
+        if not reserve_word(&self.lexicon, 0):  # allocates the empty table
             raise MemoryError
 
     def __dealloc__(self):
@@ -103,25 +115,28 @@ cdef class Tokenizer:
     def words(self):
         """Every word seen so far, by number."""
         with self.lock:
-            spellings = (<char *> self.lexicon.spellings)[:self.lexicon.spelled]
+            spellings = (<char *> self.lexicon.spellings)[:self.lexicon.spellings_size]
         return spellings.decode("utf-8", "replace").split(" ")[:self.lexicon.n_words]
 
     def encode(self, const uint8_t[::1] packed not None, const int64_t[::1] offsets not None):
         """The texts' word numbers end to end, and how many each text has."""
-        cdef uint8_t[::1] scratch = np.empty(longest_text(packed, offsets) + 16, np.uint8)
-        numbers = np.empty(packed.shape[0] // 2 + offsets.shape[0], np.int32)
-        lengths = np.empty(offsets.shape[0] - 1, np.int64)
-        cdef int32_t[::1] out = numbers
-        cdef int64_t[::1] length = lengths
-        cdef Py_ssize_t n, size, found = 0
+        cdef Py_ssize_t longest = check_offsets(packed, offsets)
+        cdef uint8_t[::1] scratch = np.empty(longest + KEY_BYTES, np.uint8)
+        # But for the last of a text, every word takes two bytes or more with its separator.
+        numbers_array = np.empty(packed.shape[0] // 2 + offsets.shape[0], np.int32)
+        lengths_array = np.empty(offsets.shape[0] - 1, np.int64)
+        cdef int32_t[::1] numbers = numbers_array
+        cdef int64_t[::1] lengths = lengths_array
+        cdef Py_ssize_t n_found = 0
+        cdef Py_ssize_t n, size
         with self.lock, nogil:
-            for n in range(length.shape[0]):
+            for n in range(lengths.shape[0]):
                 size = offsets[n + 1] - offsets[n]
-                length[n] = number_words(
-                    &self.lexicon, &packed[offsets[n]], size, &scratch[0], &out[found]
+                lengths[n] = number_words(
+                    &self.lexicon, &packed[offsets[n]], size, &scratch[0], &numbers[n_found]
                 )
-                if length[n] < 0:
+                if lengths[n] < 0:
                     with gil:
                         raise MemoryError
-                found += length[n]
-        return numbers[:found], lengths
+                n_found += lengths[n]
+        return numbers_array[:n_found], lengths_array
