@@ -5,6 +5,7 @@ from helpers import numeric_gradient
 from fastrev._kernels.common.grid import Grid
 from fastrev._kernels.models import mf
 from fastrev._utils.threads import ThreadPool
+from fastrev.core.training import ITEMS, USERS
 from fastrev.models.factorization.factors import (
     BIAS,
     BIAS_DECAY,
@@ -16,7 +17,9 @@ from fastrev.models.factorization.factors import (
 
 def problem(size, k, sizes=(30, 20)):
     rng = np.random.default_rng(0)
-    users, items = (rng.integers(n, size=size, dtype=np.int32) for n in sizes)
+    n_users, n_items = sizes
+    users = rng.integers(n_users, size=size, dtype=np.int32)
+    items = rng.integers(n_items, size=size, dtype=np.int32)
     values = rng.normal(size=size).astype(np.float32)
     weights = Factors.zeros(sizes, k)
     for side, rows in enumerate(weights.rows):
@@ -25,22 +28,32 @@ def problem(size, k, sizes=(30, 20)):
     return (users, items, values), Grid(users, items, values, *sizes, 1), weights
 
 
+def plain_step(user_row, item_row, value, rate, scale, damped):
+    """Update both rows in place for one rating, and return its error."""
+    user = user_row.copy()
+    item = item_row.copy()
+    p = user[:BIAS]
+    q = item[:BIAS]
+    error = value - user[BIAS] - item[BIAS] - p @ q
+    step = rate * error
+    if damped:
+        step /= max(1, rate * (p @ p + q @ q))
+    for row, other_factors in (user_row, q), (item_row, p):
+        row[BIAS] += rate * (row[BIAS_STEP] * error - row[BIAS_DECAY] * row[BIAS])
+        row[:BIAS] += step * other_factors
+        row[:BIAS] /= 1 + rate * scale * row[FACTOR_PENALTY]
+    return error
+
+
 def plain_epoch(grid, tables, shifts, rate, scale, damped=False):
+    user_rows, item_rows = tables
     loss = 0
     for shift in shifts:
         for group in range(grid.n_groups):
-            for u, i, value in zip(
-                *grid.block(group, (group + shift) % grid.n_groups), strict=True
-            ):
-                user, item = tables[0][u].copy(), tables[1][i].copy()
-                error = value - user[BIAS] - item[BIAS] - user[:BIAS] @ item[:BIAS]
+            block = grid.block(group, (group + shift) % grid.n_groups)
+            for user, item, value in zip(*block, strict=True):
+                error = plain_step(user_rows[user], item_rows[item], value, rate, scale, damped)
                 loss += error**2
-                closed = rate * (user[:BIAS] @ user[:BIAS] + item[:BIAS] @ item[:BIAS])
-                step = rate * error / (max(closed, 1) if damped else 1)
-                for row, other in (tables[0][u], item), (tables[1][i], user):
-                    row[BIAS] += rate * (row[BIAS_STEP] * error - row[BIAS_DECAY] * row[BIAS])
-                    row[:BIAS] += step * other[:BIAS]
-                    row[:BIAS] /= 1 + rate * scale * row[FACTOR_PENALTY]
     return loss
 
 
@@ -62,12 +75,15 @@ def test_a_damped_epoch_matches_the_plain_loop_where_steps_would_overshoot(
     instruction_set, team, k
 ):
     _, grid, weights = problem(60, k)
-    for side in 0, 1:
+    for side in USERS, ITEMS:
         weights.factors(side)[::3] *= 200 / k**0.5
-    expected, undamped = ([rows.astype(float) for rows in weights.rows] for _ in range(2))
+    expected = [rows.astype(float) for rows in weights.rows]
+    undamped = [rows.astype(float) for rows in weights.rows]
     shifts = np.zeros(1, np.int64)
-    loss = mf.sgd_epoch(grid, *weights.rows, shifts, 0.01, 0.5, team, True)
-    assert loss == pytest.approx(plain_epoch(grid, expected, shifts, 0.01, 0.5, True), rel=1e-4)
+    loss = mf.sgd_epoch(grid, *weights.rows, shifts, 0.01, 0.5, team, damped=True)
+    assert loss == pytest.approx(
+        plain_epoch(grid, expected, shifts, 0.01, 0.5, damped=True), rel=1e-4
+    )
     assert plain_epoch(grid, undamped, shifts, 0.01, 0.5) > 10 * loss
     for got, want in zip(weights.rows, expected, strict=True):
         np.testing.assert_allclose(got, want, atol=1e-3)
@@ -80,21 +96,23 @@ def test_a_small_step_follows_the_gradient(team):
     before = [rows.astype(float) for rows in weights.rows]
 
     def loss():
-        p, q = before[0][users], before[1][items]
+        p = before[USERS][users]
+        q = before[ITEMS][items]
         errors = values - p[:, BIAS] - q[:, BIAS] - (p[:, :3] * q[:, :3]).sum(axis=1)
-        penalty = sum(
-            r[:, FACTOR_PENALTY] @ (r[:, :3] ** 2).sum(axis=1) + r[:, BIAS_DECAY] @ r[:, BIAS] ** 2
-            for r in (p, q)
-        )
+        penalty = 0
+        for rows in p, q:
+            penalty += rows[:, FACTOR_PENALTY] @ (rows[:, :3] ** 2).sum(axis=1)
+            penalty += rows[:, BIAS_DECAY] @ rows[:, BIAS] ** 2
         return (errors @ errors + penalty) / 2
 
     mf.sgd_epoch(grid, *weights.rows, np.zeros(1, np.int64), 2e-4, 1, team)
     for after, start in zip(weights.rows, before, strict=True):
-        step, gradient = (after - start) / 2e-4, numeric_gradient(loss, start)
+        step = (after - start) / 2e-4
+        gradient = numeric_gradient(loss, start)
         np.testing.assert_allclose(step[:, : BIAS + 1], -gradient[:, : BIAS + 1], atol=0.08)
 
 
-def test_any_number_of_threads_gives_the_same_bits():
+def test_results_are_identical_at_any_thread_count():
     results = set()
     for n_threads in 1, 2, 5, 16:
         _, grid, weights = problem(300_000, 8, (900, 700))
@@ -110,10 +128,12 @@ def test_the_grid_holds_each_rating_once_and_sums_by_id():
     groups = range(grid.n_groups)
     held = [row for g in groups for h in groups for row in zip(*grid.block(g, h), strict=True)]
     assert sorted(held) == sorted(zip(users, items, values, strict=True))
-    biases, moments, sums = np.linspace(-1, 1, 50), np.zeros((40, 2)), np.zeros(40)
+    biases = np.linspace(-1, 1, 50)
+    moments = np.zeros((40, 2))
+    sums = np.zeros(40)
     for group in groups:
-        grid.residual_sums(1, group, biases, moments)
-        grid.partner_sums(1, group, biases, sums)
+        grid.residual_sums(ITEMS, group, biases, moments)
+        grid.partner_sums(ITEMS, group, biases, sums)
     residuals = values - biases[users]
     np.testing.assert_allclose(moments.T, [np.bincount(items, residuals**n) for n in (1, 2)])
     np.testing.assert_allclose(sums, np.bincount(items, biases[users]))
@@ -122,8 +142,11 @@ def test_the_grid_holds_each_rating_once_and_sums_by_id():
 @pytest.mark.parametrize("k", [0, 5, 19])
 def test_scores_match_numpy_and_unknown_rows_are_zero(k):
     _, _, weights = problem(10, k)
-    users, items = np.int32([[3, -1, 4, -1], [2, 7, -1, -1]])
-    p, q = (np.r_[rows, np.zeros_like(rows[:1])] for rows in weights.rows)
+    users = np.int32([3, -1, 4, -1])
+    items = np.int32([2, 7, -1, -1])
+    # A last row of zeros, which the index -1 selects.
+    p = np.pad(weights.rows[USERS], ((0, 1), (0, 0)))
+    q = np.pad(weights.rows[ITEMS], ((0, 1), (0, 0)))
     expected = p[users, BIAS] + q[items, BIAS] + (p[users, :k] * q[items, :k]).sum(axis=1)
     np.testing.assert_allclose(weights.score(users, items), expected, atol=1e-6)
 
@@ -135,8 +158,8 @@ def test_bad_input_is_refused(team):
         lambda: Grid(users, items, values, 3, 20, 0),
         lambda: Grid(users - 1, items, values, 30, 20, 0),
         lambda: Grid(users[1:], items, values, 30, 20, 0),
-        lambda: grid.residual_sums(0, 1, np.zeros(20), np.zeros((30, 2))),
-        lambda: grid.partner_sums(0, 0, np.zeros(20), np.zeros(3)),
+        lambda: grid.residual_sums(USERS, 1, np.zeros(20), np.zeros((30, 2))),
+        lambda: grid.partner_sums(USERS, 0, np.zeros(20), np.zeros(3)),
         lambda: mf.sgd_epoch(grid, *weights.rows[::-1], zero, 0.1, 1, team),
         lambda: mf.sgd_epoch(grid, *weights.rows, zero + 1, 0.1, 1, team),
         lambda: weights.score(users + 30, items),

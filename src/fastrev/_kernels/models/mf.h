@@ -1,81 +1,108 @@
-/* Stochastic gradient descent for biased matrix factorisation. */
+/* Stochastic gradient descent for biased matrix factorisation. mf.pyi gives the update. */
 #pragma once
 #include <sched.h>
 
 #include "grid.h"
 
-/* A row is its factors, then one vector of these, so that an update reads adjacent memory. */
+/* A row is its factors and then one vector that starts with these, so that an update reads
+   adjacent memory. */
 enum { BIAS, BIAS_STEP, BIAS_DECAY, FACTOR_PENALTY };
 
 typedef struct {
-    const Rating *ratings;
+    const Rating *ratings; /* (n_ratings,): one block of the grid */
     int64_t n_ratings;
-    float *users, *items;
-    int vectors;
-    float rate, penalty_scale;
+    float *users; /* (n_users, vectors + 1, LANES), written */
+    float *items; /* (n_items, vectors + 1, LANES), written */
+    int vectors;  /* of factors in a row; 0 for a model of biases alone */
+    float rate;
+    float penalty_scale;
     int damped; /* shorten a step on the factors that would overshoot its own rating */
 } BlockJob;
 
-INLINE double descend(const BlockJob *job, int damped, int vectors) {
+/* Take one step for each rating, and return the sum of the squared errors before the steps. */
+INLINE double sgd_steps(const BlockJob *job, int damped, int vectors) {
     const Rating *ratings = job->ratings;
-    vec *users = (vec *)job->users, *items = (vec *)job->items;
-    const int64_t stride = vectors + 1, size = job->n_ratings;
-    const float rate = job->rate, shrink = rate * job->penalty_scale;
-    double loss = 0;
-    for (int64_t n = 0; n < size; n++) {
-        if (n + RATINGS_AHEAD < size) {
+    vec *users = (vec *)job->users;
+    vec *items = (vec *)job->items;
+    const int64_t stride = vectors + 1;
+    const int64_t n_ratings = job->n_ratings;
+    const float rate = job->rate;
+    const float penalty_rate = rate * job->penalty_scale;
+    double squared_error = 0;
+    for (int64_t n = 0; n < n_ratings; n++) {
+        if (n + RATINGS_AHEAD < n_ratings) {
             prefetch_row(users + stride * ratings[n + RATINGS_AHEAD].id[USERS], stride);
             prefetch_row(items + stride * ratings[n + RATINGS_AHEAD].id[ITEMS], stride);
         }
-        vec *p = users + stride * ratings[n].id[USERS], *q = items + stride * ratings[n].id[ITEMS];
-        float *user = (float *)(p + vectors), *item = (float *)(q + vectors);
-        float user_bias = user[BIAS], item_bias = item[BIAS];
+        vec *p = users + stride * ratings[n].id[USERS];
+        vec *q = items + stride * ratings[n].id[ITEMS];
+        float *user = (float *)(p + vectors);
+        float *item = (float *)(q + vectors);
+
+        /* e = r - b_u - b_i - p . q */
+        const float user_bias = user[BIAS];
+        const float item_bias = item[BIAS];
         float error = ratings[n].value - user_bias - item_bias;
         if (vectors) error -= total(products(p, q, vectors))[0];
+
         /* Dividing by 1 + rate * penalty, unlike subtracting, is stable at any penalty. */
-        float keep_p = 1 / (1 + shrink * user[FACTOR_PENALTY]);
-        float keep_q = 1 / (1 + shrink * item[FACTOR_PENALTY]);
+        const float shrink_p = 1 / (1 + penalty_rate * user[FACTOR_PENALTY]);
+        const float shrink_q = 1 / (1 + penalty_rate * item[FACTOR_PENALTY]);
+
+        /* b += rate * (bias_step * e - bias_decay * b) */
         float step = rate * error;
         user[BIAS] = user_bias * (1 - rate * user[BIAS_DECAY]) + step * user[BIAS_STEP];
         item[BIAS] = item_bias * (1 - rate * item[BIAS_DECAY]) + step * item[BIAS_STEP];
+
         if (damped) {
-            /* The share of its error that the step would remove. Past 2 the error grows. */
-            float closed = rate * total(products(p, p, vectors) + products(q, q, vectors))[0];
-            if (closed > 1) step /= closed;
+            /* rate * (|p|^2 + |q|^2) is the share of its error that the step would remove.
+               Past 2 the error grows. */
+            const vec squares = products(p, p, vectors) + products(q, q, vectors);
+            const float share_removed = rate * total(squares)[0];
+            if (share_removed > 1) step /= share_removed;
         }
+
+        /* p = (p + rate * e * q) / (1 + rate * penalty), and likewise for q */
         for (int v = 0; v < vectors; v++) {
-            vec old_p = p[v], old_q = q[v];
-            p[v] = (old_p + step * old_q) * keep_p;
-            q[v] = (old_q + step * old_p) * keep_q;
+            const vec old_p = p[v];
+            const vec old_q = q[v];
+            p[v] = (old_p + step * old_q) * shrink_p;
+            q[v] = (old_q + step * old_p) * shrink_q;
         }
-        loss += error * error;
+        squared_error += error * error;
     }
-    return loss;
+    return squared_error;
 }
 
-INLINE double descend_block_body(BlockJob *job) {
-    if (job->vectors == 0) return descend(job, 0, 0);
-    if (job->damped) return descend(job, 1, job->vectors);
-    RETURN_FOR_WIDTH(job->vectors, descend, job, 0)
+INLINE double sgd_block_body(BlockJob *job) {
+    enum { UNDAMPED, DAMPED };
+    if (job->vectors == 0) return sgd_steps(job, UNDAMPED, 0);
+    if (job->damped) return sgd_steps(job, DAMPED, job->vectors);
+    RETURN_FOR_WIDTH(job->vectors, sgd_steps, job, UNDAMPED)
 }
-DISPATCH(descend_block, BlockJob)
+DISPATCH(sgd_block, BlockJob)
 
 /* Threads claim blocks in one fixed order and wait only for the two earlier blocks that share
    their rows. That gives the serial result with no barrier between rounds. */
-INLINE int64_t claim_before(int64_t *next, int64_t stop) {
-    int64_t ticket = __atomic_load_n(next, __ATOMIC_RELAXED);
-    while (ticket < stop) {
-        if (__atomic_compare_exchange_n(next, &ticket, ticket + 1, 0, __ATOMIC_RELAXED,
+
+/* Claim the next task and return its number, or -1 once all tasks before `stop` are claimed. */
+INLINE int64_t claim_task(int64_t *next_task, int64_t stop) {
+    int64_t task = __atomic_load_n(next_task, __ATOMIC_RELAXED);
+    while (task < stop) {
+        /* If another thread was first, this fails and loads the counter's new value. */
+        if (__atomic_compare_exchange_n(next_task, &task, task + 1, 0, __ATOMIC_RELAXED,
                                         __ATOMIC_RELAXED))
-            return ticket;
+            return task;
     }
     return -1;
 }
 
+/* Wait until a group has finished every round before this one. */
 INLINE void await_round(const int64_t *rounds_done, int64_t round) {
     while (__atomic_load_n(rounds_done, __ATOMIC_ACQUIRE) < round) sched_yield();
 }
 
+/* Hand a group's rows on to the thread that has its next round. */
 INLINE void finish_round(int64_t *rounds_done, int64_t round) {
     __atomic_store_n(rounds_done, round + 1, __ATOMIC_RELEASE);
 }

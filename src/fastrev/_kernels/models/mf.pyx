@@ -23,8 +23,8 @@ cdef extern from "mf.h" nogil:
         float rate
         float penalty_scale
         int damped
-    double descend_block(BlockJob *job, bint avx2)
-    int64_t claim_before(int64_t *next, int64_t stop)
+    double sgd_block(BlockJob *job, bint avx2)
+    int64_t claim_task(int64_t *next_task, int64_t stop)
     void await_round(const int64_t *rounds_done, int64_t round)
     void finish_round(int64_t *rounds_done, int64_t round)
 
@@ -33,37 +33,47 @@ cdef int64_t FLOATS_PER_CALL = 200_000_000
 
 
 cdef int factor_width(const float[:, ::1] users, const float[:, ::1] items) except -1:
+    """The padded number of factors in a row, which ends in one more vector."""
     require(users.shape[1] == items.shape[1], "user and item rows differ in width")
     require_width(users.shape[1] - LANES)
     return users.shape[1] - LANES
 
 
 cdef class _Epoch:
+    """What the threads share during one epoch.
+
+    A task is one block. Task t is the block of user group t % n_groups in round t // n_groups.
+    """
+
     cdef Grid grid
-    cdef BlockJob job
-    cdef const int64_t[::1] shifts
-    cdef int64_t[:, ::1] rounds_done
-    cdef double[::1] losses
-    cdef int64_t next_ticket
+    cdef BlockJob job  # complete but for its ratings
+    cdef const int64_t[::1] shifts  # (n_groups,), by round
+    cdef int64_t[:, ::1] rounds_done  # (2, n_groups), by side and group
+    cdef double[::1] squared_errors  # (n_groups^2,), by block
+    cdef int64_t next_task
 
     def work(self, int64_t stop):
+        """Run tasks until all those before `stop` are claimed. Every thread calls this."""
         cdef BlockJob job = self.job
-        cdef int64_t ticket, round, row, column, block, side = self.grid.n_groups
+        cdef int64_t n_groups = self.grid.n_groups
+        cdef int64_t task, round, user_group, item_group, block
         with nogil:
             while True:
-                ticket = claim_before(&self.next_ticket, stop)
-                if ticket < 0:
+                task = claim_task(&self.next_task, stop)
+                if task < 0:
                     break
-                round, row = ticket // side, ticket % side
-                column = (row + self.shifts[round]) % side
-                block = self.grid.block_of(USERS, row, column)
+                round = task // n_groups
+                user_group = task % n_groups
+                item_group = (user_group + self.shifts[round]) % n_groups
+                block = self.grid.block_of(USERS, user_group, item_group)
                 job.ratings = self.grid.ratings + self.grid.starts[block]
                 job.n_ratings = self.grid.starts[block + 1] - self.grid.starts[block]
-                await_round(&self.rounds_done[USERS, row], round)
-                await_round(&self.rounds_done[ITEMS, column], round)
-                self.losses[block] = descend_block(&job, use_avx2())
-                finish_round(&self.rounds_done[USERS, row], round)
-                finish_round(&self.rounds_done[ITEMS, column], round)
+
+                await_round(&self.rounds_done[USERS, user_group], round)
+                await_round(&self.rounds_done[ITEMS, item_group], round)
+                self.squared_errors[block] = sgd_block(&job, use_avx2())
+                finish_round(&self.rounds_done[USERS, user_group], round)
+                finish_round(&self.rounds_done[ITEMS, item_group], round)
 
 
 def sgd_epoch(
@@ -76,25 +86,35 @@ def sgd_epoch(
     team,
     bint damped=False,
 ):
-    """Visit every rating once, updating the rows in place; return the summed squared error.
-
-    Round r takes the blocks (g, g + shifts[r]) for every group g. With `damped`, no step on
-    the factors removes more than the whole of its error.
-    """
-    cdef int64_t width = factor_width(users, items), n_blocks = grid.n_groups * grid.n_groups
+    """Take one gradient step for every rating, and return the sum of the squared errors."""
+    cdef int64_t width = factor_width(users, items)
+    cdef int64_t n_blocks = grid.n_groups * grid.n_groups
     require((users.shape[0], items.shape[0]) == grid.sizes, "rows do not match the grid")
     require(sorted(np.asarray(shifts)) == list(range(grid.n_groups)), "shifts are no permutation")
+
+    squared_errors = np.zeros(n_blocks)
     cdef _Epoch epoch = _Epoch()
-    epoch.grid, epoch.shifts = grid, shifts
-    epoch.job = BlockJob(
-        NULL, 0, &users[0, 0], &items[0, 0], width // LANES, rate, penalty_scale, damped
-    )
+    epoch.grid = grid
+    epoch.shifts = shifts
     epoch.rounds_done = np.zeros((2, grid.n_groups), np.int64)
-    epoch.losses = losses = np.zeros(n_blocks)
+    epoch.squared_errors = squared_errors
+    epoch.job = BlockJob(
+        ratings=NULL,
+        n_ratings=0,
+        users=&users[0, 0],
+        items=&items[0, 0],
+        vectors=width // LANES,
+        rate=rate,
+        penalty_scale=penalty_scale,
+        damped=damped,
+    )
+
+    n_threads = min(team.size, grid.n_groups)
     n_calls = min(1 + grid.n_ratings * (width + LANES) // FLOATS_PER_CALL, n_blocks)
     for call in range(1, n_calls + 1):
-        team.map(epoch.work, [n_blocks * call // n_calls] * min(team.size, grid.n_groups))
-    return math.fsum(losses)
+        stop = n_blocks * call // n_calls
+        team.map(epoch.work, [stop] * n_threads)
+    return math.fsum(squared_errors)
 
 
 def score(
@@ -103,29 +123,32 @@ def score(
     const int32_t[::1] users not None,
     const int32_t[::1] items not None,
 ):
-    """Biases plus the product of the factors for each pair. Index -1 stands for a row of zeros."""
-    cdef Py_ssize_t n, f, lane, width = factor_width(user_rows, item_rows)
+    """b_u + b_i + p_u . q_i for each pair."""
+    cdef Py_ssize_t width = factor_width(user_rows, item_rows)
     require(users.shape[0] == items.shape[0], "columns are uneven")
     require_indexes(users, user_rows.shape[0], "users", -1)
     require_indexes(items, item_rows.shape[0], "items", -1)
-    scores = np.zeros(users.shape[0])
-    cdef double[::1] out = scores
+    scores_array = np.zeros(users.shape[0])
+    cdef double[::1] scores = scores_array
+    cdef Py_ssize_t n, vector, lane
     cdef const float *p
     cdef const float *q
-    cdef float[LANES] sums
+    cdef float[LANES] lane_sums
     with nogil:
         for n in range(users.shape[0]):
             if users[n] >= 0:
-                out[n] += user_rows[users[n], width + BIAS]
+                scores[n] += user_rows[users[n], width + BIAS]
             if items[n] >= 0:
-                out[n] += item_rows[items[n], width + BIAS]
+                scores[n] += item_rows[items[n], width + BIAS]
             if users[n] >= 0 and items[n] >= 0 and width:
-                p, q = &user_rows[users[n], 0], &item_rows[items[n], 0]
+                p = &user_rows[users[n], 0]
+                q = &item_rows[items[n], 0]
+                # With one sum for each lane, the compiler can use vector instructions.
                 for lane in range(LANES):
-                    sums[lane] = 0
-                for f in range(width // LANES):
+                    lane_sums[lane] = 0
+                for vector in range(width // LANES):
                     for lane in range(LANES):
-                        sums[lane] += p[f * LANES + lane] * q[f * LANES + lane]
+                        lane_sums[lane] += p[vector * LANES + lane] * q[vector * LANES + lane]
                 for lane in range(LANES):
-                    out[n] += sums[lane]
-    return scores
+                    scores[n] += lane_sums[lane]
+    return scores_array
