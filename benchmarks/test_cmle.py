@@ -20,26 +20,21 @@ def work(name):
 
 
 def probe_error(vectors, ratings):
+    """The MSE on the odd rows of a linear regression that is fitted on the even ones."""
     inputs = np.c_[vectors, np.ones(len(vectors))]
     weights = np.linalg.lstsq(inputs[::2], ratings[::2])[0]
     return float(np.mean((inputs[1::2] @ weights - ratings[1::2]) ** 2))
 
 
-class InspectedCMLE(fr.CMLE):
-    def _word_level(self, *arguments):
-        self.level = super()._word_level(*arguments)
-        return self.level
-
-
 @pytest.mark.parametrize("threads", [THREADS, 1])
 def test_fastrev(race, name, threads):
     train = real_split(name)[0]
-    model = InspectedCMLE(epochs=EPOCHS, subsample=None, vocabulary_size=10**6, n_threads=threads)
+    model = fr.CMLE(epochs=EPOCHS, subsample=None, vocabulary_size=10**6, n_threads=threads)
     race(
         work(name),
         "fastrev" if threads == THREADS else "fastrev, one thread",
         lambda: model.fit(train),
-        lambda fitted: probe_error(fitted.level.reviews, train.ratings),
+        lambda fitted: probe_error(fitted.review_vectors_, train.ratings),
         rounds=3,
     )
 
@@ -58,15 +53,26 @@ def test_gensim(race, name, mode, tmp_path):
 
     def prepare():
         model = doc2vec.Doc2Vec(
-            dm=1, dm_mean=1, vector_size=40, window=5, negative=5, sample=0, min_count=1,
-            alpha=0.1, workers=THREADS,
-        )  # fmt: skip
+            dm=1,
+            dm_mean=1,
+            vector_size=40,
+            window=5,
+            negative=5,
+            sample=0,
+            min_count=1,
+            alpha=0.1,
+            workers=THREADS,
+        )
         model.build_vocab(**{mode: corpus})
         return (model,), {}
 
     def fit(model):
-        sizes = {"total_examples": model.corpus_count, "total_words": model.corpus_total_words}
-        model.train(**{mode: corpus}, **sizes, epochs=EPOCHS)
+        model.train(
+            **{mode: corpus},
+            total_examples=model.corpus_count,
+            total_words=model.corpus_total_words,
+            epochs=EPOCHS,
+        )
         return model
 
     race(

@@ -27,6 +27,7 @@ from fastrev._kernels.models.topicmf import ReviewWords
 from fastrev._kernels.text.topics import TopicSampler
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.text.bags import word_counts
+from fastrev.models.cmle.shards import WordShards
 from fastrev.models.cmle.word_level import WordLevel
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.sgd import RatingSGD
@@ -110,8 +111,15 @@ def topic_draws(team):
 
 def cmle_words(team):
     _, vocabulary, spans = imdb(team, 20_000)
-    level, n = WordLevel(spans, vocabulary.counts, 40, 5, 5, None, RNG), vocabulary.counts.sum()
-    return lambda: level.epoch(0.05, 0, 0.1, team), n * 40 * (6 * 6 + 10), n * 7 * 2 * 160
+    level = WordLevel(
+        spans, vocabulary.counts, RNG, n_factors=40, window=5, negatives=5, subsample=None
+    )
+    level.initialize()
+    shards = WordShards(level)
+    n_tokens = vocabulary.counts.sum()
+    n_operations = n_tokens * 40 * (6 * 6 + 10)
+    n_bytes = n_tokens * 7 * 2 * 160
+    return lambda: shards.run_epoch(0.05, 0, 0.1, team), n_operations, n_bytes
 
 
 def topicmf_words(team):

@@ -1,185 +1,309 @@
+"""CMLE's kernels against plain float64 loops, and against the gradients of their objectives."""
+
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from helpers import Stream, numeric_gradient
 from scipy.special import expit, log_expit
 
-from fastrev._kernels.common.arrays import padded
+from fastrev._kernels.common.arrays import LANES, padded
 from fastrev._kernels.models import cmle
 from fastrev._kernels.text.spans import Spans
+from fastrev.core.training import SIDES
 
-N_WORDS, SEED = 12, 9
-LENGTHS = np.array([25, 0, 1, 2, 7])
-
-
-def corpus():
-    tokens = np.random.default_rng(0).integers(N_WORDS + 1, size=LENGTHS.sum(), dtype=np.int32)
-    word_of = np.r_[np.arange(N_WORDS), -1].astype(np.int32)
-    spans = Spans(tokens, np.cumsum(LENGTHS) - LENGTHS, np.cumsum(LENGTHS), word_of, N_WORDS)
-    texts = [[w for w in text if w < N_WORDS] for text in np.split(tokens, np.cumsum(LENGTHS)[:-1])]
-    return spans, texts, cmle.AliasTable(np.arange(1, N_WORDS + 1))
+SEED = 9
+NEGATIVES = 5
 
 
-def tables(*shapes):
+def random_tables(*shapes):
     rng = np.random.default_rng(1)
-    actual = [rng.normal(0, 0.3, shape).astype(np.float32) for shape in shapes]
-    return actual, [table.astype(float) for table in actual]
+    return [rng.normal(0, 0.3, shape).astype(np.float32) for shape in shapes]
 
 
-def targets_for(positive, noise, stream, negatives):
+def float64_copies(tables):
+    return [table.astype(float) for table in tables]
+
+
+def draw_targets(positive, noise, stream, negatives=NEGATIVES):
     drawn = [stream.draw(noise) for _ in range(negatives)]
     return [positive, *(row for row in drawn if row != positive)]
 
 
-def contrast(x, table, targets, rate, offset=0):
-    pulls = rate * ((np.arange(len(targets)) == 0) - expit(table[targets] @ x - offset))
-    step = np.zeros_like(x)
-    for row, pull in zip(targets, pulls, strict=True):
-        step += pull * table[row]
-        table[row] += pull * x
-    return step
+def negative_sampling_step(x, table, targets, rate, offset=0):
+    """Move the targets' rows of the table, and return the step for x."""
+    labels = np.arange(len(targets)) == 0
+    gradients = rate * (labels - expit(table[targets] @ x - offset))
+    x_step = np.zeros_like(x)
+    for row, gradient in zip(targets, gradients, strict=True):
+        x_step += gradient * table[row]
+        table[row] += gradient * x
+    return x_step
 
 
-def likelihood(x, table, targets, offset=0):
-    scores = table[targets] @ x - offset
-    return log_expit(scores[0]) + log_expit(-scores[1:]).sum()
+def log_likelihood(x, table, targets, offset=0):
+    logits = table[targets] @ x - offset
+    return log_expit(logits[0]) + log_expit(-logits[1:]).sum()
 
 
-def context_of(t, length, window):
-    return [n for n in range(max(0, t - window), min(length, t + window + 1)) if n != t]
+def assert_steps_follow_gradient(after, before, objective, rate, atol):
+    """`objective` reads the float64 tables in `before`."""
+    for moved, start in zip(after, before, strict=True):
+        gradient = numeric_gradient(objective, start)
+        np.testing.assert_allclose((moved - start) / rate, gradient, atol=atol)
+
+
+# The word level.
+
+N_WORDS = 12
+LENGTHS = np.array([25, 0, 1, 2, 7])
+WORD_WEIGHTS = np.arange(1, N_WORDS + 1)
+
+
+class Corpus(NamedTuple):
+    spans: Spans
+    texts: list[list[int]]
+
+
+@pytest.fixture
+def corpus():
+    """Five reviews. The token N_WORDS stands for a word outside the vocabulary."""
+    tokens = np.random.default_rng(0).integers(N_WORDS + 1, size=LENGTHS.sum(), dtype=np.int32)
+    word_of = np.r_[np.arange(N_WORDS), -1].astype(np.int32)
+    stops = np.cumsum(LENGTHS)
+    spans = Spans(tokens, stops - LENGTHS, stops, word_of, N_WORDS)
+    texts = [[word for word in text if word < N_WORDS] for text in np.split(tokens, stops[:-1])]
+    return Corpus(spans, texts)
+
+
+def word_tables(width):
+    """w_d, e and e_hat."""
+    return random_tables((len(LENGTHS), width), (N_WORDS, width), (N_WORDS, width))
+
+
+def context_of(position, length, window):
+    around = range(max(0, position - window), min(length, position + window + 1))
+    return [other for other in around if other != position]
+
+
+def learn_review(w_d, inputs, outputs, words, targets, window, rate):
+    """As in the kernel, e is read as a word enters the window, and written as it leaves."""
+    e_on_entering = np.zeros((len(words), len(w_d)))
+    pending_steps = np.zeros_like(e_on_entering)
+    for k in range(-window, len(words) + window):
+        entering = k + window
+        leaving = k - window
+        if entering < len(words):
+            e_on_entering[entering] = inputs[words[entering]]
+        if 0 <= k < len(words):
+            context = context_of(k, len(words), window)
+            n_context = max(len(context), 1)
+            v_bar = w_d + e_on_entering[context].sum(axis=0) / n_context
+            step = negative_sampling_step(v_bar, outputs, targets[k], rate)
+            w_d += step
+            pending_steps[context] += step / n_context
+        if leaving >= 0:
+            inputs[words[leaving]] += pending_steps[leaving]
 
 
 @pytest.mark.parametrize(
-    ("k", "window", "negatives", "keep"),
+    ("n_factors", "window", "negatives", "keep"),
     [(8, 1, 5, None), (40, 5, 5, None), (40, 5, 5, 0.6), (19, 3, 11, None), (64, 40, 1, None)],
 )
-def test_the_word_level_matches_the_plain_loop(instruction_set, k, window, negatives, keep):
-    spans, texts, noise = corpus()
-    actual, (reviews, inputs, outputs) = tables(*((n, padded(k)) for n in (5, N_WORDS, N_WORDS)))
-    order, n_words = np.int64([4, 0, 2, 1, 3]), 0
-    for d in order.tolist():
-        stream = Stream(SEED, d)
-        words = [word for word in texts[d] if keep is None or stream.uniform() < keep]
+def test_the_word_level_matches_the_plain_loop(
+    instruction_set, corpus, n_factors, window, negatives, keep
+):
+    noise = cmle.AliasTable(WORD_WEIGHTS)
+    order = np.int64([4, 0, 2, 1, 3])
+    rate = 0.1
+    actual = word_tables(padded(n_factors))
+    expected = float64_copies(actual)
+    reviews, inputs, outputs = expected
+
+    n_words = 0
+    for review in order.tolist():
+        stream = Stream(SEED, review)
+        words = [word for word in corpus.texts[review] if keep is None or stream.uniform() < keep]
+        targets = [draw_targets(word, noise, stream, negatives) for word in words]
+        learn_review(reviews[review], inputs, outputs, words, targets, window, rate)
         n_words += len(words)
-        seen, owed = np.zeros((2, len(words), padded(k)))
-        for t in range(-window, len(words) + window):
-            if t + window < len(words):
-                seen[t + window] = inputs[words[t + window]]
-            if 0 <= t < len(words):
-                context = context_of(t, len(words), window)
-                hidden = reviews[d] + seen[context].sum(axis=0) / max(len(context), 1)
-                step = contrast(
-                    hidden, outputs, targets_for(words[t], noise, stream, negatives), 0.1
-                )
-                reviews[d] += step
-                owed[context] += step / max(len(context), 1)
-            if t >= window:
-                inputs[words[t - window]] += owed[t - window]
-    chances = None if keep is None else np.full(N_WORDS, keep, np.float32)
-    used = cmle.word_pass(spans, order, *actual, noise, chances, window, negatives, 0.1, SEED)
-    assert used == n_words
-    for got, want in zip(actual, (reviews, inputs, outputs), strict=True):
-        np.testing.assert_allclose(got, want, atol=1e-5)
+
+    keep_chances = None if keep is None else np.full(N_WORDS, keep, np.float32)
+    n_trained = cmle.word_pass(
+        corpus.spans, order, *actual, noise, keep_chances, window, negatives, rate, SEED
+    )
+    assert n_trained == n_words
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
-def test_a_small_word_step_follows_the_gradient():
-    spans, texts, noise = corpus()
-    actual, start = tables((5, 8), (N_WORDS, 8), (N_WORDS, 8))
-    stream, words = Stream(SEED, 4), np.array(texts[4])
-    targets = [targets_for(word, noise, stream, 5) for word in words]
+def test_a_small_word_step_follows_the_gradient(corpus):
+    noise = cmle.AliasTable(WORD_WEIGHTS)
+    review = 4
+    window = 2
+    rate = 2e-4
+    actual = word_tables(8)
+    start = float64_copies(actual)
+    reviews, inputs, outputs = start
+    words = np.array(corpus.texts[review])
+    stream = Stream(SEED, review)
+    targets = [draw_targets(word, noise, stream) for word in words]
 
     def objective():
-        contexts = [start[1][words[context_of(t, len(words), 2)]] for t in range(len(words))]
-        hidden = [start[0][4] + context.mean(axis=0) for context in contexts]
-        return sum(likelihood(h, start[2], rows) for h, rows in zip(hidden, targets, strict=True))
+        total = 0
+        for k in range(len(words)):
+            context = words[context_of(k, len(words), window)]
+            v_bar = reviews[review] + inputs[context].mean(axis=0)
+            total += log_likelihood(v_bar, outputs, targets[k])
+        return total
 
-    cmle.word_pass(spans, np.int64([4]), *actual, noise, None, 2, 5, 2e-4, SEED)
-    for after, before in zip(actual, start, strict=True):
-        np.testing.assert_allclose(
-            (after - before) / 2e-4, numeric_gradient(objective, before), atol=0.02
-        )
+    order = np.int64([review])
+    cmle.word_pass(corpus.spans, order, *actual, noise, None, window, NEGATIVES, rate, SEED)
+    assert_steps_follow_gradient(actual, start, objective, rate, atol=0.02)
 
 
+def test_nce_and_a_held_review_match_the_plain_loop(instruction_set, corpus):
+    offsets = np.linspace(-1, 2, N_WORDS, dtype=np.float32)
+    noise = cmle.AliasTable(WORD_WEIGHTS, offsets)
+    empty_review = 1
+    review = 4
+    window = 9  # longer than the review, so that no e changes before its last use
+    rate = 0.1
+    actual = word_tables(16)
+    reviews, inputs, outputs = float64_copies(actual)
+
+    words = np.array(corpus.texts[review])
+    stream = Stream(SEED, review)
+    summed_steps = np.zeros(16)
+    for k, word in enumerate(words):
+        context = words[context_of(k, len(words), window)]
+        v_bar = reviews[review] + inputs[context].mean(axis=0)
+        targets = draw_targets(word, noise, stream)
+        summed_steps += negative_sampling_step(v_bar, outputs, targets, rate, offsets[targets])
+
+    order = np.int64([empty_review, review])
+    cmle.word_pass(
+        corpus.spans, order, *actual, noise, None, window, NEGATIVES, rate, SEED, hold_reviews=True
+    )
+    actual_reviews, _, actual_outputs = actual
+    np.testing.assert_allclose(actual_reviews[order], [np.zeros(16), summed_steps], atol=1e-5)
+    np.testing.assert_allclose(actual_outputs, outputs, atol=1e-5)
+
+
+def test_the_word_level_refuses_bad_input(corpus):
+    reviews, inputs, outputs = word_tables(8)
+    good = {
+        "order": np.arange(len(LENGTHS)),
+        "reviews": reviews,
+        "inputs": inputs,
+        "outputs": outputs,
+        "noise": cmle.AliasTable(WORD_WEIGHTS),
+        "keep_chances": None,
+        "window": 5,
+        "negatives": NEGATIVES,
+        "rate": 0.1,
+        "seed": 0,
+    }
+    cmle.word_pass(corpus.spans, **good)
+    for bad in (
+        {"order": good["order"] + 1},
+        {"inputs": inputs[1:]},
+        {"negatives": 64},
+        {"keep_chances": np.ones(N_WORDS - 1, np.float32)},
+    ):
+        with pytest.raises(ValueError, match="refused"):
+            cmle.word_pass(corpus.spans, **good | bad)
+
+
+# The projection level, on four reviews by three users of five items.
+
+N_REVIEWS = 4
 IDS = np.int32([0, 1, 2, 1]), np.int32([3, 0, 0, 4])
+ID_NOISES = cmle.AliasTable([1, 2, 1]), cmle.AliasTable([2, 1, 1, 1, 3])
+LOG_ODDS = np.log(NEGATIVES)
 
 
-def projection_problem(width):
-    noises = cmle.AliasTable([1, 2, 1]), cmle.AliasTable([2, 1, 1, 1, 3])
-    streams = [Stream(SEED, d) for d in range(4)]
-    targets = [[targets_for(IDS[s][d], noises[s], streams[d], 5) for s in (0, 1)] for d in range(4)]
-    return *tables((4, width), (3, width + 8), (5, width + 8)), noises, targets
+def projection_tables(width):
+    """w_d, and the users' and the items' rows, which end with a vector for the bias."""
+    return random_tables((N_REVIEWS, width), (3, width + LANES), (5, width + LANES))
+
+
+def id_targets(review):
+    """The users, and then the items, that the kernel draws for a review."""
+    stream = Stream(SEED, review)
+    return [draw_targets(IDS[side][review], ID_NOISES[side], stream) for side in SIDES]
+
+
+def project(order, tables, rate, ids=IDS):
+    reviews, users, items = tables
+    cmle.projection_pass(order, reviews, ids, (users, items), ID_NOISES, NEGATIVES, rate, SEED)
 
 
 @pytest.mark.parametrize("width", [8, 24, 40])
 def test_the_projection_level_matches_the_plain_loop(instruction_set, width):
-    actual, expected, noises, targets = projection_problem(width)
-    for d in 2, 0, 3, 1:
-        x = expected[0][d]
-        x += sum(
-            contrast(x, expected[1 + s][:, :width], targets[d][s], 0.2, np.log(5)) for s in (0, 1)
-        )
-    cmle.projection_pass(
-        np.int64([2, 0, 3, 1]), actual[0], IDS, tuple(actual[1:]), noises, 5, 0.2, SEED
-    )
-    for got, want in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(got, want, atol=1e-5)
+    order = np.int64([2, 0, 3, 1])
+    rate = 0.2
+    actual = projection_tables(width)
+    expected = float64_copies(actual)
+    reviews, *id_tables = expected
+
+    for review in order.tolist():
+        step = np.zeros(width)
+        for table, targets in zip(id_tables, id_targets(review), strict=True):
+            factors = table[:, :width]
+            step += negative_sampling_step(reviews[review], factors, targets, rate, LOG_ODDS)
+        reviews[review] += step
+
+    project(order, actual, rate)
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
 def test_a_small_projection_step_follows_the_gradient_for_sampled_ids_too():
-    actual, start, noises, targets = projection_problem(8)
+    width = 8
+    rate = 1e-3
+    actual = projection_tables(width)
+    start = float64_copies(actual)
+    reviews, *id_tables = start
+    drawn = [id_targets(review) for review in range(N_REVIEWS)]
 
     def objective():
-        pairs = [(d, s) for d in range(4) for s in (0, 1)]
-        return sum(
-            likelihood(start[0][d], start[1 + s][:, :8], targets[d][s], np.log(5)) for d, s in pairs
-        )
+        total = 0
+        for review in range(N_REVIEWS):
+            for table, targets in zip(id_tables, drawn[review], strict=True):
+                total += log_likelihood(reviews[review], table[:, :width], targets, LOG_ODDS)
+        return total
 
-    cmle.projection_pass(np.arange(4), actual[0], IDS, tuple(actual[1:]), noises, 5, 1e-3, SEED)
-    for after, before in zip(actual, start, strict=True):
-        np.testing.assert_allclose(
-            (after - before) / 1e-3, numeric_gradient(objective, before), atol=0.01
-        )
+    project(np.arange(N_REVIEWS), actual, rate)
+    assert_steps_follow_gradient(actual, start, objective, rate, atol=0.01)
+
+
+def test_the_projection_level_refuses_ids_that_are_out_of_range():
+    with pytest.raises(ValueError, match="refused"):
+        project(np.arange(N_REVIEWS), projection_tables(8), 0.1, ids=IDS[::-1])
+
+
+# Alias tables and merging.
 
 
 def test_an_alias_table_holds_the_exact_distribution():
     weights = np.r_[np.random.default_rng(0).pareto(1, 200), 0]
     thresholds, aliases = cmle.AliasTable(weights).buckets.T
-    own = thresholds / 2**32
-    chances = (own + np.bincount(aliases, 1 - own, len(own))) / len(own)
+    as_own = thresholds / 2**32
+    as_alias = np.bincount(aliases, 1 - as_own, len(weights))
+    chances = (as_own + as_alias) / len(weights)
     np.testing.assert_allclose(chances, weights / weights.sum(), atol=1e-9)
 
 
+def test_an_alias_table_refuses_weights_that_are_all_zero():
+    with pytest.raises(ValueError, match="refused"):
+        cmle.AliasTable([0, 0])
+
+
 def test_merging_adds_the_weighted_changes(instruction_set):
-    (merged, shards, weights), (before, changed, _) = tables((6, 16), (3, 6, 16), 6)
-    cmle.merge(merged, shards, weights, 0, 6)
-    expected = before + weights[:, None] * (changed - before).sum(axis=0)
-    np.testing.assert_allclose([merged, *shards], [expected] * 4, atol=1e-6)
-
-
-def test_bad_input_is_refused():
-    spans, _, noise = corpus()
-    (reviews, words), order = tables((5, 8), (N_WORDS, 8))[0], np.arange(5)
-    (small, *rows), _, noises, _ = projection_problem(8)
-    for call in (
-        lambda: cmle.AliasTable([0, 0]),
-        lambda: cmle.word_pass(spans, order + 1, reviews, words, words, noise, None, 5, 5, 0.1, 0),
-        lambda: cmle.word_pass(spans, order, reviews, words[1:], words, noise, None, 5, 5, 0.1, 0),
-        lambda: cmle.word_pass(spans, order, reviews, words, words, noise, None, 5, 64, 0.1, 0),
-        lambda: cmle.projection_pass(order[:4], small, IDS[::-1], tuple(rows), noises, 5, 0.1, 0),
-    ):
-        with pytest.raises(ValueError, match="refused"):
-            call()
-
-
-def test_nce_and_a_held_review_match_the_plain_loop(instruction_set):
-    spans, texts, _ = corpus()
-    offsets = np.linspace(-1, 2, N_WORDS, dtype=np.float32)
-    noise = cmle.AliasTable(np.arange(1, N_WORDS + 1), offsets)
-    actual, (reviews, inputs, outputs) = tables((5, 16), (N_WORDS, 16), (N_WORDS, 16))
-    stream, words, steps = Stream(SEED, 4), np.array(texts[4]), 0
-    for t, word in enumerate(words):
-        hidden = reviews[4] + inputs[words[context_of(t, len(words), 9)]].mean(axis=0)
-        targets = targets_for(word, noise, stream, 5)
-        steps += contrast(hidden, outputs, targets, 0.1, offsets[targets])
-    cmle.word_pass(spans, np.int64([1, 4]), *actual, noise, None, 9, 5, 0.1, SEED, hold=True)
-    np.testing.assert_allclose(actual[0][[1, 4]], [0 * steps, steps], atol=1e-5)
-    np.testing.assert_allclose(actual[2], outputs, atol=1e-5)
+    merged, copies, weights = random_tables((6, 16), (3, 6, 16), 6)
+    before = merged.astype(float)
+    expected = before + weights[:, None] * (copies - before).sum(axis=0)
+    cmle.merge(merged, copies, weights, 0, 6)
+    for table in merged, *copies:
+        np.testing.assert_allclose(table, expected, atol=1e-6)

@@ -1,15 +1,11 @@
 import _thread
-import itertools
 import threading
 
-import numpy as np
 import pytest
 from helpers import low_rank_ratings, mse, rebuilt
 
 import fastrev as fr
 from fastrev.data.synthetic import ASPECTS
-from fastrev.data.text.vocabulary import Vocabulary
-from fastrev.models.cmle.word_level import WordLevel
 
 ASPECT_OF = {word: aspect for aspect, words in ASPECTS.items() for word in words.split()}
 
@@ -44,43 +40,6 @@ def test_hft_without_text_weight_is_a_factorisation():
     error = mse(model.fit(train), test)
     assert error < 0.2 * test.ratings.var()
     assert mse(model.fit(train.shuffle_texts()), test) == error
-
-
-def test_cmle_without_alpha_is_mf(small):
-    train, validation, test = small
-    cmle, mf = (m.fit(train, validation=validation) for m in (fr.CMLE(alpha=0), fr.MF()))
-    np.testing.assert_array_equal(cmle.predict(test), mf.predict(test))
-
-
-@pytest.mark.parametrize("side", ["user", "item"])
-def test_the_nearest_words_are_the_aspect_written_about(side, reviews):
-    model, ids, hits = fr.CMLE().fit(reviews), getattr(reviews, f"{side}s"), []
-    for raw_id in ids[:60]:
-        written = [
-            ASPECT_OF[w] for w in " ".join(reviews.texts[ids == raw_id]).split() if w in ASPECT_OF
-        ]
-        main = max(ASPECTS, key=written.count)
-        hits += [ASPECT_OF.get(word) == main for word in model.nearest_words(**{side: raw_id}, n=3)]
-    assert np.mean(hits) > 0.75
-    with pytest.raises(fr.DataError, match="not in the training data"):
-        model.nearest_words(**{side: "nobody"})
-
-
-def test_merged_shards_learn_as_well_as_one_serial_run(reviews, team):
-    vocabulary = Vocabulary.of(reviews.text_column, 1000)
-    shares = [
-        [sum(ASPECT_OF.get(w) == a for w in t.split()) / len(t) for a in ASPECTS]
-        for t in reviews.texts
-    ]
-
-    def unexplained(n_shards):
-        spans, rng = vocabulary.spans(reviews.text_column), np.random.default_rng(0)
-        level = WordLevel(spans, vocabulary.counts, 16, 5, 5, None, rng, n_shards)
-        for start, stop in itertools.pairwise(np.linspace(0, 1, 7)):
-            level.epoch(0.1, start, stop, team)
-        return np.linalg.lstsq(np.c_[level.reviews, np.ones(len(reviews))], shares)[1].sum()
-
-    assert max(unexplained(2), unexplained(8)) < 1.1 * unexplained(1)
 
 
 @pytest.mark.parametrize("kind", [fr.Bias, fr.MF, fr.HFT, fr.CMLE])

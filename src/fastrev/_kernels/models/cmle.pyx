@@ -1,4 +1,4 @@
-"""CMLE's two text levels: words from their context and review, and ids from the review."""
+"""CMLE's word level and projection level. `cmle.pyi` describes the arguments."""
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
@@ -13,8 +13,10 @@ cdef extern from "cmle.h" nogil:
     enum:
         MAX_TARGETS
         MAX_WINDOW
+        N_SIDES
     ctypedef struct Bucket:
-        pass
+        uint32_t threshold
+        uint32_t alias
     ctypedef struct Noise:
         const Bucket *buckets
         uint32_t size
@@ -25,8 +27,8 @@ cdef extern from "cmle.h" nogil:
         const int64_t *starts
         const int64_t *stops
         const int64_t *order
-        int64_t n_reviews
-        const float *keep
+        int64_t n_visits
+        const float *keep_chances
         float *reviews
         float *inputs
         float *outputs
@@ -39,80 +41,99 @@ cdef extern from "cmle.h" nogil:
         int32_t *words
         float *rings
         int ring_size
-        int hold
+        int hold_reviews
     ctypedef struct ProjectionJob:
         const int64_t *order
-        int64_t n_reviews
+        int64_t n_visits
         const int32_t *ids[2]
         float *reviews
-        float *rows[2]
+        float *tables[2]
         Noise noise[2]
         int n_targets
         int vectors
         float rate
         uint64_t seed
     ctypedef struct MergeJob:
-        float *shards
+        float *copies
         float *merged
         const float *weights
         int64_t n_shards
         int64_t n_rows
         int64_t first
-        int64_t last
+        int64_t stop
         int vectors
     double learn_words(WordJob *job, bint avx2)
     double project_reviews(ProjectionJob *job, bint avx2)
     double merge_shards(MergeJob *job, bint avx2)
 
 
-cdef class AliasTable:
-    """Draws an index in proportion to its weight with one look-up (Walker's method).
+cdef int fill_buckets(Bucket *buckets, double[::1] mass) except -1:
+    """Top up each light index's bucket from a heavy index. `mass` averages 1, and is used up."""
+    cdef double two_to_32 = 4294967296.0
+    cdef Py_ssize_t size = mass.shape[0]
+    # Two stacks in one array: indexes of mass below 1 from the left, and the others from the right.
+    cdef int64_t[::1] waiting = np.empty(size, np.int64)
+    cdef Py_ssize_t n_light = 0
+    cdef Py_ssize_t first_heavy = size
+    cdef Py_ssize_t index, light, heavy
+    for index in range(size):
+        buckets[index].alias = index
+        if mass[index] < 1:
+            waiting[n_light] = index
+            n_light += 1
+        else:
+            first_heavy -= 1
+            waiting[first_heavy] = index
 
-    With `offsets`, the kernels subtract an index's offset from its logit.
-    """
+    while n_light and first_heavy < size:
+        light = waiting[n_light - 1]
+        heavy = waiting[first_heavy]
+        buckets[light].threshold = <uint32_t> (mass[light] * two_to_32)
+        buckets[light].alias = heavy
+        mass[heavy] -= 1 - mass[light]
+        if mass[heavy] < 1:
+            waiting[n_light - 1] = heavy
+            first_heavy += 1
+        else:
+            n_light -= 1
+    return 0
+
+
+cdef class AliasTable:
+    """Draws an index in proportion to its weight with one look-up, by Walker's method."""
 
     cdef readonly object buckets
-    cdef const float[::1] offsets
+    cdef const float[::1] offsets  # keeps alive what `noise` points to
     cdef Noise noise
 
     def __cinit__(self, weights, const float[::1] offsets=None):
         weights = np.asarray(weights, np.float64)
-        require(weights.ndim == 1 and (weights >= 0).all() and 0 < weights.sum() < np.inf, "weights")
-        cdef Py_ssize_t size = len(weights), n_light = 0, first_heavy = size, n, light, heavy
-        cdef double[::1] mass = weights * (size / weights.sum())
-        cdef int64_t[::1] waiting = np.empty(size, np.int64)  # light from the left, heavy from the right
-        buckets = np.zeros((size, 2), np.uint32)
-        cdef uint32_t[:, ::1] bucket = buckets
-        for n in range(size):
-            bucket[n, 1] = n
-            if mass[n] < 1:
-                waiting[n_light] = n
-                n_light += 1
-            else:
-                first_heavy -= 1
-                waiting[first_heavy] = n
-        while n_light and first_heavy < size:
-            light, heavy = waiting[n_light - 1], waiting[first_heavy]
-            bucket[light, 0], bucket[light, 1] = <uint32_t> (mass[light] * 4294967296.0), heavy
-            mass[heavy] -= 1 - mass[light]
-            if mass[heavy] < 1:
-                waiting[n_light - 1] = heavy
-                first_heavy += 1
-            else:
-                n_light -= 1
-        self.noise = Noise(<const Bucket *> &bucket[0, 0], size, NULL)
+        require(weights.ndim == 1 and (weights >= 0).all(), "weights")
+        total = weights.sum()
+        require(0 < total < np.inf, "weights")
+        cdef Py_ssize_t size = len(weights)
+
+        self.buckets = np.zeros((size, 2), np.uint32)
+        cdef uint32_t[:, ::1] pairs = self.buckets
+        cdef Bucket *buckets = <Bucket *> &pairs[0, 0]
+        fill_buckets(buckets, weights * (size / total))
+        self.buckets.flags.writeable = False
+
+        self.noise = Noise(buckets=buckets, size=size, offsets=NULL)
         if offsets is not None:
             require(offsets.shape[0] == size, "offsets do not match the weights")
-            self.offsets, self.noise.offsets = offsets, &offsets[0]
-        buckets.flags.writeable = False
-        self.buckets = buckets
+            self.offsets = offsets
+            self.noise.offsets = &offsets[0]
 
 
-cdef int check_reviews(const float[:, ::1] reviews, const int64_t[::1] order, int negatives) except -1:
+cdef int check_reviews(
+    const float[:, ::1] reviews, const int64_t[::1] order, int negatives
+) except -1:
+    """Check the arguments that both levels take."""
     require_width(reviews.shape[1])
     require(reviews.shape[1] and 0 < negatives < MAX_TARGETS, "no factors, or a bad negative count")
     require_indexes(order, reviews.shape[0], "reviews")
-    return reviews.shape[1] // LANES
+    return 0
 
 
 def word_pass(
@@ -122,33 +143,47 @@ def word_pass(
     float[:, ::1] inputs not None,
     float[:, ::1] outputs not None,
     AliasTable noise not None,
-    const float[::1] keep,
+    const float[::1] keep_chances,
     int window,
     int negatives,
     float rate,
     uint64_t seed,
-    bint hold=False,
+    bint hold_reviews=False,
 ):
-    """Train on the words of the reviews in `order`, in place; return how many words were used.
-
-    With `hold`, a review's vector stays still, and is then replaced by the sum of its steps.
-    """
-    cdef int vectors = check_reviews(reviews, order, negatives)
+    """Train the word level on some reviews, and return the number of words trained on."""
+    check_reviews(reviews, order, negatives)
     require(reviews.shape[0] == spans.n_texts and 0 < window <= MAX_WINDOW, "reviews or window")
     require(inputs.shape[1] == outputs.shape[1] == reviews.shape[1], "widths differ")
     require(inputs.shape[0] == outputs.shape[0] == noise.noise.size == spans.n_words, "words")
-    require(keep is None or keep.shape[0] == spans.n_words, "keep has the wrong size")
-    ring_size = 1 << int(2 * window + 1).bit_length()
-    cdef int32_t[::1] words = np.empty(spans.longest + 1, np.int32)
+
+    cdef int ring_size = 1 << int(2 * window + 1).bit_length()
     cdef float[:, ::1] rings = aligned_zeros(2 * ring_size, reviews.shape[1])
+    cdef int32_t[::1] words = np.empty(spans.longest + 1, np.int32)
     cdef WordJob job = WordJob(
-        &spans.tokens[0], &spans.word_of[0], &spans.starts[0], &spans.stops[0],
-        &order[0], order.shape[0], NULL, &reviews[0, 0], &inputs[0, 0], &outputs[0, 0],
-        noise.noise, window, negatives + 1, vectors, rate, seed, &words[0], &rings[0, 0], ring_size,
-        hold,
+        tokens=&spans.tokens[0],
+        word_of=&spans.word_of[0],
+        starts=&spans.starts[0],
+        stops=&spans.stops[0],
+        order=&order[0],
+        n_visits=order.shape[0],
+        keep_chances=NULL,
+        reviews=&reviews[0, 0],
+        inputs=&inputs[0, 0],
+        outputs=&outputs[0, 0],
+        noise=noise.noise,
+        window=window,
+        n_targets=negatives + 1,
+        vectors=reviews.shape[1] // LANES,
+        rate=rate,
+        seed=seed,
+        words=&words[0],
+        rings=&rings[0, 0],
+        ring_size=ring_size,
+        hold_reviews=hold_reviews,
     )
-    if keep is not None:
-        job.keep = &keep[0]
+    if keep_chances is not None:
+        require(keep_chances.shape[0] == spans.n_words, "keep_chances has the wrong size")
+        job.keep_chances = &keep_chances[0]
     cdef double n_words
     with nogil:
         n_words = learn_words(&job, use_avx2())
@@ -159,50 +194,65 @@ def projection_pass(
     const int64_t[::1] order not None,
     float[:, ::1] reviews not None,
     tuple ids not None,
-    tuple rows not None,
+    tuple tables not None,
     tuple noises not None,
     int negatives,
     float rate,
     uint64_t seed,
 ):
-    """Train the reviews in `order` to pick out their user and item, in place.
+    """Train the projection level on some reviews."""
+    check_reviews(reviews, order, negatives)
+    require(len(ids) == len(tables) == len(noises) == N_SIDES, "both sides are needed")
 
-    `ids`, `rows` and `noises` each hold the users', then the items'.
-    """
     cdef ProjectionJob job
-    cdef const int32_t[::1] owners
+    cdef const int32_t[::1] row_ids
     cdef float[:, ::1] table
     cdef AliasTable noise
-    job.vectors = check_reviews(reviews, order, negatives)
-    require(len(ids) == len(rows) == len(noises) == 2, "both sides are needed")
-    for side in range(2):
-        owners, table, noise = ids[side], rows[side], noises[side]
-        require(owners is not None and table is not None and noise is not None, "a side is missing")
-        require(owners.shape[0] == reviews.shape[0], "every review needs an id")
+    cdef int side
+    for side in range(N_SIDES):
+        row_ids = ids[side]
+        table = tables[side]
+        noise = noises[side]
+        is_complete = row_ids is not None and table is not None and noise is not None
+        require(is_complete, "a side is missing")
+        require(row_ids.shape[0] == reviews.shape[0], "every review needs an id")
         require(table.shape[0] == noise.noise.size, "rows do not match the noise")
         require(table.shape[1] == reviews.shape[1] + LANES, "widths differ")
-        require_indexes(np.take(owners, order), table.shape[0], "ids")
-        job.ids[side], job.rows[side], job.noise[side] = &owners[0], &table[0, 0], noise.noise
-    job.order, job.n_reviews, job.reviews = &order[0], order.shape[0], &reviews[0, 0]
-    job.n_targets, job.rate, job.seed = negatives + 1, rate, seed
+        require_indexes(np.take(row_ids, order), table.shape[0], "ids")
+        job.ids[side] = &row_ids[0]
+        job.tables[side] = &table[0, 0]
+        job.noise[side] = noise.noise
+    job.order = &order[0]
+    job.n_visits = order.shape[0]
+    job.reviews = &reviews[0, 0]
+    job.n_targets = negatives + 1
+    job.vectors = reviews.shape[1] // LANES
+    job.rate = rate
+    job.seed = seed
     with nogil:
         project_reviews(&job, use_avx2())
 
 
 def merge(
     float[:, ::1] merged not None,
-    float[:, :, ::1] shards not None,
+    float[:, :, ::1] copies not None,
     const float[::1] weights not None,
     int64_t first,
-    int64_t last,
+    int64_t stop,
 ):
-    """Add each shard's change from `merged`, times the row's weight, then reset the shards to it."""
+    """Add the shards' weighted changes to some rows of a table, and reset their copies to it."""
     require_width(merged.shape[1])
-    require(0 <= first <= last <= merged.shape[0] == shards.shape[1] == weights.shape[0], "rows")
-    require(merged.shape[1] == shards.shape[2], "widths differ")
+    require(0 <= first <= stop <= merged.shape[0] == copies.shape[1] == weights.shape[0], "rows")
+    require(merged.shape[1] == copies.shape[2], "widths differ")
     cdef MergeJob job = MergeJob(
-        &shards[0, 0, 0], &merged[0, 0], &weights[0],
-        shards.shape[0], merged.shape[0], first, last, merged.shape[1] // LANES,
+        copies=&copies[0, 0, 0],
+        merged=&merged[0, 0],
+        weights=&weights[0],
+        n_shards=copies.shape[0],
+        n_rows=merged.shape[0],
+        first=first,
+        stop=stop,
+        vectors=merged.shape[1] // LANES,
     )
     with nogil:
         merge_shards(&job, use_avx2())

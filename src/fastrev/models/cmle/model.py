@@ -1,49 +1,131 @@
 """Collaborative Multi-Level Embedding (Zhang, Yuan, Han & Wang, 2016)."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from fastrev._kernels.models import cmle
 from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Int64s
+from fastrev._utils.arrays import Float32s, Strings
 from fastrev._utils.extras import import_extra
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.explanation import Evidence
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import (
-    ITEMS,
-    SIDE_NAMES,
-    USERS,
-    Epochs,
-    Size,
-    Training,
-    decayed,
-    kernel_seed,
-)
+from fastrev.core.training import ITEMS, SIDE_NAMES, USERS, Size, Training
+from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews
-from fastrev.data.text.bags import row_sums
-from fastrev.errors import DataError, SettingError
-from fastrev.models.cmle.ablations import equated, review_topics
+from fastrev.data.text.texts import TextColumn
+from fastrev.data.text.vocabulary import word_spans
+from fastrev.errors import DataError, NotFittedError, SettingError
+from fastrev.models.cmle.ablations import equivalent_reviews, import_gensim, review_topics
+from fastrev.models.cmle.projection_level import projection_prior
+from fastrev.models.cmle.shards import MOST_SHARDS
+from fastrev.models.cmle.trainer import CMLETrainer
 from fastrev.models.cmle.weights import WordFactors
-from fastrev.models.cmle.word_level import WordLevel, noise_table
-from fastrev.models.factorization.factors import Factors
-from fastrev.models.factorization.fold_in import Prior, PriorOf
+from fastrev.models.cmle.word_level import WordLevel
+from fastrev.models.factorization.fold_in import PriorOf
 from fastrev.models.mf import MF
 
-_REVIEWS_FOR_A_MEAN = 20_000
-_FLOATS_PER_CALL = 20_000_000
+_WORDS_SHOWN = 10
+# A guess, for the estimate of memory that is made before the words are counted.
+_TOKENS_PER_DISTINCT_WORD = 50
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class CMLE(MF):
-    """MF whose factors are also trained to be picked out by vectors learned from their reviews.
+    """Collaborative Multi-Level Embedding: MF whose factors share a space with reviews and words.
 
-    An epoch trains the three levels in turn: words, projection (weighted by `alpha`), ratings.
-    The other values of `variant` are the paper's ablations.
+    A review d, by user u of item v, has a vector w_d. Each word w has an input vector e_w and an
+    output vector e_hat_w. The model has three levels, here with the paper's equation numbers:
+
+        Words       v_bar = w_d + mean of e_w over the c words on each side           (7)
+                    p(w | context, d) = softmax over words of e_hat_w . v_bar         (6)
+                    L_t = sum over words of log p(w | context, d)                     (9)
+
+        Projection  p(u | d) = softmax over users of w_d . w_u, and likewise p(v | d) (8)
+                    L_m = sum over reviews of log p(u | d) + log p(v | d)             (10)
+
+        Ratings     r_hat = w_u . w_v + b_u + b_v + g                                 (5)
+                    L_b = -1/2 * the loss of MF, with its penalties                   (11)
+
+    It maximises L_t + alpha * L_m + L_b (Eq. 12) by stochastic gradient ascent, with sampled
+    negatives in place of each softmax. An epoch trains the three levels in turn. Ratings are
+    standardised first, so the settings mean the same on every scale. Predicting needs no text.
+
+    The gradients correct the paper's Eq. 13: the user's rating term takes the item's vector, and
+    sampled users and items move too.
+
+    Parameters
+    ----------
+    n_factors : int, default 40
+        K, the length of every vector.
+    alpha : float, default 0.1
+        alpha, the weight of the projection. At 0 the predictions are exactly those of `MF`.
+    learning_rate : float, default 0.1
+        eta for the ratings and the projection in the first epoch. It falls linearly.
+    text_learning_rate : float, default 0.1
+        eta for the words. It falls likewise.
+    l2 : float or None, default None
+        lambda_U and lambda_V, which count once for each rating. None gives each user and item its
+        own, as `MF` does.
+    bias_l2 : float or None, default None
+        The penalty on b_u and b_v. None chooses it for each side by leave-one-out error.
+    window : int, default 5
+        c, the number of context words on each side of a word.
+    negatives : int, default 5
+        How many negatives are drawn for each word, and for each review's user and item.
+    sampling : {"negative", "nce"}, default "negative"
+        What stands in for a softmax. "negative" is word2vec's negative sampling; in the projection
+        it subtracts log(negatives) from the logits. "nce" is noise-contrastive estimation, which
+        the paper names, with the normaliser taken to be the number of words, users or items.
+    subsample : float or None, default 0.001
+        word2vec's threshold for frequent words. One whose share of the text is well above it is
+        often skipped. None or 0 keeps every word.
+    vocabulary_size : int, default 20000
+        How many of the most frequent training words are modelled.
+    min_count : int, default 1
+        How often a word must occur to be modelled.
+    variant : {"full", "random_d", "random_w", "lda", "equivalence"}, default "full"
+        The full model, or one of the paper's ablations. Three have no word level: "random_d"
+        freezes random review vectors, "random_w" lets the projection move them, and "lda" starts
+        them from LDA's topic shares, which needs the extra `gensim`. "equivalence" has no
+        projection: it ties w_d to softmax(w_u + w_v), and alpha weights the words' steps on those.
+    epochs : int, default 20
+        The most passes over the training rows.
+    patience : int or None, default 10
+        With validation rows, training stops after this many epochs without a better one.
+    clip : bool, default True
+        Whether predictions are kept within the range of the training ratings.
+    n_threads : int or None, default None
+        None uses every available core. Results are identical at any thread count.
+    random_state : int or None, default 0
+        The seed. None draws a new one for each fit.
+
+    Attributes
+    ----------
+    vocabulary_ : ndarray of shape (n_words,)
+        The words.
+    word_vectors_ : ndarray of shape (n_words, K)
+        e, the input vectors.
+    output_word_vectors_ : ndarray of shape (n_words, K)
+        e_hat, the output vectors.
+    review_vectors_ : ndarray of shape (n_training_rows, K)
+        w_d. Model files do not hold them; see `infer_review_vectors`.
+    mean_ : float
+        g.
+    user_biases_, item_biases_ : ndarray of shape (n_users,) and (n_items,)
+        b_u and b_v, in the order of `user_ids_` and `item_ids_`.
+    user_factors_, item_factors_ : ndarray of shape (n_users, K) and (n_items, K)
+        w_u and w_v, scaled so that Eq. 5 gives ratings. For Eq. 8, divide them by the square root
+        of the training ratings' standard deviation.
+
+    References
+    ----------
+    Zhang, Yuan, Han and Wang, "Collaborative Multi-Level Embedding Learning from Reviews for Rating
+    Prediction", IJCAI 2016.
     """
 
     needs_text = True
@@ -76,119 +158,246 @@ class CMLE(MF):
         "sampling": OneOf("negative", "nce"),
     }
 
-    def check(self, train: Reviews) -> None:
-        super().check(train)
-        if self.variant == "lda":
-            import_extra("gensim", "gensim", "CMLE's LDA variant")
+    @property
+    def vocabulary_(self) -> Strings:
+        """The words that are modelled, with the most frequent first."""
+        return self._word_factors.words.copy()
 
-    def prepare(self, train: Reviews) -> None:
-        if self.variant == "lda" and self.random_state is not None:
-            review_topics(train, self.vocabulary_size, self.n_factors, self.random_state)
+    @property
+    def word_vectors_(self) -> Float32s:
+        """e, the input vector of each word of `vocabulary_`, as word2vec and `keyed_vectors` give.
 
-    def _word_level(self, spans: Spans, counts: Int64s, rng: np.random.Generator) -> WordLevel:
-        sampling = self.window, self.negatives, self.subsample
-        nce, hold = self.sampling == "nce", self.variant == "equivalence"
-        return WordLevel(spans, counts, self.n_factors, *sampling, rng, nce=nce, hold_reviews=hold)
+        In the ablations that have no word level, they keep their random start.
+        """
+        return self._word_factors.input_vectors.copy()
 
-    def _bytes_needed(self, size: Size) -> float:
-        """A vector for each review, and up to 34 copies of one for each word."""
-        n_words = min(self.vocabulary_size, size.tokens // 50)
-        return super()._bytes_needed(size) + 4 * self.n_factors * (size.rows + 34 * n_words)
+    @property
+    def output_word_vectors_(self) -> Float32s:
+        """e_hat, the output vector of each word of `vocabulary_`.
 
-    def _train(self, training: Training) -> Epochs:
-        vocabulary, spans = training.words(self.vocabulary_size, self.min_count)
-        rng, ratings = training.rng("text"), self._rating_sgd(training)
-        ratings.initialize()
-        words = self._word_level(spans, vocabulary.counts, rng)
-        rows, reviews = ratings.weights.rows, words.reviews[:, : self.n_factors]
-        if self.variant == "lda":
-            shape = self.vocabulary_size, self.n_factors
-            reviews[:] = review_topics(training.reviews, *shape, training.seed)
-        nce_negatives = self.negatives if self.sampling == "nce" else None
-        users, items = (noise_table(counts, nce_negatives) for counts in training.grid.counts)
-        with_text = np.flatnonzero(spans.lengths)
-        n_calls = 1 + words.reviews.size * self.negatives // _FLOATS_PER_CALL
-        vectors = words.outputs[:, : self.n_factors]
-        text = vocabulary.words, vocabulary.counts, words.inputs[:, : self.n_factors], vectors
-        weights = WordFactors(
-            ratings.weights.rows,
-            ratings.weights.n_factors,
-            ratings.weights.penalties,
-            0.0,
-            *text,
-            np.zeros(self.n_factors, np.float32),
-        )
-        typical = with_text[:: 1 + len(with_text) // _REVIEWS_FOR_A_MEAN]
+        These are the ones to multiply with a review's vector or with factors, as `nearest_words`
+        does. In the ablations that have no word level, they are zero.
+        """
+        return self._word_factors.output_vectors.copy()
 
-        for epoch in range(self.epochs):
-            start, stop = epoch / self.epochs, (epoch + 1) / self.epochs
-            if self.variant == "equivalence":
-                with equated(reviews, weights, training.ids, self.alpha):
-                    words.epoch(self.text_learning_rate, start, stop, training.team)
-            elif self.variant == "full":
-                words.epoch(self.text_learning_rate, start, stop, training.team)
-            if not np.isfinite(vectors).all():
-                raise self._diverged(f"in the words of epoch {epoch + 1}")
-            rate, seed = decayed(self.learning_rate, start), kernel_seed(rng)
-            if self.alpha and self.variant != "equivalence":
-                # A review moves only after its one visit, so moving a copy keeps it frozen.
-                moving = words.reviews.copy() if self.variant == "random_d" else words.reviews
-                for order in np.array_split(rng.permutation(with_text), n_calls):
-                    cmle.projection_pass(
-                        order, moving, training.ids, rows, (users, items), self.negatives,
-                        self.alpha * rate, seed,
-                    )  # fmt: skip
-            weights.mean_review[:] = reviews[typical].mean(axis=0, dtype=np.float64)
-            yield ratings.run_epoch(epoch, self.epochs)[0], weights
+    @property
+    def review_vectors_(self) -> Float32s:
+        """w_d from the epoch that was kept, for each training row in the order given to `fit`.
+
+        A row without a known word keeps its start, which is near zero in the full model. `fold_in`
+        adds no rows. Each use makes a copy of what may be a large array, so keep the result.
+
+        Raises
+        ------
+        NotFittedError
+            If the model was loaded from a file. It is also an `AttributeError`.
+        """
+        weights = self._word_factors
+        if weights.review_vectors is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} was loaded from a file, and model files do not hold "
+                "review_vectors_. Call infer_review_vectors(reviews) to learn vectors for any "
+                "texts, or fit again."
+            )
+        if self.fitted_.settings["variant"] == "equivalence":
+            users, items = self.fitted_.rated
+            n_rows = len(weights.review_vectors)
+            return equivalent_reviews(weights, (users[:n_rows], items[:n_rows]))
+        return weights.review_vectors.copy()
+
+    def infer_review_vectors(self, reviews: Reviews | Iterable[str]) -> Float32s:
+        """Learn a vector w_d for each of some texts under the known word vectors, as fold-in does.
+
+        The model does not change, and it may be one that was loaded from a file. Only the word
+        level takes part, so users, items and ratings are not read. The same call always gives the
+        same result, but a text's vector varies a little with the texts that come before it, and
+        is near its row of `review_vectors_` but not equal to it.
+
+        Parameters
+        ----------
+        reviews : Reviews or sequence of str
+            The texts. Unknown words are skipped, and a text with no known word stays near zero.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, K)
+            A row for each text.
+
+        Raises
+        ------
+        DataError
+            If `reviews` has no text column, or is not a sequence of texts.
+        SettingError
+            If the model is an ablation that learns no word vectors.
+        """
+        weights = self._with_word_vectors()
+        texts = reviews.text_column if isinstance(reviews, Reviews) else TextColumn.of(reviews)
+        if texts is None:
+            raise DataError(
+                "infer_review_vectors needs review text, and these reviews have no text column. "
+                "Name the column with text=NAME."
+            )
+        spans = word_spans(weights.words, texts)
+        rng = np.random.default_rng(self.fitted_.seed)
+        return self._as_fitted(self.fitted_)._infer_reviews(spans, weights, rng)
 
     def nearest_words(self, *, user: object = None, item: object = None, n: int = 10) -> list[str]:
-        """The n words whose vectors point most nearly the same way as one user's or item's."""
+        """List the words that best describe one user or one item.
+
+        Words are ranked by the cosine between their output vectors and that id's factors, after
+        each table's mean is subtracted.
+
+        Parameters
+        ----------
+        user, item : id or None, default None
+            Whom or what to describe. Give exactly one of them.
+        n : int, default 10
+            The length of the list. English stop words are left out.
+
+        Returns
+        -------
+        list of str
+            The words, with the nearest first.
+
+        Raises
+        ------
+        DataError
+            If the id is unknown.
+        SettingError
+            If the model is an ablation that learns no word vectors.
+        """
         if (user is None) == (item is None):
             raise SettingError("nearest_words takes either user= or item=.")
         IntRange(1).check("n", n)
-        side, name, raw_id = (USERS, "user", user) if item is None else (ITEMS, "item", item)
-        if (row := (self.fitted_.users, self.fitted_.items)[side].row(raw_id)) < 0:
-            raise DataError(f"The {name} {raw_id!r} is not in the training data.")
-        return self._word_factors().nearest_words(side, row, n)
-
-    def _word_factors(self) -> WordFactors:
-        weights = cast(WordFactors, self._factors)
-        if not weights.word_vectors.any():
-            raise SettingError(f"CMLE with variant={self.variant!r} learns no word vectors.")
-        return weights
+        side = USERS if item is None else ITEMS
+        raw_id = user if side == USERS else item
+        known_ids = self.fitted_.users if side == USERS else self.fitted_.items
+        row = known_ids.row(raw_id)
+        if row == UNKNOWN:
+            raise DataError(f"The {SIDE_NAMES[side]} {raw_id!r} is not in the training data.")
+        return self._with_word_vectors().nearest_words(side, row, n)
 
     def keyed_vectors(self) -> Any:
-        """The input word vectors, as gensim's KeyedVectors."""
-        weights = self._word_factors()
-        keyed = import_extra("gensim.models", "gensim", "KeyedVectors").KeyedVectors(
-            weights.n_factors
-        )
+        """Give `word_vectors_` to gensim, to find similar words. It needs the extra `gensim`.
+
+        Returns
+        -------
+        gensim.models.KeyedVectors
+            The input vectors, with each word's count.
+
+        Raises
+        ------
+        SettingError
+            If the model is an ablation that learns no word vectors.
+        """
+        weights = self._with_word_vectors()
+        gensim_models = import_extra("gensim.models", "gensim", "KeyedVectors")
+        keyed = gensim_models.KeyedVectors(weights.n_factors)
         keyed.add_vectors(weights.words.tolist(), weights.input_vectors)
         for word, count in zip(weights.words, weights.word_counts.tolist(), strict=True):
             keyed.set_vecattr(word, "count", count)
         return keyed
 
-    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
-        return WordFactors.around(super()._restore(stored, sizes), stored)
+    def check(self, train: Reviews) -> None:
+        """Raise the error that `fit` would, including that the LDA ablation lacks gensim.
+
+        Parameters
+        ----------
+        train : Reviews
+            The rows that the model is to be fitted on.
+        """
+        super().check(train)
+        if self.variant == "lda":
+            import_gensim()
+
+    def prepare(self, train: Reviews) -> None:
+        """Fit the LDA ablation's topics ahead of `fit`, so that other fits can reuse them.
+
+        Parameters
+        ----------
+        train : Reviews
+            The rows that those fits will be given.
+        """
+        if self.variant == "lda" and self.random_state is not None:
+            review_topics(
+                train,
+                vocabulary_size=self.vocabulary_size,
+                n_topics=self.n_factors,
+                seed=self.random_state,
+            )
+
+    @property
+    def _word_factors(self) -> WordFactors:
+        return cast(WordFactors, self._factors)
+
+    def _with_word_vectors(self) -> WordFactors:
+        """The weights, or an error if the fit did not train the word level."""
+        if not self._word_factors.has_word_vectors:
+            raise SettingError(f"CMLE with variant={self.variant!r} learns no word vectors.")
+        return self._word_factors
+
+    def _bytes_needed(self, size: Size) -> float:
+        """w_d and its copy from the best epoch, and e and e_hat with a copy for each shard."""
+        n_words = min(self.vocabulary_size, size.tokens // _TOKENS_PER_DISTINCT_WORD)
+        n_vectors = 2 * size.rows + 2 * n_words * (1 + MOST_SHARDS)
+        return super()._bytes_needed(size) + 4 * self.n_factors * n_vectors
+
+    def _trainer(self, training: Training) -> CMLETrainer:
+        return CMLETrainer(
+            training,
+            rating_level=self._rating_sgd(training),
+            alpha=self.alpha,
+            text_learning_rate=self.text_learning_rate,
+            window=self.window,
+            negatives=self.negatives,
+            subsample=self.subsample,
+            vocabulary_size=self.vocabulary_size,
+            min_count=self.min_count,
+            variant=self.variant,
+            nce=self.sampling == "nce",
+            diverged=self._diverged,
+        )
+
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> WordFactors:
+        return WordFactors.restored_around(super()._restore(stored, sizes), stored)
 
     def _text_prior(self, new: FoldInData, weights: WordFactors) -> PriorOf | None:
-        """The projection's gradient at a new row, from review vectors learned under known words."""
+        """The projection's pull on the new ids. The ablations fold in from the ratings alone."""
         if self.variant != "full":
             return None
         spans = new.spans(weights.words)
-        words = self._word_level(spans, weights.word_counts, new.rng("text"))
-        reviews = words.infer(weights.input_vectors, weights.word_vectors, self.text_learning_rate)
-        pulls = (reviews - weights.mean_review) * (spans.lengths > 0)[:, None]
-        pulls *= self.alpha * self.negatives / (self.negatives + 1)
-        return lambda ids: Prior(row_sums(ids.row_ids, ids.n_ids, pulls[ids.rows]))
+        return projection_prior(
+            self._infer_reviews(spans, weights, new.rng("text")),
+            has_text=spans.lengths > 0,
+            mean_review=weights.mean_review,
+            alpha=self.alpha,
+            negatives=self.negatives,
+        )
+
+    def _infer_reviews(
+        self, spans: Spans, weights: WordFactors, rng: np.random.Generator
+    ) -> Float32s:
+        level = WordLevel(
+            spans,
+            weights.word_counts,
+            rng,
+            n_factors=self.n_factors,
+            window=self.window,
+            negatives=self.negatives,
+            subsample=self.subsample,
+            nce=self.sampling == "nce",
+        )
+        level.initialize()
+        level.infer_reviews(weights.input_vectors, weights.output_vectors, self.text_learning_rate)
+        return level.unpadded(level.reviews)
 
     def _evidence(self, user: int, item: int) -> list[Evidence]:
-        weights = cast(WordFactors, self._factors)
-        return [
-            Evidence(
-                f"words nearest the {SIDE_NAMES[side]}",
-                " ".join(weights.nearest_words(side, row, 10)),
-            )
-            for side, row in enumerate((user, item))
-            if row >= 0 and weights.word_vectors.any()
-        ]
+        weights = self._word_factors
+        if not weights.has_word_vectors:
+            return []
+        evidence = []
+        for side, row in enumerate((user, item)):
+            words = [] if row == UNKNOWN else weights.nearest_words(side, row, _WORDS_SHOWN)
+            if words:
+                evidence.append(Evidence(f"words nearest the {SIDE_NAMES[side]}", " ".join(words)))
+        return evidence

@@ -1,52 +1,109 @@
-"""CMLE's weights: factors, and the word vectors that share their space."""
+"""CMLE's weights: factors, and the word and review vectors that share their space."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import numpy as np
 
-from fastrev._utils.arrays import Float32s, Int64s, Strings
+from fastrev._kernels.common.arrays import row_slices
+from fastrev._utils.arrays import Bools, Float32s, Int64s, Strings
 from fastrev.core.model_file import ArrayReader
+from fastrev.data.text.stop_words import is_stop_word
 from fastrev.models.factorization.factors import Factors
-
-_TRAINED = "input_vectors", "word_vectors", "mean_review"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class WordFactors(Factors):
+    """The factors w_u and w_v, with all that the text levels learn.
+
+    Attributes
+    ----------
+    words : ndarray of shape (n_words,)
+        The vocabulary.
+    word_counts : ndarray of shape (n_words,)
+        How often each word occurs in the training text.
+    input_vectors : ndarray of shape (n_words, n_factors)
+        e, which stands for a word in the context of another.
+    output_vectors : ndarray of shape (n_words, n_factors)
+        e_hat. A review vector's product with one says how likely that word is.
+    mean_review : ndarray of shape (n_factors,)
+        The mean of w_d, with which fold-in compares new reviews.
+    review_vectors : ndarray of shape (n_training_rows, n_factors) or None
+        w_d, or None in weights from a file. Only `copy` copies this table, which may be very large.
+        The Equivalence ablation has no w_d of its own, and leaves intermediate values here.
+    """
+
     words: Strings
     word_counts: Int64s
     input_vectors: Float32s
-    word_vectors: Float32s
-    """The output vectors: a review vector's product with one says how likely that word is."""
+    output_vectors: Float32s
     mean_review: Float32s
-
-    @classmethod
-    def around(cls, factors: Factors, stored: ArrayReader) -> Self:
-        words, k = stored.strings("words"), factors.n_factors
-        counts = stored.within("word_counts", np.int64, len(words), low=1, below=2**48)
-        inputs, outputs = (stored.array(name, np.float32, len(words), k) for name in _TRAINED[:2])
-        return cls(
-            factors.rows,
-            factors.n_factors,
-            factors.penalties,
-            factors.offset,
-            words,
-            counts,
-            inputs,
-            outputs,
-            stored.array("mean_review", np.float32, k),
-        )
+    review_vectors: Float32s | None
 
     def stored(self) -> dict[str, Any]:
-        return super().stored() | {x: getattr(self, x) for x in ("words", "word_counts", *_TRAINED)}
+        """The entries of the model file. No prediction needs the review vectors."""
+        return super().stored() | {
+            "words": self.words,
+            "word_counts": self.word_counts,
+            "input_vectors": self.input_vectors,
+            "word_vectors": self.output_vectors,
+            "mean_review": self.mean_review,
+        }
+
+    @classmethod
+    def restored_around(cls, factors: Factors, stored: ArrayReader) -> Self:
+        """Read back the words' entries, and join them to factors that are already restored."""
+        words = stored.strings("words")
+        n_words = len(words)
+        n_factors = factors.n_factors
+        return cls.extending(
+            factors,
+            words=words,
+            word_counts=stored.within("word_counts", np.int64, n_words, low=1, below=2**48),
+            input_vectors=stored.array("input_vectors", np.float32, n_words, n_factors),
+            output_vectors=stored.array("word_vectors", np.float32, n_words, n_factors),
+            mean_review=stored.array("mean_review", np.float32, n_factors),
+            review_vectors=None,
+        )
 
     def copy(self) -> Self:
-        return dataclasses.replace(super().copy(), **{x: getattr(self, x).copy() for x in _TRAINED})
+        """A snapshot that further training leaves alone."""
+        reviews = self.review_vectors
+        return dataclasses.replace(
+            super().copy(),
+            input_vectors=self.input_vectors.copy(),
+            output_vectors=self.output_vectors.copy(),
+            mean_review=self.mean_review.copy(),
+            review_vectors=None if reviews is None else _interruptible_copy(reviews),
+        )
+
+    @property
+    def has_word_vectors(self) -> bool:
+        """Whether the word level was trained. Some ablations skip it, and leave e_hat at zero."""
+        return bool(self.output_vectors.any())
 
     def nearest_words(self, side: int, row: int, n: int) -> list[str]:
-        # Negative sampling gives every vector one shared offset, which says nothing about any.
-        factors, vectors = self.factors(side), self.word_vectors - self.word_vectors.mean(axis=0)
-        closeness = vectors @ (factors[row] - factors.mean(axis=0))
-        closeness /= np.linalg.norm(vectors, axis=1) + 1e-12
-        return list(self.words[np.argsort(-closeness, kind="stable")[:n]])
+        """The n words, stop words aside, whose e_hat is nearest in angle to an id's factors."""
+        # Negative sampling gives all the vectors of a table one shared offset, which says nothing
+        # about any of them.
+        word_vectors = self.output_vectors - self.output_vectors.mean(axis=0)
+        factors = self.factors(side)
+        direction = factors[row] - factors.mean(axis=0)
+
+        closeness = word_vectors @ direction
+        closeness /= np.linalg.norm(word_vectors, axis=1) + 1e-12
+        ranking = np.argsort(-closeness, kind="stable")
+        shown = ranking[~self._is_stop_word[ranking]]
+        return list(self.words[shown[:n]])
+
+    @functools.cached_property
+    def _is_stop_word(self) -> Bools:
+        return is_stop_word(self.words)
+
+
+def _interruptible_copy(table: Float32s) -> Float32s:
+    copy = np.empty(table.shape, np.float32)
+    for rows in row_slices(table):
+        copy[rows] = table[rows]
+    return copy

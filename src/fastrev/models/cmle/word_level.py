@@ -1,148 +1,154 @@
-"""CMLE's word level, on shards that merge in a fixed order so that threads cannot change a bit."""
+"""CMLE's top level, which predicts each word from the words around it and from its review.
 
-from collections.abc import Sequence
+    v_bar = w_d + mean of e_w over the c words on each side    (Eq. 7)
+    p(w | context, d) = softmax over words of e_hat_w . v_bar  (Eq. 6)
+    L_t = sum over words of log p(w | context, d)              (Eq. 9)
+
+This is the PV-DM model of Le and Mikolov (2014). `shards.py` trains it on several threads.
+"""
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import aligned_zeros, even_cuts, padded, row_slices
 from fastrev._kernels.models import cmle
 from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Float32s, Int64s
-from fastrev._utils.threads import ThreadPool
+from fastrev._utils.arrays import Float32s, Float64s, Int64s
 from fastrev.core.training import decayed, kernel_seed
+from fastrev.models.cmle.noise import noise_table, noise_weights
 
-NOISE_EXPONENT = 0.75
-_MOST_SHARDS = 16
-_FEWEST_ROUNDS = 8
-# A merge costs about a third of a token for each word and shard.
-_TOKENS_PER_WORD = 8
-_FEWEST_TOKENS = 10_000
-_EPOCHS_TO_INFER, _TOKENS_TO_INFER = 15, 50_000
-# The sigmoid's steepest slope: about how much of its gap a row closes in a step of rate 1.
-_CURVATURE = 0.25
-# About a fifth of a second of work, for Ctrl-C.
-_FLOATS_PER_CALL = 600_000_000
-
-
-def uniform_rows(n_rows: int, n_factors: int, rng: np.random.Generator) -> Float32s:
-    """Padded rows, uniform within 0.5 / n_factors of zero."""
-    rows = aligned_zeros(n_rows, padded(n_factors))
-    for part in (rows[piece] for piece in row_slices(rows)):
-        rng.random(dtype=np.float32, out=part)
-        part -= 0.5
-        part /= n_factors
-        part[:, n_factors:] = 0
-    return rows
-
-
-def noise_table(counts: Int64s, nce_negatives: int | None) -> cmle.AliasTable:
-    """Draws negatives. NCE takes the softmax's normaliser to be the number of rows."""
-    noise = counts**NOISE_EXPONENT
-    if nce_negatives is None:
-        return cmle.AliasTable(noise)
-    return cmle.AliasTable(noise, np.log(nce_negatives * noise / noise.mean()).astype(np.float32))
-
-
-def merge_weights(pace: Float32s, n_shards: int) -> Float32s:
-    """What the shards' summed changes to a row are worth, if each closed 1 - exp(-pace) of its gap.
-
-    Rarely touched rows add their changes up. Rows that each shard settles alone are averaged,
-    where a sum would overshoot.
-    """
-    pace = np.maximum(pace, np.float32(1e-6))
-    return np.asarray(np.expm1(-n_shards * pace) / (n_shards * np.expm1(-pace)), np.float32)
+_INFERENCE_EPOCHS = 15
+_TOKENS_BETWEEN_RESETS = 50_000
 
 
 class WordLevel:
+    """The vectors of some reviews and of the words, and the steps that train them.
+
+    Parameters
+    ----------
+    spans : Spans
+        The reviews' texts.
+    counts : ndarray of shape (n_words,)
+        How often each word occurs in the training text.
+    rng : numpy.random.Generator
+        Makes all the random draws.
+    n_factors, window, negatives, subsample
+        As in `CMLE`.
+    nce : bool
+        Whether to use noise-contrastive estimation, and not plain negative sampling.
+    hold_reviews : bool
+        Whether w_d stays still during its review, and is then replaced by the sum of its steps.
+
+    Attributes
+    ----------
+    reviews : ndarray of shape (n_reviews, width)
+        w_d. Rows are padded with zeros to whole vectors, as the kernels need.
+    inputs, outputs : ndarray of shape (n_words, width)
+        e and e_hat, padded likewise.
+    """
+
     def __init__(
         self,
         spans: Spans,
         counts: Int64s,
+        rng: np.random.Generator,
+        *,
         n_factors: int,
         window: int,
         negatives: int,
         subsample: float | None,
-        rng: np.random.Generator,
-        n_shards: int | None = None,
-        *,
         nce: bool = False,
         hold_reviews: bool = False,
     ) -> None:
-        self._hold = hold_reviews
-        self._spans, self._window, self._negatives, self._rng = spans, window, negatives, rng
-        self.reviews = uniform_rows(spans.n_texts, n_factors, rng)
-        self.inputs = uniform_rows(len(counts), n_factors, rng)
-        self.outputs = aligned_zeros(*self.inputs.shape)
-        noise = counts**NOISE_EXPONENT
-        self._noise = noise_table(counts, negatives if nce else None)
-        self._keep, kept = None, counts.astype(np.float64)
-        if subsample:
-            rarity = subsample * counts.sum() / counts
-            self._keep = np.minimum(np.sqrt(rarity) + rarity, 1).astype(np.float32)
-            kept *= self._keep
+        self.spans = spans
+        self.rng = rng
+        self.negatives = negatives
+        self._counts = counts
+        self._n_factors = n_factors
+        self._window = window
+        self._hold_reviews = hold_reviews
+        self._noise = noise_table(counts, negatives=negatives, nce=nce)
+        self._keep_chances = _keep_chances(counts, subsample) if subsample else None
 
-        floats_per_token = self.inputs.shape[1] * (negatives + 1)
-        per_call = max(_TOKENS_PER_WORD * len(counts), _FEWEST_TOKENS)
-        n_calls = kept.sum() / min(per_call, _FLOATS_PER_CALL / floats_per_token)
-        roomy = 2 ** int(np.log2(np.clip(n_calls / _FEWEST_ROUNDS, 2, _MOST_SHARDS)))
-        self.n_shards: int = n_shards or roomy
-        self._n_rounds = int(np.ceil(n_calls / self.n_shards))
-        visits = kept, kept + negatives * kept.sum() * noise / noise.sum()
-        self._visits = [(v / (self._n_rounds * self.n_shards)).astype(np.float32) for v in visits]
-        self._shards = [aligned_zeros(self.n_shards, *self.inputs.shape) for _ in range(2)]
-        self._shards[0][:] = self.inputs
+        width = padded(n_factors)
+        self.reviews = aligned_zeros(spans.n_texts, width)
+        self.inputs = aligned_zeros(len(counts), width)
+        self.outputs = aligned_zeros(len(counts), width)
 
-    def epoch(self, rate: float, start: float, stop: float, team: ThreadPool) -> int:
-        """Train on every review as the decay of `rate` progresses from `start` to `stop`.
+    def initialize(self) -> None:
+        """Start w_d and e at small random values. As in word2vec, e_hat starts at zero."""
+        self._randomise(self.reviews)
+        self._randomise(self.inputs)
 
-        Returns the number of words trained on.
-        """
-        order, seed = self._rng.permutation(self._spans.n_texts), kernel_seed(self._rng)
-        offsets = np.r_[0, np.cumsum(self._spans.lengths[order])]
-        cuts = even_cuts(offsets, self._n_rounds * self.n_shards)
-        n_words = 0
-        for index in range(self._n_rounds):
-            parts = [
-                order[first:last] for first, last in cuts[index * self.n_shards :][: self.n_shards]
-            ]
-            progress = start + (stop - start) * index / self._n_rounds
-            n_words += self._round(parts, decayed(rate, progress), seed, team)
-        return n_words
+    def unpadded(self, table: Float32s) -> Float32s:
+        """A writable view of one of the tables, with a column for each factor."""
+        return table[:, : self._n_factors]
 
-    def infer(self, inputs: Float32s, outputs: Float32s, rate: float) -> Float32s:
-        """Review vectors under known word vectors, which are put back after every few reviews."""
-        width, tables = inputs.shape[1], (self.inputs, self.outputs)
-        cuts = even_cuts(
-            np.r_[0, np.cumsum(self._spans.lengths)],
-            1 + self._spans.lengths.sum() // _TOKENS_TO_INFER,
+    def set_word_vectors(self, inputs: Float32s, outputs: Float32s) -> None:
+        """Overwrite e and e_hat with arrays of shape (n_words, n_factors)."""
+        self.unpadded(self.inputs)[:] = inputs
+        self.unpadded(self.outputs)[:] = outputs
+
+    def input_visits(self) -> Float64s:
+        """The expected number of steps on each word's e in an epoch: one for each kept token."""
+        visits = self._counts.astype(np.float64)
+        if self._keep_chances is not None:
+            visits *= self._keep_chances
+        return visits
+
+    def output_visits(self) -> Float64s:
+        """The same for e_hat, which also takes a step whenever its word is drawn as a negative."""
+        as_positive = self.input_visits()
+        noise = noise_weights(self._counts)
+        as_negative = self.negatives * as_positive.sum() * noise / noise.sum()
+        visits: Float64s = as_positive + as_negative
+        return visits
+
+    def learn(
+        self, order: Int64s, inputs: Float32s, outputs: Float32s, rate: float, seed: int
+    ) -> None:
+        """Ascend L_t on the reviews in `order`. It moves their w_d, and the given e and e_hat."""
+        cmle.word_pass(
+            self.spans,
+            order,
+            reviews=self.reviews,
+            inputs=inputs,
+            outputs=outputs,
+            noise=self._noise,
+            keep_chances=self._keep_chances,
+            window=self._window,
+            negatives=self.negatives,
+            rate=rate,
+            seed=seed,
+            hold_reviews=self._hold_reviews,
         )
-        for epoch in range(_EPOCHS_TO_INFER):
-            now, seed = decayed(rate, epoch / _EPOCHS_TO_INFER), kernel_seed(self._rng)
-            for cut in cuts:
-                self.inputs[:, :width], self.outputs[:, :width] = inputs, outputs
-                self._learn(np.arange(*cut), tables, now, seed)
-        return self.reviews[:, :width]
 
-    def _learn(self, order: Int64s, tables: Sequence[Float32s], rate: float, seed: int) -> int:
-        return cmle.word_pass(
-            self._spans, order, self.reviews, tables[0], tables[1], self._noise, self._keep,
-            self._window, self._negatives, rate, seed, self._hold,
-        )  # fmt: skip
+    def infer_reviews(self, inputs: Float32s, outputs: Float32s, first_rate: float) -> None:
+        """Learn w_d under a known e and e_hat, of shape (n_words, n_factors), which are left alone.
 
-    def _round(self, parts: list[Int64s], rate: float, seed: int, team: ThreadPool) -> int:
-        def learn(shard: int) -> int:
-            return self._learn(parts[shard], [copies[shard] for copies in self._shards], rate, seed)
+        The kernel always moves the word vectors too, so it works on copies, which are put back
+        after every few reviews.
+        """
+        token_offsets = np.r_[0, np.cumsum(self.spans.lengths)]
+        batches = even_cuts(token_offsets, 1 + token_offsets[-1] // _TOKENS_BETWEEN_RESETS)
+        for epoch in range(_INFERENCE_EPOCHS):
+            rate = decayed(first_rate, epoch / _INFERENCE_EPOCHS)
+            seed = kernel_seed(self.rng)
+            for first, stop in batches:
+                self.set_word_vectors(inputs, outputs)
+                self.learn(np.arange(first, stop), self.inputs, self.outputs, rate, seed)
 
-        n_words = sum(team.map(learn, range(self.n_shards)))
-        tables = self.inputs, self.outputs
-        weights = [
-            merge_weights(_CURVATURE * rate * visits, self.n_shards) for visits in self._visits
-        ]
+    def _randomise(self, table: Float32s) -> None:
+        """Fill a table uniformly within 0.5 / n_factors of zero, and its padding with zeros."""
+        for rows in row_slices(table):
+            part = table[rows]
+            self.rng.random(dtype=np.float32, out=part)
+            part -= 0.5
+            part /= self._n_factors
+            part[:, self._n_factors :] = 0
 
-        def merge(task: tuple[int, tuple[int, int]]) -> None:
-            table, rows = task
-            cmle.merge(tables[table], self._shards[table], weights[table], *rows)
 
-        cuts = even_cuts(np.arange(len(self.inputs) + 1), -(-team.size // 2))
-        team.map(merge, [(table, rows) for table in range(2) for rows in cuts])
-        return n_words
+def _keep_chances(counts: Int64s, subsample: float) -> Float32s:
+    """word2vec's chance to keep a word that has the share f of the text: sqrt(t / f) + t / f."""
+    t_over_f = subsample * counts.sum() / counts
+    chances: Float32s = np.minimum(np.sqrt(t_over_f) + t_over_f, 1).astype(np.float32)
+    return chances

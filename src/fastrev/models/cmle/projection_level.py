@@ -1,0 +1,95 @@
+"""CMLE's middle level, which predicts a review's user and item from the review's vector.
+
+    p(u | d) = softmax over users of w_d . w_u, and likewise p(v | d)    (Eq. 8)
+    L_m = sum over reviews of log p(u | d) + log p(v | d)                (Eq. 10)
+
+It is the only link between the text and the factors that predict ratings.
+"""
+
+import numpy as np
+
+from fastrev._kernels.models import cmle
+from fastrev._utils.arrays import Bools, Float32s, Int64s
+from fastrev.core.fold_in import NewIds
+from fastrev.core.training import ITEMS, USERS, Training
+from fastrev.data.text.bags import row_sums
+from fastrev.models.cmle.noise import noise_table
+from fastrev.models.factorization.factors import Factors
+from fastrev.models.factorization.fold_in import Prior, PriorOf
+
+# Calls are kept short, so that Ctrl-C is soon heard.
+_FLOATS_PER_CALL = 20_000_000
+
+
+class ProjectionLevel:
+    """The steps that ascend L_m. They run on one thread.
+
+    `rows_with_text` are the training rows that take part. `nce` chooses noise-contrastive
+    estimation over plain negative sampling.
+    """
+
+    def __init__(
+        self,
+        training: Training,
+        rows_with_text: Int64s,
+        rng: np.random.Generator,
+        *,
+        negatives: int,
+        nce: bool,
+    ) -> None:
+        self._ids = training.ids
+        self._rows_with_text = rows_with_text
+        self._rng = rng
+        self._negatives = negatives
+        counts = training.grid.counts
+        self._noises = (
+            noise_table(counts[USERS], negatives=negatives, nce=nce),
+            noise_table(counts[ITEMS], negatives=negatives, nce=nce),
+        )
+
+    def run_epoch(self, reviews: Float32s, factors: Factors, rate: float, seed: int) -> None:
+        """Visit each review once, and move w_d in the padded `reviews`, and w_u and w_v."""
+        order = self._rng.permutation(self._rows_with_text)
+        n_calls = 1 + reviews.size * self._negatives // _FLOATS_PER_CALL
+        for part in np.array_split(order, n_calls):
+            cmle.projection_pass(
+                part,
+                reviews=reviews,
+                ids=self._ids,
+                tables=factors.rows,
+                noises=self._noises,
+                negatives=self._negatives,
+                rate=rate,
+                seed=seed,
+            )
+
+
+def projection_prior(
+    reviews: Float32s, has_text: Bools, mean_review: Float32s, *, alpha: float, negatives: int
+) -> PriorOf:
+    """The term alpha * L_m for ids that are folded in, to first order about factors of zero.
+
+    There every sigmoid is 1 / (negatives + 1). An id is the positive for its own reviews. For each
+    of those it is also drawn as a negative for about `negatives` others, which are typical reviews.
+    So each of its reviews adds to its gradient
+
+        alpha * negatives / (negatives + 1) * (w_d - mean_review)
+
+    Parameters
+    ----------
+    reviews : ndarray of shape (n_rows, n_factors)
+        w_d for each of the rows that are folded in.
+    has_text : ndarray of shape (n_rows,)
+        Whether the row has a known word. The others add nothing.
+    mean_review : ndarray of shape (n_factors,)
+        The mean of w_d over the training reviews.
+    alpha, negatives
+        As in `CMLE`.
+    """
+    gradients = (reviews - mean_review) * has_text[:, None]
+    gradients *= alpha * negatives / (negatives + 1)
+
+    def prior_of(new: NewIds) -> Prior:
+        return Prior(pull=row_sums(new.row_ids, new.n_ids, gradients[new.rows]))
+
+    return prior_of
