@@ -13,6 +13,7 @@ import timeit
 import numpy as np
 import pytest
 from helpers import training_of
+from jmars_workload import jmars_sampler
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 from workloads import THREADS, median_seconds, real_split, skewed_ratings
@@ -21,7 +22,6 @@ import fastrev as fr
 from fastrev._kernels.common import vectors
 from fastrev._kernels.common.blocks import ReviewBlocks
 from fastrev._kernels.common.topk import PackedItems
-from fastrev._kernels.models import jmars
 from fastrev._kernels.models.textcnn import Documents
 from fastrev._kernels.models.topicmf import ReviewWords
 from fastrev._kernels.text.topics import TopicSampler
@@ -32,7 +32,7 @@ from fastrev.models.cmle.word_level import WordLevel
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.sgd import RatingSGD
 from fastrev.models.hft.objective import Objective
-from fastrev.models.topic_mf import with_gram
+from fastrev.models.topic_mf.weights import PaddedTopics
 
 RNG = np.random.default_rng(0)
 
@@ -124,36 +124,31 @@ def cmle_words(team):
 
 def topicmf_words(team):
     training, _, spans = imdb(team, 5000)
-    matrix, blocks = word_counts(spans, team), ReviewBlocks(training.ids, RNG)
+    matrix = word_counts(spans, team)
+    blocks = ReviewBlocks(training.ids, RNG)
     reviews = ReviewWords(matrix, training.ids, Factors.zeros(training.sizes, 8).rows, 8, False)
-    topics = with_gram(np.ones((5000, 8), np.float32))
-    sums = np.zeros((blocks.n_groups, *topics.shape), np.float32)
+    topics = PaddedTopics.of(np.ones((5000, 8), np.float32))
+    sums = np.zeros((blocks.n_groups, 5000 + 8, 8), np.float32)
 
-    def sweep():
-        blocks.sweep(
-            lambda group, rows: reviews.descend(rows, topics, [1, 1], 0, sums[group]), team
+    def step_on_block(group, rows):
+        reviews.sgd_block(
+            rows,
+            phi=topics.phi,
+            gram=topics.gram,
+            kappa=[1, 1],
+            rate=0,
+            word_sums=sums[group, :5000],
+            topic_sums=sums[group, 5000:],
         )
 
-    return sweep, matrix.nnz * 4 * 8, matrix.nnz * (96 + 8)
+    return lambda: blocks.sweep(step_on_block, team), matrix.nnz * 4 * 8, matrix.nnz * (96 + 8)
 
 
 def jmars_sweep(team):
     training, _, spans = imdb(team, 8000)
-    states = jmars.TokenStates(
-        spans,
-        training.ids,
-        training.sizes,
-        training.ratings,
-        np.zeros(8000),
-        5,
-        1,
-        (0.01, 0.001),
-        1,
-        team,
-    )
-    parts = [np.zeros(shape, np.float32) for shape in [*((n, 16) for n in training.sizes), (5, 8)]]
-    states.start(parts, np.ones((8000, 3, 6)), 1, 0, team)
-    return lambda: states.sweep(parts, 0, team), states.n_tokens * 5 * 24, states.n_tokens * 192
+    states, parameters = jmars_sampler(training, spans, np.zeros(8000, bool))
+    n_tokens = states.n_tokens
+    return lambda: states.sweep(parameters, 0, team), n_tokens * 5 * 24, n_tokens * 192
 
 
 def convolution(team):

@@ -6,14 +6,15 @@ tomotopy's LDA samples as many states as JMARS's five aspects give it, over the 
 import numpy as np
 import pytest
 from helpers import training_of
+from jmars_workload import jmars_sampler
 from real_data import real_path
 from workloads import THREADS, mse_on, peak_gigabytes, real_split
 
 import fastrev as fr
-from fastrev._kernels.models import jmars
 from fastrev._utils.threads import ThreadPool
 
-SWEEPS, STATES = 10, 19
+SWEEPS = 10
+STATES = 19
 SAMPLING = f"JMARS, {SWEEPS} Gibbs sweeps, {STATES} states, 8,000 words, imdb_5_core"
 
 
@@ -45,31 +46,25 @@ def test_peak_memory(report, model):
 def test_jmars_sweeps(race, report, benchmark):
     with ThreadPool(THREADS) as team:
         training = training_of(real_split("imdb_5_core")[0], team)
-        flags, rows = np.arange(8000) % 8 == 0, training.ratings
-        states = jmars.TokenStates(
-            training.words(8000)[1], training.ids, training.sizes, rows, flags, 5,
-            1.5, (0.01, 0.001), 1, team,
-        )  # fmt: skip
-        parts = [
-            np.zeros(shape, np.float32) for shape in [*((n, 16) for n in training.sizes), (5, 8)]
-        ]
-        states.start(parts, np.ones((8000, 3, 6)), 1, 0, team)
-        race(
-            SAMPLING,
-            "fastrev",
-            lambda: [states.sweep(parts, n, team) for n in range(SWEEPS)],
-            rounds=3,
-        )
-    report(
-        "JMARS, tokens a second", f"{states.n_tokens * SWEEPS / benchmark.stats.stats.median:,.0f}"
-    )
+        _, spans = training.words(8000)
+        states, parameters = jmars_sampler(training, spans, np.arange(8000) % 8 == 0)
+
+        def sweeps():
+            for seed in range(SWEEPS):
+                states.sweep(parameters, seed, team)
+
+        race(SAMPLING, "fastrev", sweeps, rounds=3)
+    tokens_a_second = states.n_tokens * SWEEPS / benchmark.stats.stats.median
+    report("JMARS, tokens a second", f"{tokens_a_second:,.0f}")
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # that threads make it unrepeatable
 def test_tomotopy_sweeps(race, report, benchmark):
     tomotopy = pytest.importorskip("tomotopy")
     train = real_split("imdb_5_core")[0]
-    known, model = set(training_of(train, None).words(8000)[0].words), tomotopy.LDAModel(k=STATES)
+    vocabulary, _ = training_of(train, None).words(8000)
+    known = set(vocabulary.words)
+    model = tomotopy.LDAModel(k=STATES)
     for text in train.texts:
         model.add_doc([word for word in fr.tokenize(text) if word in known])
     model.optim_interval = 0

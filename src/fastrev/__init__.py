@@ -48,7 +48,7 @@ from fastrev.models.neural.models import (
     TransNetsPlus,
 )
 from fastrev.models.pmf import PMF
-from fastrev.models.topic_mf import TopicMF
+from fastrev.models.topic_mf.model import TopicMF
 from fastrev.studies.compare import compare
 from fastrev.studies.comparison import Comparison
 from fastrev.studies.report.report import Report

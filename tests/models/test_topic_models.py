@@ -49,10 +49,8 @@ def test_jmars_recovers_the_planted_aspects_and_sentiment_words(planted):
     ],
 )
 def test_jmars_takes_a_word_list_or_a_taggers_output(small, given):
-    assert set(quick("jmars", sentiment_words=given).fit(small[0]).sentiment_words_) == {
-        "great",
-        "hate",
-    }
+    model = quick("jmars", sentiment_words=given).fit(small[0])
+    assert set(model.sentiment_words_) == {"great", "hate"}
 
 
 def test_jmars_refuses_words_that_cannot_be_meant(small):

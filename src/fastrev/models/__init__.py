@@ -10,7 +10,7 @@ from fastrev.models.jmars.model import JMARS
 from fastrev.models.mf import MF
 from fastrev.models.neural import models as neural
 from fastrev.models.pmf import PMF
-from fastrev.models.topic_mf import TopicMF
+from fastrev.models.topic_mf.model import TopicMF
 
 _BUILT_IN = (
     GlobalMean,

@@ -1,147 +1,242 @@
-/* JMARS's collapsed Gibbs sampler. A token's state is its place in a review's three aspect rows;
-   the state after those is the item's own table. */
+/* JMARS's collapsed Gibbs sampler.
+
+   A token's state stands for its switch y, its aspect and its sentiment together, and each state
+   has one distribution over the words. States are numbered by their place in a review's three
+   aspect rows (see aspects.h). One more follows those: item_state, for the item's own words.
+
+   With the token itself left out of the counts n, a token of the word w takes state s with a
+   chance in proportion to
+
+       (n_sw + eta_sw) * review_factor_s * (n_y + switch_prior) / (n_s + sum_w eta_sw)
+
+   All but the first term is the same for every word, and is called the state's scale. */
 #pragma once
 #include "aspects.h"
 
+/* The values of the switch y. */
 enum { BACKGROUND, SENTIMENT, ASPECT_SENTIMENT, ASPECT, ITEM_SPECIFIC, SWITCHES };
-enum { STATE_VECTORS = KINDS * MAX_ASPECT_VECTORS, MAX_STATES = (STATE_VECTORS + 1) * LANES };
-/* FIRST draws from given weights. EXACT updates the totals of tables and switches at each token,
-   and BY_REVIEW after each review, which frees a token from waiting for the one before. */
-enum { FIRST, EXACT, BY_REVIEW };
 
+enum { MAX_STATE_VECTORS = POLARITIES * MAX_ASPECT_VECTORS };
+enum { MAX_STATES = (MAX_STATE_VECTORS + 1) * LANES };
+
+/* How a sweep draws. */
+enum {
+    FIRST,    /* without counts: `word_priors` holds each word's weights */
+    EXACT,    /* the scales are updated at each token */
+    BY_REVIEW /* they are updated after each review, so no token waits for the one before */
+};
+
+/* The word counts of the token this far ahead are prefetched, so `words` has as many to spare. */
+enum { TOKENS_AHEAD = 4 };
+enum { COUNTS_PER_CACHE_LINE = 16 };
+
+/* Below, n_states = POLARITIES * aspect_vectors * LANES, which is also item_state. */
 typedef struct {
-    Aspects model;
-    const int64_t *order; /* reviews, with each item's all together */
-    int64_t n_reviews;
-    const int64_t *offsets; /* of each one's tokens in `words` and `states` */
-    const int32_t *users, *items, *words;
-    uint8_t *states;
-    const int32_t *switch_of; /* each state's switch, or -1 for padding */
-    const int32_t *prior_of;  /* each word's row of `priors` */
-    const float *priors;      /* rows of states, with one more vector for the item's table */
-    double *tables, *switches; /* each state's and each switch's tokens, plus its priors */
-    int32_t *word_counts;     /* (words, states) */
-    int32_t *item_counts;     /* scratch: zeros, one a word */
-    float *review_counts;     /* (reviews, states) */
+    AspectModel model;
+    const int64_t *order; /* (n_visits,): the reviews to visit, with each item's together */
+    int64_t n_visits;
+    const int64_t *offsets;   /* (n_visits + 1,): of each visit's tokens */
+    const int32_t *users;     /* (n_reviews,) */
+    const int32_t *items;     /* (n_reviews,) */
+    const int32_t *words;     /* (n_tokens + TOKENS_AHEAD,) */
+    uint8_t *states;          /* (n_tokens,), written */
+    const int32_t *switch_of; /* (n_states + LANES,): each state's y, or -1 for padding */
+    const int32_t *prior_of;  /* (n_words,): each word's row of `word_priors` */
+    const float *word_priors; /* (n_rows, n_states + LANES): eta */
+    double *state_totals;     /* (n_states + LANES,), written: n_s + sum_w eta_sw */
+    double *switch_totals;    /* (SWITCHES,), written: n_y + switch_prior */
+    int32_t *word_counts;     /* (n_words, n_states), written: n_sw */
+    int32_t *item_counts;     /* (n_words,): scratch for one item's n_sw; zero before and after */
+    float *review_counts;     /* (n_reviews, n_states), written */
     int mode;
     uint64_t seed;
 } GibbsJob;
 
-#define EACH_STATE for (int v = 0; v < KINDS * vectors; v++)
-
-/* What a review's aspects and ratings contribute to each state's weight. */
-INLINE void state_factors(vec *factors, const GibbsJob *job, int64_t review, int vectors) {
-    Opinion o;
-    form_opinion(&o, &job->model, job->users[review], job->items[review], vectors);
-    EACH_ASPECT {
-        vec share = choose(LANE == job->model.n_aspects, splat(1), o.theta[v]);
-        vec odds_against = exponential(-job->model.sharpness * o.ratings[v]);
+/* Write each state's review factor: theta_a if it has an aspect, times sigmoid(c r) if it is
+   positive or sigmoid(-c r) if it is negative. r is the aspect's rating, or else r_hat. */
+INLINE void write_review_factors(vec *factors, const GibbsJob *job, int64_t review, int vectors) {
+    PairRatings pair;
+    rate_pair(&pair, &job->model, job->users[review], job->items[review], vectors);
+    for (int v = 0; v < vectors; v++) {
+        const vec share = choose(lanes_of(v) == job->model.n_aspects, splat(1), pair.theta[v]);
+        const vec odds_against = exponential(-job->model.sharpness * pair.ratings[v]);
         factors[POSITIVE * vectors + v] = share / (1.f + odds_against);
         factors[NEGATIVE * vectors + v] = factors[POSITIVE * vectors + v] * odds_against;
         factors[NEUTRAL * vectors + v] = share;
     }
-    factors[KINDS * vectors] = splat(1);
+    factors[POLARITIES * vectors] = splat(1); /* the item's state */
 }
 
-/* Counts through the states lane by lane, so that one running sum serves all the vectors. */
-INLINE int draw_place(const vec *weights, float item_weight, float unit, int vectors) {
-    vec sums = weights[0];
-    for (int v = 1; v < KINDS * vectors; v++) sums += weights[v];
-    vec edge = running_sum(sums);
-    const vec point = (SHUFFLE(edge, edge, 7, 7, 7, 7, 7, 7, 7, 7) + item_weight) * unit;
-    ivec passed = {0};
-    for (int v = KINDS * vectors - 1; v >= 0; v--) passed -= edge <= point, edge -= weights[v];
-    return (int)total(as_floats(passed))[0];
+/* Write each state's scale, from its review factor and the present totals. */
+INLINE void write_scales(float *scales, const float *factors, const GibbsJob *job, int item_state) {
+    for (int s = 0; s <= item_state; s++) {
+        const int y = job->switch_of[s];
+        scales[s] = y < 0 ? 0 : factors[s] * (job->switch_totals[y] / job->state_totals[s]);
+    }
 }
 
-INLINE void add_tokens(GibbsJob *job, int state, double change) {
-    job->tables[state] += change;
-    job->switches[job->switch_of[state]] += change;
+INLINE void add_to_totals(GibbsJob *job, int state, double n_tokens) {
+    job->state_totals[state] += n_tokens;
+    job->switch_totals[job->switch_of[state]] += n_tokens;
 }
 
-INLINE void scale_factors(float *out, const float *factors, const GibbsJob *job, int item_state) {
-    for (int s = 0; s <= item_state; s++)
-        out[s] = job->switch_of[s] < 0 ? 0 : factors[s] * (job->switches[job->switch_of[s]] / job->tables[s]);
+/* Add `change` to a word's count in a state: in its row of word_counts or, for the item's state,
+   in its item count. A branch would often be mispredicted, so the other count gains zero. */
+INLINE void add_to_word(int32_t *row, int32_t *item_count, int state, int item_state, int change) {
+    const int is_item_state = state == item_state;
+    const int state_or_zero = state & (is_item_state - 1);
+    *item_count += change * is_item_state;
+    row[state_or_zero] += change * !is_item_state;
 }
 
-INLINE void redraw_review(GibbsJob *job, int64_t n, const uint8_t *state_at, int mode, int vectors) {
-    const int item_state = KINDS * vectors * LANES;
-    const int64_t review = job->order[n], start = job->offsets[n], stop = job->offsets[n + 1];
-    const int32_t *words = job->words, *prior_of = job->prior_of;
-    const vec *priors = (const vec *)job->priors;
-    int32_t *word_counts = job->word_counts, *item_counts = job->item_counts, found[MAX_STATES];
+/* Draw a state in proportion to its weight, given a uniform number in [0, 1), and return its rank.
+
+   The states are ranked lane by lane: lane 0 of each vector, then lane 1 of each, and so on, with
+   the item's state last. One running sum across the lanes then serves all the vectors. */
+INLINE int draw_rank(const vec *weights, float item_weight, float uniform, int vectors) {
+    vec lane_sums = weights[0];
+    for (int v = 1; v < POLARITIES * vectors; v++) lane_sums += weights[v];
+    vec cumulative = running_sum(lane_sums); /* up to and including the last vector's states */
+    const vec all_lanes = SHUFFLE(cumulative, cumulative, 7, 7, 7, 7, 7, 7, 7, 7);
+    const vec point = (all_lanes + item_weight) * uniform;
+
+    /* The rank is the number of states whose cumulative weight does not exceed the point. */
+    ivec n_passed = {0};
+    for (int v = POLARITIES * vectors - 1; v >= 0; v--) {
+        n_passed -= cumulative <= point; /* true is -1 */
+        cumulative -= weights[v];
+    }
+    return (int)total(as_floats(n_passed))[0];
+}
+
+/* Write the state that each result of draw_rank stands for. */
+INLINE void write_ranked_states(uint8_t *state_of_rank, const GibbsJob *job, int vectors) {
+    const int state_vectors = POLARITIES * vectors;
+    const int item_state = state_vectors * LANES;
+    for (int rank = 0; rank < item_state; rank++) {
+        const int v = rank % state_vectors;
+        const int lane = rank / state_vectors;
+        const int s = v * LANES + lane;
+        /* Only rounding can land on padding, and that goes to the background. */
+        const int background = NEUTRAL * vectors * LANES + job->model.n_aspects;
+        state_of_rank[rank] = job->switch_of[s] < 0 ? background : s;
+    }
+    state_of_rank[item_state] = item_state;
+}
+
+/* Redraw the state of each token of one review, and update every count. */
+INLINE void redraw_review(GibbsJob *job, int64_t visit, const uint8_t *state_of_rank, int mode,
+                          int vectors) {
+    const int state_vectors = POLARITIES * vectors;
+    const int item_state = state_vectors * LANES;
+    const int64_t review = job->order[visit];
+    const int64_t start = job->offsets[visit];
+    const int64_t stop = job->offsets[visit + 1];
+    const int32_t *words = job->words;
+    const int32_t *prior_of = job->prior_of;
+    const vec *word_priors = (const vec *)job->word_priors;
+    int32_t *word_counts = job->word_counts;
+    int32_t *item_counts = job->item_counts;
     uint8_t *states = job->states;
-    vec factors[STATE_VECTORS + 1], scales[STATE_VECTORS + 1], weights[STATE_VECTORS];
     uint64_t stream = open_stream(job->seed, review);
-    int64_t item_tokens = 0;
-    memset(found, 0, (item_state + 1) * sizeof *found);
-    state_factors(factors, job, review, vectors);
-    if (mode == BY_REVIEW) scale_factors((float *)scales, (float *)factors, job, item_state);
+
+    int32_t new_counts[MAX_STATES]; /* of the review's tokens, by state */
+    int64_t old_item_tokens = 0;    /* review_counts has the old counts of all the other states */
+    memset(new_counts, 0, (item_state + 1) * sizeof *new_counts);
+
+    vec factors[MAX_STATE_VECTORS + 1];
+    vec scales[MAX_STATE_VECTORS + 1];
+    vec weights[MAX_STATE_VECTORS];
+    write_review_factors(factors, job, review, vectors);
+    if (mode == BY_REVIEW) write_scales((float *)scales, (float *)factors, job, item_state);
+
     for (int64_t t = start; t < stop; t++) {
         const int64_t word = words[t];
-        const int old = states[t], was_items = old == item_state;
+        const int old_state = states[t];
+        const int was_item_state = old_state == item_state;
         int32_t *row = word_counts + word * item_state;
-        const vec *prior = priors + (int64_t)prior_of[word] * (KINDS * vectors + 1);
-        float item_weight = prior[KINDS * vectors][0];
-        __builtin_prefetch(word_counts + (int64_t)words[t + 4] * item_state);
-        __builtin_prefetch(word_counts + (int64_t)words[t + 4] * item_state + 16);
+        const vec *eta = word_priors + (int64_t)prior_of[word] * (state_vectors + 1);
+        const float item_eta = eta[state_vectors][0];
+        const int32_t *row_ahead = word_counts + (int64_t)words[t + TOKENS_AHEAD] * item_state;
+        __builtin_prefetch(row_ahead);
+        __builtin_prefetch(row_ahead + COUNTS_PER_CACHE_LINE);
+
         if (mode == EXACT) {
-            add_tokens(job, old, -1);
-            scale_factors((float *)scales, (float *)factors, job, item_state);
+            add_to_totals(job, old_state, -1);
+            write_scales((float *)scales, (float *)factors, job, item_state);
         }
+        float item_weight;
         if (mode == FIRST) {
-            EACH_STATE weights[v] = factors[v] * prior[v];
+            for (int v = 0; v < state_vectors; v++) weights[v] = factors[v] * eta[v];
+            item_weight = item_eta;
         } else {
-            EACH_STATE weights[v] = (as_floats(((ivec *)row)[v] + (LANE == old)) + prior[v]) * scales[v];
-            item_weight = (item_counts[word] - was_items + item_weight) * scales[KINDS * vectors][0];
-            item_counts[word] -= was_items, row[old & (was_items - 1)] -= !was_items;
-            item_tokens += was_items;
+            for (int v = 0; v < state_vectors; v++) {
+                /* True is -1, so this leaves the token itself out. */
+                const ivec others = ((ivec *)row)[v] + (lanes_of(v) == old_state);
+                weights[v] = (as_floats(others) + eta[v]) * scales[v];
+            }
+            const int item_others = item_counts[word] - was_item_state;
+            item_weight = (item_others + item_eta) * scales[state_vectors][0];
+            add_to_word(row, item_counts + word, old_state, item_state, -1);
+            old_item_tokens += was_item_state;
         }
-        const int s = state_at[draw_place(weights, item_weight, unit_interval(next_bits(&stream)), vectors)];
-        const int is_items = s == item_state;
-        item_counts[word] += is_items, row[s & (is_items - 1)] += !is_items;
-        states[t] = s, found[s]++;
-        if (mode == EXACT) add_tokens(job, s, 1);
+
+        const float uniform = unit_interval(next_bits(&stream));
+        const int state = state_of_rank[draw_rank(weights, item_weight, uniform, vectors)];
+        add_to_word(row, item_counts + word, state, item_state, 1);
+        states[t] = state;
+        new_counts[state]++;
+        if (mode == EXACT) add_to_totals(job, state, 1);
     }
+
     float *counts = job->review_counts + review * item_state;
     for (int s = 0; s < item_state; s++) {
-        if (mode == BY_REVIEW && job->switch_of[s] >= 0) add_tokens(job, s, found[s] - counts[s]);
-        counts[s] = found[s];
+        if (mode == BY_REVIEW && job->switch_of[s] >= 0)
+            add_to_totals(job, s, new_counts[s] - counts[s]);
+        counts[s] = new_counts[s];
     }
-    if (mode == BY_REVIEW) add_tokens(job, item_state, found[item_state] - item_tokens);
+    if (mode == BY_REVIEW) add_to_totals(job, item_state, new_counts[item_state] - old_item_tokens);
 }
 
-INLINE double sweep_states(GibbsJob *job, int mode, int vectors) {
-    const int n_vectors = KINDS * vectors, item_state = n_vectors * LANES;
-    const double item_priors = job->tables[item_state];
-    uint8_t state_at[MAX_STATES];
-    for (int place = 0; place < item_state; place++) {
-        const int s = place % n_vectors * LANES + place / n_vectors;
-        /* Only rounding can land on padding, and that goes to the background. */
-        state_at[place] = job->switch_of[s] < 0 ? NEUTRAL * vectors * LANES + job->model.n_aspects : s;
-    }
-    state_at[item_state] = item_state;
-    for (int64_t first = 0, last; first < job->n_reviews; first = last) {
-        const int32_t item = job->items[job->order[first]];
-        for (last = first; last < job->n_reviews && job->items[job->order[last]] == item;) last++;
-        /* An item's table is rebuilt from its states, so none is ever stored. */
-        const int64_t start = job->offsets[first], stop = job->offsets[last];
-        int64_t size = 0;
+/* Redraw all the job's reviews, item by item. */
+INLINE void redraw_items(GibbsJob *job, int mode, int vectors) {
+    const int item_state = POLARITIES * vectors * LANES;
+    const double item_eta_sum = job->state_totals[item_state];
+    uint8_t state_of_rank[MAX_STATES];
+    write_ranked_states(state_of_rank, job, vectors);
+
+    int64_t first_visit = 0;
+    while (first_visit < job->n_visits) {
+        const int32_t item = job->items[job->order[first_visit]];
+        int64_t stop_visit = first_visit;
+        while (stop_visit < job->n_visits && job->items[job->order[stop_visit]] == item)
+            stop_visit++;
+
+        /* An item's word counts are rebuilt from its tokens' states, so none is ever stored. */
+        const int64_t start = job->offsets[first_visit];
+        const int64_t stop = job->offsets[stop_visit];
+        int64_t n_item_tokens = 0;
         for (int64_t t = start; t < stop; t++) {
-            const int own = job->states[t] == item_state;
-            job->item_counts[job->words[t]] += own, size += own;
+            const int is_item_state = job->states[t] == item_state;
+            job->item_counts[job->words[t]] += is_item_state;
+            n_item_tokens += is_item_state;
         }
-        job->tables[item_state] = item_priors + size;
-        for (int64_t n = first; n < last; n++) redraw_review(job, n, state_at, mode, vectors);
+        job->state_totals[item_state] = item_eta_sum + n_item_tokens;
+
+        for (int64_t visit = first_visit; visit < stop_visit; visit++)
+            redraw_review(job, visit, state_of_rank, mode, vectors);
+
         for (int64_t t = start; t < stop; t++) job->item_counts[job->words[t]] = 0;
+        first_visit = stop_visit;
     }
-    return 0;
 }
 
+/* The common cases each get a copy of the sweep in which the mode and the width are constants. */
 INLINE double gibbs_sweep_body(GibbsJob *job) {
     const int vectors = job->model.aspect_vectors;
-    if (vectors == 1 && job->mode == BY_REVIEW) return sweep_states(job, BY_REVIEW, 1);
-    if (vectors == 1 && job->mode == FIRST) return sweep_states(job, FIRST, 1);
-    return sweep_states(job, job->mode, vectors);
+    if (vectors == 1 && job->mode == BY_REVIEW) redraw_items(job, BY_REVIEW, 1);
+    else if (vectors == 1 && job->mode == FIRST) redraw_items(job, FIRST, 1);
+    else redraw_items(job, job->mode, vectors);
+    return 0;
 }
 DISPATCH(gibbs_sweep, GibbsJob)

@@ -6,37 +6,46 @@ from fastrev._kernels.common.cpu cimport LANES, use_avx2
 from fastrev._kernels.text.spans cimport Spans
 
 import threading
+from collections import namedtuple
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import even_cuts, padded, require, require_indexes, require_width
+from fastrev._kernels.common.arrays import (
+    even_cuts,
+    padded,
+    require,
+    require_indexes,
+    require_width,
+)
 from fastrev._kernels.common.codes import grouped
 
-cdef extern from "gibbs.h" nogil:
+cdef extern from "aspects.h" nogil:
     enum:
         MAX_ASPECT_VECTORS
-        KINDS
-        BACKGROUND
-        SENTIMENT
-        ASPECT_SENTIMENT
-        ASPECT
-        ITEM_SPECIFIC
-        SWITCHES
-        FIRST
-        EXACT
-        BY_REVIEW
-    ctypedef struct Aspects:
-        const float *users
-        const float *items
-        const float *tilts
+        POSITIVE
+        NEGATIVE
+        NEUTRAL
+        POLARITIES
+    ctypedef struct AspectModel:
+        const float *user_rows
+        const float *item_rows
+        const float *scale_offsets
         int n_aspects
         int factor_vectors
         int aspect_vectors
         float sharpness
-    ctypedef struct OpinionJob:
-        Aspects model
+    ctypedef struct ScoreJob:
+        AspectModel model
+        int64_t n_pairs
+        const int32_t *users
+        const int32_t *items
+        int64_t last_user
+        int64_t last_item
+        double *scores
+    ctypedef struct GradientJob:
+        AspectModel model
         const int64_t *order
-        int64_t n_reviews
+        int64_t n_visits
         const int32_t *users
         const int32_t *items
         const float *ratings
@@ -44,13 +53,29 @@ cdef extern from "gibbs.h" nogil:
         float text_weight
         float *user_gradient
         float *item_gradient
-        float *tilt_gradient
-        double *scores
+        float *offset_gradient
         double squared_error
+    double score_pairs(ScoreJob *job, bint avx2)
+    double add_review_terms(GradientJob *job, bint avx2)
+
+cdef extern from "gibbs.h" nogil:
+    enum:
+        BACKGROUND
+        SENTIMENT
+        ASPECT_SENTIMENT
+        ASPECT
+        ITEM_SPECIFIC
+        SWITCHES
+    enum:
+        FIRST
+        EXACT
+        BY_REVIEW
+    enum:
+        TOKENS_AHEAD
     ctypedef struct GibbsJob:
-        Aspects model
+        AspectModel model
         const int64_t *order
-        int64_t n_reviews
+        int64_t n_visits
         const int64_t *offsets
         const int32_t *users
         const int32_t *items
@@ -58,177 +83,291 @@ cdef extern from "gibbs.h" nogil:
         uint8_t *states
         const int32_t *switch_of
         const int32_t *prior_of
-        const float *priors
-        double *tables
-        double *switches
+        const float *word_priors
+        double *state_totals
+        double *switch_totals
         int32_t *word_counts
         int32_t *item_counts
         float *review_counts
         int mode
         uint64_t seed
-    double add_opinion_terms(OpinionJob *job, bint avx2)
     double gibbs_sweep(GibbsJob *job, bint avx2)
 
 # A shard's tokens bound the wait for Ctrl-C, and must outweigh its copy of the word counts.
-MOST_TOKENS, TOKENS_PER_WORD, FEWEST_TOKENS = 4_000_000, 20, 50_000
+MOST_TOKENS = 4_000_000
+FEWEST_TOKENS = 50_000
+TOKENS_PER_WORD = 20
+PREFERRED_SHARDS = 16
+
+# The reviews of some items, with their tokens. The fields are those of GibbsJob.
+Shard = namedtuple("Shard", ["order", "offsets", "words", "states", "n_tokens"])
 
 
-cdef Aspects aspects(parameters, float sharpness) except *:
-    """`parameters` are the users' rows, the items' rows and the tilts; see aspects.h."""
-    cdef const float[:, ::1] users = parameters[0], items = parameters[1], tilts = parameters[2]
-    cdef Py_ssize_t n_aspects = tilts.shape[0], width = tilts.shape[1]
-    require_width(width)
-    require(width and 0 < n_aspects < MAX_ASPECT_VECTORS * LANES, "no factors, or too many aspects")
-    require(parameters[0].shape[1] == parameters[1].shape[1] == width + padded(n_aspects + 1), "widths")
-    return Aspects(
-        &users[0, 0], &items[0, 0], &tilts[0, 0],
-        n_aspects, width // LANES, padded(n_aspects + 1) // LANES, sharpness,
+cdef AspectModel aspect_model(parameters, float sharpness) except *:
+    """Check the parameters' widths, and point to their arrays."""
+    cdef const float[:, ::1] user_rows
+    cdef const float[:, ::1] item_rows
+    cdef const float[:, ::1] scale_offsets
+    user_rows, item_rows, scale_offsets = parameters
+    cdef Py_ssize_t n_aspects = scale_offsets.shape[0]
+    cdef Py_ssize_t factor_width = scale_offsets.shape[1]
+    cdef Py_ssize_t aspect_width = padded(n_aspects + 1)
+    require_width(factor_width)
+    require(
+        factor_width and 0 < n_aspects < MAX_ASPECT_VECTORS * LANES,
+        "no factors, or too many aspects",
+    )
+    require(user_rows.shape[1] == item_rows.shape[1] == factor_width + aspect_width, "widths")
+    return AspectModel(
+        user_rows=&user_rows[0, 0],
+        item_rows=&item_rows[0, 0],
+        scale_offsets=&scale_offsets[0, 0],
+        n_aspects=n_aspects,
+        factor_vectors=factor_width // LANES,
+        aspect_vectors=aspect_width // LANES,
+        sharpness=sharpness,
     )
 
 
 def score(parameters, const int32_t[::1] users not None, const int32_t[::1] items not None):
+    """The predicted rating of each pair."""
+    user_rows, item_rows, _ = parameters
     require(users.shape[0] == items.shape[0], "columns are uneven")
-    require_indexes(users, len(parameters[0]), "users")
-    require_indexes(items, len(parameters[1]), "items")
+    require(len(user_rows) and len(item_rows), "there are no rows")
+    require_indexes(users, len(user_rows), "users", -1)
+    require_indexes(items, len(item_rows), "items", -1)
     scores = np.empty(users.shape[0])
     cdef double[::1] out = scores
-    cdef const int64_t[::1] order = np.arange(users.shape[0])
-    cdef OpinionJob job = OpinionJob(
-        aspects(parameters, 0), &order[0], order.shape[0], &users[0], &items[0],
-        NULL, NULL, 0, NULL, NULL, NULL, &out[0], 0,
+    cdef ScoreJob job = ScoreJob(
+        model=aspect_model(parameters, 0),
+        n_pairs=users.shape[0],
+        users=&users[0],
+        items=&items[0],
+        last_user=len(user_rows) - 1,
+        last_item=len(item_rows) - 1,
+        scores=&out[0],
     )
     with nogil:
-        add_opinion_terms(&job, use_avx2())
+        score_pairs(&job, use_avx2())
     return scores
 
 
-def _shard(spans, order):
-    """The reviews, where their tokens start, the tokens with four to spare, and their states."""
+def _switch_of_states(int n_aspects):
+    """Each state's switch, or -1 for padding. The item's state fills one last vector."""
+    switches = np.full((POLARITIES, padded(n_aspects + 1)), -1, np.int32)
+    for polarity in POSITIVE, NEGATIVE:
+        switches[polarity, :n_aspects] = ASPECT_SENTIMENT
+        switches[polarity, n_aspects] = SENTIMENT
+    switches[NEUTRAL, :n_aspects] = ASPECT
+    switches[NEUTRAL, n_aspects] = BACKGROUND
+    return np.concatenate([switches.ravel(), np.full(LANES, ITEM_SPECIFIC, np.int32)])
+
+
+def _shard_of(spans, order):
+    """The shard of these reviews, without the tokens that are not in the vocabulary."""
     words = spans.gather(order, spans.longest)
-    known = words >= 0
+    is_known = words >= 0
     offsets = np.r_[0, np.cumsum(spans.lengths[order])]
-    offsets -= np.searchsorted(np.flatnonzero(~known), offsets)
-    words = np.concatenate([words[known], np.zeros(4, np.int32)])
-    return order, offsets, words, np.zeros(len(words), np.uint8)
+    offsets -= np.searchsorted(np.flatnonzero(~is_known), offsets)
+    words = np.concatenate([words[is_known], np.zeros(TOKENS_AHEAD, np.int32)])
+    return Shard(order, offsets, words, np.zeros(len(words), np.uint8), n_tokens=offsets.max())
+
+
+def _shards_by_item(spans, items, n_items, team):
+    """Cut the items into shards with about equally many tokens."""
+    by_item, item_starts = grouped(items, n_items)
+    tokens_before_item = np.r_[0, np.cumsum(spans.lengths[by_item])][item_starts]
+    n_tokens = tokens_before_item.max()
+    wanted_size = max(n_tokens // PREFERRED_SHARDS + 1, TOKENS_PER_WORD * spans.n_words)
+    n_shards = 1 + n_tokens // np.clip(wanted_size, FEWEST_TOKENS, MOST_TOKENS)
+    orders = [
+        by_item[item_starts[first]:item_starts[stop]]
+        for first, stop in even_cuts(tokens_before_item, n_shards)
+    ]
+    return team.map(lambda order: _shard_of(spans, order), orders)
 
 
 cdef class TokenStates:
-    """Every token's state, and their counts by word and by review.
+    """Every token's state, and their counts by word and by review."""
 
-    Shards of items sweep apart from one snapshot of the word counts, and their changes are added.
-    A corpus small enough to be one shard is sampled exactly.
-    """
-
-    cdef const int32_t[::1] users, items
+    cdef const int32_t[::1] users
+    cdef const int32_t[::1] items
     cdef const float[::1] ratings
     cdef tuple sizes
-    cdef list shards
-    cdef object flags, priors, switch_of
-    cdef float sharpness, switch_prior
     cdef int n_aspects
+    cdef float sharpness
+    cdef float switch_prior
+    cdef list shards
+    cdef object switch_of
+    cdef object word_priors  # a row for ordinary words, and a row for sentiment words
+    cdef object prior_of
     cdef readonly int64_t n_tokens
-    cdef readonly object word_counts, review_counts
+    cdef readonly object word_counts
+    cdef readonly object review_counts
 
     def __cinit__(
-        self, Spans spans not None, ids, sizes, ratings, flags, int n_aspects,
-        float sharpness, word_priors, float switch_prior, team,
+        self,
+        Spans spans not None,
+        ids,
+        sizes,
+        ratings,
+        *,
+        is_sentiment_word,
+        int n_aspects,
+        float sharpness,
+        double matching_prior,
+        double other_prior,
+        float switch_prior,
+        team,
     ):
-        """`word_priors` are for a word in a table of its own kind, and in one of the other."""
-        require(len(ids[0]) == len(ids[1]) == len(ratings) == spans.n_texts, "columns are uneven")
-        require(len(flags) == spans.n_words and 0 < n_aspects < MAX_ASPECT_VECTORS * LANES, "sizes")
-        for side in range(2):
-            require_indexes(ids[side], sizes[side], "ids")
-        self.sizes, self.ratings, self.n_aspects = tuple(sizes), ratings, n_aspects
-        self.users, self.items, self.flags = ids[0], ids[1], np.asarray(flags, bool).astype(np.int32)
-        self.sharpness, self.switch_prior = sharpness, switch_prior
-        kinds = np.full((KINDS, padded(n_aspects + 1)), -1, np.int32)
-        kinds[:, :n_aspects] = [[ASPECT_SENTIMENT], [ASPECT_SENTIMENT], [ASPECT]]
-        kinds[:, n_aspects] = SENTIMENT, SENTIMENT, BACKGROUND
-        self.switch_of = np.r_[kinds.ravel(), [ITEM_SPECIFIC] * LANES].astype(np.int32)
-        felt = np.isin(self.switch_of, (SENTIMENT, ASPECT_SENTIMENT))
-        self.priors = np.where([~felt, felt], *word_priors).astype(np.float32)
-        self.word_counts = np.zeros((spans.n_words, kinds.size), np.int32)
-        self.review_counts = np.zeros((spans.n_texts, kinds.size), np.float32)
+        users, items = ids
+        n_users, n_items = sizes
+        require(len(users) == len(items) == len(ratings) == spans.n_texts, "columns are uneven")
+        require(len(is_sentiment_word) == spans.n_words, "sizes")
+        require(0 < n_aspects < MAX_ASPECT_VECTORS * LANES, "sizes")
+        require_indexes(users, n_users, "ids")
+        require_indexes(items, n_items, "ids")
+        self.users = users
+        self.items = items
+        self.ratings = ratings
+        self.sizes = n_users, n_items
+        self.n_aspects = n_aspects
+        self.sharpness = sharpness
+        self.switch_prior = switch_prior
 
-        order, firsts = grouped(ids[1], sizes[1])
-        before = np.r_[0, np.cumsum(spans.lengths[order])][firsts]
-        roomy = max(before.max() // 16 + 1, TOKENS_PER_WORD * spans.n_words)
-        cuts = even_cuts(before, 1 + before.max() // np.clip(roomy, FEWEST_TOKENS, MOST_TOKENS))
-        self.shards = team.map(lambda cut: _shard(spans, order[firsts[cut[0]]:firsts[cut[1]]]), cuts)
+        self.switch_of = _switch_of_states(n_aspects)
+        is_sentiment_state = np.isin(self.switch_of, (SENTIMENT, ASPECT_SENTIMENT))
+        is_matching = [~is_sentiment_state, is_sentiment_state]
+        self.word_priors = np.where(is_matching, matching_prior, other_prior).astype(np.float32)
+        self.prior_of = np.asarray(is_sentiment_word, bool).astype(np.int32)
 
-    cdef Aspects model(self, parameters) except *:
-        shape = (len(parameters[0]), len(parameters[1])), len(parameters[2])
-        require(shape == (self.sizes, self.n_aspects), "parameters do not match the reviews")
-        return aspects(parameters, self.sharpness)
+        n_states = POLARITIES * padded(n_aspects + 1)
+        self.word_counts = np.zeros((spans.n_words, n_states), np.int32)
+        self.review_counts = np.zeros((spans.n_texts, n_states), np.float32)
+        self.shards = _shards_by_item(spans, items, n_items, team)
+
+    cdef AspectModel model_of(self, parameters) except *:
+        user_rows, item_rows, scale_offsets = parameters
+        require(
+            (len(user_rows), len(item_rows)) == self.sizes and len(scale_offsets) == self.n_aspects,
+            "parameters do not match the reviews",
+        )
+        return aspect_model(parameters, self.sharpness)
 
     def states(self):
-        """By item, then by review."""
-        return np.concatenate([shard[3][:shard[1].max()] for shard in self.shards])
+        """Every token's state, by item and then by review."""
+        return np.concatenate([shard.states[:shard.n_tokens] for shard in self.shards])
 
-    def start(self, parameters, tables, item_weights, uint64_t seed, team):
-        """Draw first states, taking word probabilities from `tables` (words, kinds, aspects + 1)."""
+    def initialize(self, parameters, word_weights, item_weights, uint64_t seed, team):
+        """Draw first states, from given weights in place of the counts."""
         n_words, n_states = self.word_counts.shape
+        real_states = np.flatnonzero(self.switch_of[:n_states] >= 0)
         weights = np.zeros((n_words, n_states + LANES), np.float32)
-        weights[:, np.flatnonzero(self.switch_of[:n_states] >= 0)] = tables.reshape(n_words, -1)
+        weights[:, real_states] = word_weights.reshape(n_words, -1)
         weights[:, n_states] = item_weights
         self.word_counts[:] = 0
         for shard in self.shards:
-            shard[3][:] = 0
-        self._draw(parameters, FIRST, weights, np.arange(n_words, dtype=np.int32), seed, team)
-        self.n_tokens = sum([shard[1].max() for shard in self.shards])
+            shard.states[:] = 0
+        self.draw(parameters, FIRST, weights, np.arange(n_words, dtype=np.int32), seed, team)
+        self.n_tokens = sum([shard.n_tokens for shard in self.shards])
 
     def sweep(self, parameters, uint64_t seed, team):
         """Redraw every token's state."""
         require(self.n_tokens, "there are no states yet")
         mode = EXACT if len(self.shards) == 1 else BY_REVIEW
-        self._draw(parameters, mode, self.priors, self.flags, seed, team)
+        self.draw(parameters, mode, self.word_priors, self.prior_of, seed, team)
 
-    cdef _draw(self, parameters, int mode, const float[:, ::1] priors, const int32_t[::1] prior_of, uint64_t seed, team):
-        snapshot, adding = self.word_counts.copy(), threading.Lock()
-        sizes = np.r_[snapshot.sum(axis=0, dtype=np.int64), [0] * LANES]
-        by_switch = np.bincount(np.maximum(self.switch_of, 0), sizes, SWITCHES)
-        by_switch[ITEM_SPECIFIC] = self.n_tokens - sizes.sum()
-        by_table = sizes + np.bincount(self.flags, minlength=2) @ self.priors.astype(np.float64)
+    cdef tuple totals(self):
+        """GibbsJob's state_totals and switch_totals. The item's state has its priors alone."""
+        by_state = np.r_[self.word_counts.sum(axis=0, dtype=np.int64), np.zeros(LANES, np.int64)]
+        words_per_prior = np.bincount(self.prior_of, minlength=len(self.word_priors))
+        eta_sums = words_per_prior @ self.word_priors.astype(np.float64)
+        # Padding has no tokens, so it may count toward any switch.
+        by_switch = np.bincount(np.maximum(self.switch_of, 0), by_state, SWITCHES)
+        by_switch[ITEM_SPECIFIC] = self.n_tokens - by_state.sum()
+        return by_state + eta_sums, by_switch + self.switch_prior
+
+    cdef draw(
+        self,
+        parameters,
+        int mode,
+        const float[:, ::1] word_priors,
+        const int32_t[::1] prior_of,
+        uint64_t seed,
+        team,
+    ):
+        """Sweep each shard from one snapshot of the counts, and add up their changes."""
+        snapshot = self.word_counts.copy()
+        first_state_totals, first_switch_totals = self.totals()
+        counts_lock = threading.Lock()
+        cdef AspectModel model = self.model_of(parameters)
         cdef const int32_t[::1] switch_of = self.switch_of
         cdef float[:, ::1] review_counts = self.review_counts
-        cdef GibbsJob whole = GibbsJob(
-            self.model(parameters), NULL, 0, NULL, &self.users[0], &self.items[0], NULL, NULL,
-            &switch_of[0], &prior_of[0], &priors[0, 0], NULL, NULL, NULL, NULL,
-            &review_counts[0, 0], mode, seed,
-        )
 
         def redraw(shard):
-            counts = snapshot.copy()
-            cdef const int64_t[::1] order = shard[0], offsets = shard[1]
-            cdef const int32_t[::1] words = shard[2]
-            cdef uint8_t[::1] states = shard[3]
-            cdef int32_t[:, ::1] word_counts = counts
-            cdef int32_t[::1] item_counts = np.zeros(len(counts), np.int32)
-            cdef double[::1] tables = by_table.copy(), switches = by_switch + self.switch_prior
-            cdef GibbsJob job = whole
-            job.order, job.n_reviews, job.offsets = &order[0], order.shape[0], &offsets[0]
-            job.words, job.states, job.tables, job.switches = &words[0], &states[0], &tables[0], &switches[0]
-            job.word_counts, job.item_counts = &word_counts[0, 0], &item_counts[0]
+            own_counts = snapshot.copy()
+            cdef const int64_t[::1] order = shard.order
+            cdef const int64_t[::1] offsets = shard.offsets
+            cdef const int32_t[::1] words = shard.words
+            cdef uint8_t[::1] states = shard.states
+            cdef double[::1] state_totals = first_state_totals.copy()
+            cdef double[::1] switch_totals = first_switch_totals.copy()
+            cdef int32_t[:, ::1] word_counts = own_counts
+            cdef int32_t[::1] item_counts = np.zeros(len(own_counts), np.int32)
+            cdef GibbsJob job = GibbsJob(
+                model=model,
+                order=&order[0],
+                n_visits=order.shape[0],
+                offsets=&offsets[0],
+                users=&self.users[0],
+                items=&self.items[0],
+                words=&words[0],
+                states=&states[0],
+                switch_of=&switch_of[0],
+                prior_of=&prior_of[0],
+                word_priors=&word_priors[0, 0],
+                state_totals=&state_totals[0],
+                switch_totals=&switch_totals[0],
+                word_counts=&word_counts[0, 0],
+                item_counts=&item_counts[0],
+                review_counts=&review_counts[0, 0],
+                mode=mode,
+                seed=seed,
+            )
             with nogil:
                 gibbs_sweep(&job, use_avx2())
-            counts -= snapshot
-            with adding:
-                self.word_counts += counts
+            own_counts -= snapshot
+            with counts_lock:
+                self.word_counts += own_counts
 
         team.map(redraw, self.shards)
 
-    def add_terms(self, parameters, const int64_t[::1] order not None, float text_weight, gradients):
-        """Add the gradient of the reviews in `order`; return their loss and its squared error."""
+    def add_gradient(
+        self, parameters, const int64_t[::1] order not None, float text_weight, gradients
+    ):
+        """Add the M-step's gradient for some reviews, and return (loss, squared_error)."""
         require([x.shape for x in gradients] == [x.shape for x in parameters], "gradients' shapes")
         require_indexes(order, self.users.shape[0], "reviews")
-        cdef float[:, ::1] users = gradients[0], items = gradients[1], tilts = gradients[2]
+        cdef float[:, ::1] user_gradient
+        cdef float[:, ::1] item_gradient
+        cdef float[:, ::1] offset_gradient
+        user_gradient, item_gradient, offset_gradient = gradients
         cdef const float[:, ::1] counts = self.review_counts
-        cdef OpinionJob job = OpinionJob(
-            self.model(parameters), &order[0], order.shape[0], &self.users[0], &self.items[0],
-            &self.ratings[0], &counts[0, 0], text_weight,
-            &users[0, 0], &items[0, 0], &tilts[0, 0], NULL, 0,
+        cdef GradientJob job = GradientJob(
+            model=self.model_of(parameters),
+            order=&order[0],
+            n_visits=order.shape[0],
+            users=&self.users[0],
+            items=&self.items[0],
+            ratings=&self.ratings[0],
+            counts=&counts[0, 0],
+            text_weight=text_weight,
+            user_gradient=&user_gradient[0, 0],
+            item_gradient=&item_gradient[0, 0],
+            offset_gradient=&offset_gradient[0, 0],
+            squared_error=0,
         )
         cdef double loss
         with nogil:
-            loss = add_opinion_terms(&job, use_avx2())
+            loss = add_review_terms(&job, use_avx2())
         return loss, job.squared_error

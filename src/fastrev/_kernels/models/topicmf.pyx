@@ -11,12 +11,12 @@ from fastrev._kernels.common.arrays import padded, require, require_indexes, req
 cdef extern from "topicmf.h" nogil:
     ctypedef struct ReviewJob:
         const int64_t *order
+        int64_t n_visits
         const int64_t *starts
-        int64_t n_reviews
         const int32_t *words
+        const float *values
         const int32_t *users
         const int32_t *items
-        const float *values
         float *user_rows
         float *item_rows
         const float *phi
@@ -29,58 +29,87 @@ cdef extern from "topicmf.h" nogil:
         float rate
         float kappa[2]
         double kappa_gradient[2]
-    double fit_reviews(ReviewJob *job, bint avx2)
+    double text_sgd_block(ReviewJob *job, bint avx2)
+
+
+cdef bint has_shape(const float[:, ::1] array, Py_ssize_t n_rows, Py_ssize_t width) noexcept:
+    return array.shape[0] == n_rows and array.shape[1] == width
 
 
 cdef class ReviewWords:
-    """A CSR matrix of reviews by words, with each review's user and item and the rows of those."""
+    """The reviews' word vectors, tied to the factors of their users and items."""
 
-    cdef ReviewJob job
-    cdef Py_ssize_t n_reviews, n_words
-    cdef list kept
+    cdef ReviewJob job  # the fields that every call shares
+    cdef list arrays_of_job  # keeps alive what its pointers point to
+    cdef Py_ssize_t n_reviews
+    cdef Py_ssize_t n_words
 
-    def __cinit__(self, matrix, ids, rows, int n_topics, bint multiplicative):
-        cdef const int64_t[::1] starts = matrix.indptr.astype(np.int64)
-        cdef const int32_t[::1] words = np.asarray(matrix.indices, np.int32)
-        cdef const float[::1] values = matrix.data
-        cdef const int32_t[::1] users = ids[0], items = ids[1]
-        cdef float[:, ::1] user_rows = rows[0], item_rows = rows[1]
-        self.n_reviews, self.n_words = matrix.shape
-        require_width(padded(n_topics))
-        require(n_topics > 0 and rows[0].shape[1] == rows[1].shape[1] == padded(n_topics) + LANES, "widths")
-        require(len(ids[0]) == len(ids[1]) == self.n_reviews == starts.shape[0] - 1, "reviews")
-        require_indexes(starts, min(words.shape[0], values.shape[0]) + 1, "starts")
+    def __cinit__(self, word_vectors, ids, rows, int n_topics, bint multiplicative):
+        cdef const int64_t[::1] starts = word_vectors.indptr.astype(np.int64)
+        cdef const int32_t[::1] words = np.asarray(word_vectors.indices, np.int32)
+        cdef const float[::1] values = word_vectors.data
+        cdef const int32_t[::1] users
+        cdef const int32_t[::1] items
+        cdef float[:, ::1] user_rows
+        cdef float[:, ::1] item_rows
+        users, items = ids
+        user_rows, item_rows = rows
+        self.n_reviews, self.n_words = word_vectors.shape
+
+        cdef Py_ssize_t width = padded(n_topics)
+        require_width(width)
+        require(n_topics > 0, "widths")
+        require(user_rows.shape[1] == item_rows.shape[1] == width + LANES, "widths")
+        require(len(users) == len(items) == self.n_reviews == len(starts) - 1, "reviews")
+        require_indexes(starts, min(len(words), len(values)) + 1, "starts")
         require_indexes(words, self.n_words, "words")
-        require_indexes(users, user_rows.shape[0], "users")
-        require_indexes(items, item_rows.shape[0], "items")
-        self.kept = [starts, words, values, users, items, user_rows, item_rows]
-        self.job.starts, self.job.words, self.job.values = &starts[0], &words[0], &values[0]
-        self.job.users, self.job.items = &users[0], &items[0]
-        self.job.user_rows, self.job.item_rows = &user_rows[0, 0], &item_rows[0, 0]
-        self.job.n_topics, self.job.vectors = n_topics, padded(n_topics) // LANES
+        require_indexes(users, len(user_rows), "users")
+        require_indexes(items, len(item_rows), "items")
+
+        self.arrays_of_job = [starts, words, values, users, items, user_rows, item_rows]
+        self.job.starts = &starts[0]
+        self.job.words = &words[0]
+        self.job.values = &values[0]
+        self.job.users = &users[0]
+        self.job.items = &items[0]
+        self.job.user_rows = &user_rows[0, 0]
+        self.job.item_rows = &item_rows[0, 0]
+        self.job.n_topics = n_topics
+        self.job.vectors = width // LANES
         self.job.multiplicative = multiplicative
 
-    def descend(
+    def sgd_block(
         self,
         const int64_t[::1] order not None,
-        const float[:, ::1] topics not None,
+        *,
+        const float[:, ::1] phi not None,
+        const float[:, ::1] gram not None,
         kappa,
         float rate,
-        float[:, ::1] sums not None,
+        float[:, ::1] word_sums not None,
+        float[:, ::1] topic_sums not None,
     ):
-        """Step the factors of the reviews in `order`; return the loss and each kappa's gradient.
-
-        `topics` has a row of phi for each word, then phi's Gram matrix. In the same layout, `sums`
-        gains the two products that phi's update needs: the words' with theta, and theta's own.
-        """
+        """Step the factors of some reviews, and return (loss, kappa_gradient)."""
         cdef ReviewJob job = self.job
-        shape = self.n_words + job.n_topics, job.vectors * LANES
-        require(np.shape(topics) == np.shape(sums) == shape, "topics or sums have the wrong shape")
+        cdef Py_ssize_t width = job.vectors * LANES
+        require(
+            has_shape(phi, self.n_words, width)
+            and has_shape(gram, job.n_topics, width)
+            and has_shape(word_sums, self.n_words, width)
+            and has_shape(topic_sums, job.n_topics, width),
+            "topics or sums have the wrong shape",
+        )
         require_indexes(order, self.n_reviews, "reviews")
-        job.order, job.n_reviews, job.rate, job.kappa = &order[0], order.shape[0], rate, kappa
-        job.phi, job.gram = &topics[0, 0], &topics[self.n_words, 0]
-        job.word_sums, job.topic_sums = &sums[0, 0], &sums[self.n_words, 0]
+
+        job.order = &order[0]
+        job.n_visits = order.shape[0]
+        job.phi = &phi[0, 0]
+        job.gram = &gram[0, 0]
+        job.kappa = kappa
+        job.rate = rate
+        job.word_sums = &word_sums[0, 0]
+        job.topic_sums = &topic_sums[0, 0]
         cdef double loss
         with nogil:
-            loss = fit_reviews(&job, use_avx2())
-        return loss, job.kappa_gradient[0], job.kappa_gradient[1]
+            loss = text_sgd_block(&job, use_avx2())
+        return loss, job.kappa_gradient

@@ -1,93 +1,104 @@
-"""JMARS's M-step objective, in the form that L-BFGS minimises."""
+"""JMARS's objective for fixed states of the tokens, in the form that L-BFGS minimises."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import aligned_zeros, padded
+from fastrev._kernels.common.arrays import aligned_zeros
 from fastrev._kernels.common.blocks import ReviewBlocks
 from fastrev._kernels.common.vectors import axpy_dot
 from fastrev._kernels.models.jmars import TokenStates
-from fastrev._utils.arrays import Float32s, Float64s
-from fastrev.core.training import SIDES, USERS, Training
+from fastrev._utils.arrays import Float32s, Float64s, Int64s
+from fastrev.core.training import SIDES, Training, other_side
+from fastrev.models.jmars.parameters import Parameters
 
 # Per unit of text weight, as a standard normal prior on the aspect logits would give.
 _LOGIT_PENALTY = 0.5
 _SMALLEST_LOGIT_PENALTY = 0.01
-# Per rating: large tilts would let the factors escape their own penalty.
-_TILT_PENALTY = 0.2
+# Per rating. Large aspect scales would let the factors escape their own penalty.
+_SCALE_PENALTY = 0.2
 
 
 class AspectObjective:
-    """A point is the users' rows, the items' rows and the tilts, as aspects.h lays them out."""
+    """The loss and its gradient, for `lbfgs.minimise`. It reads the latest counts of `states`.
+
+    Attributes
+    ----------
+    penalties : Parameters
+        The coefficient of each parameter's square in the loss, and zero for padding.
+    squared_error : float
+        The ratings' term at the point that was evaluated last.
+    """
 
     def __init__(
         self,
         training: Training,
         states: TokenStates,
-        shape: tuple[int, int],
+        *,
+        n_factors: int,
+        n_aspects: int,
         text_weight: float,
         factor_penalties: Sequence[Float64s],
         bias_penalties: Sequence[float],
     ) -> None:
-        self._training, self._states, self._text_weight = training, states, text_weight
-        self._n_factors, self._n_aspects = shape
+        self._training = training
+        self._states = states
+        self._n_factors = n_factors
+        self._n_aspects = n_aspects
+        self._text_weight = text_weight
         self._blocks = ReviewBlocks(training.ids, training.rng("blocks"))
-        self._width = padded(self._n_factors) + padded(self._n_aspects + 1)
         self.squared_error = math.nan
-        """Of the point last evaluated."""
-        self._penalties = self.zeros()
+
+        self.penalties = self.zeros()
+        logit_penalty = max(_LOGIT_PENALTY * text_weight, _SMALLEST_LOGIT_PENALTY)
         for side in SIDES:
-            factors, logits, biases = self.columns(self._penalties, side)
-            factors[:], biases[:] = factor_penalties[side][:, None], bias_penalties[side]
-            logits[:] = max(_LOGIT_PENALTY * text_weight, _SMALLEST_LOGIT_PENALTY)
-        self.parts(self._penalties)[2][:, : self._n_factors] = _TILT_PENALTY * len(training.ratings)
+            self.penalties.factors(side)[:] = factor_penalties[side][:, None]
+            self.penalties.logits(side)[:] = logit_penalty
+            self.penalties.biases(side)[:] = bias_penalties[side]
+        self.penalties.scale_offsets[:] = _SCALE_PENALTY * len(training.ratings)
 
-    def zeros(self) -> Float32s:
-        n_rows = sum(self._training.sizes)
-        return aligned_zeros(n_rows * self._width + self._n_aspects * padded(self._n_factors))
-
-    def parts(self, point: Float32s) -> tuple[Float32s, Float32s, Float32s]:
-        n_users, end = self._training.sizes[USERS], sum(self._training.sizes) * self._width
-        rows = point[:end].reshape(-1, self._width)
-        return rows[:n_users], rows[n_users:], point[end:].reshape(self._n_aspects, -1)
-
-    def columns(self, point: Float32s, side: int) -> tuple[Float32s, Float32s, Float32s]:
-        return columns(self.parts(point)[side], self._n_factors, self._n_aspects)
+    def zeros(self) -> Parameters:
+        """A new vector of zeros."""
+        return Parameters.zeros(self._training.sizes, self._n_factors, self._n_aspects)
 
     def __call__(self, point: Float32s, gradient: Float32s) -> float:
-        np.multiply(point, self._penalties, out=gradient)
+        """Return the loss at a flat point, and write its gradient."""
+        # The gradient starts as 2 * penalties * point, whose product with the point is twice the
+        # penalty.
+        np.multiply(point, self.penalties.vector, out=gradient)
         penalty = axpy_dot(gradient, gradient, 1, gradient, point) / 2
-        parameters, (users, items, tilts) = self.parts(point), self.parts(gradient)
-        by_group = aligned_zeros(self._blocks.n_groups, *tilts.shape)
-        parts = self._blocks.sweep(
-            lambda group, order: self._states.add_terms(
-                parameters, order, self._text_weight, (users, items, by_group[group])
-            ),
-            self._training.team,
-        )
-        tilts += by_group.sum(axis=0)
-        loss, self.squared_error = np.sum(parts, axis=0).tolist()
+
+        parameters = self.penalties.view(point).kernel_arrays
+        user_gradient, item_gradient, offset_gradient = self.penalties.view(gradient).kernel_arrays
+        # Every review moves the scales, so each group of blocks adds to a gradient of its own.
+        offset_gradients = aligned_zeros(self._blocks.n_groups, *offset_gradient.shape)
+
+        def add_block(group: int, reviews: Int64s) -> tuple[float, float]:
+            gradients = user_gradient, item_gradient, offset_gradients[group]
+            return self._states.add_gradient(parameters, reviews, self._text_weight, gradients)
+
+        by_block = self._blocks.sweep(add_block, self._training.team)
+        offset_gradient += offset_gradients.sum(axis=0)
+        loss, self.squared_error = np.sum(by_block, axis=0).tolist()
         return float(loss + penalty)
 
-    def scaling(self, point: Float32s) -> Float32s:
-        """One over an estimate of each parameter's curvature; zero for the padding."""
-        curvature, tokens = self.zeros(), self._states.review_counts.sum(axis=1)
-        squares = [np.square(self.columns(point, side)[0]).mean() for side in SIDES]
+    def preconditioner(self, point: Parameters) -> Parameters:
+        """One over an estimate of the loss's curvature in each parameter, and zero for padding."""
+        curvature = self.zeros()
+        tokens_by_review = self._states.review_counts.sum(axis=1)
+        mean_squares = [np.square(point.factors(side)).mean() for side in SIDES]
         for side in SIDES:
-            counts = self._training.grid.counts[side]
-            text = self._text_weight * np.bincount(self._training.ids[side], tokens)
-            factors, logits, biases = self.columns(curvature, side)
-            biases[:] = 2 * counts + text / 10
-            factors[:] = biases[:, None] * squares[1 - side] + 1e-3
-            logits[:] = text[:, None] / (2 * self._n_aspects)
-        self.parts(curvature)[2][:, : self._n_factors] = len(tokens) * np.prod(squares)
-        curvature += 2 * self._penalties
-        return np.divide(1, curvature, out=curvature, where=curvature > 0)
+            n_ratings = self._training.grid.counts[side]
+            tokens_by_id = np.bincount(self._training.ids[side], tokens_by_review)
+            weighted_tokens = self._text_weight * tokens_by_id
+            of_biases = curvature.biases(side)
+            of_biases[:] = 2 * n_ratings + weighted_tokens / 10
+            curvature.factors(side)[:] = of_biases[:, None] * mean_squares[other_side(side)] + 1e-3
+            curvature.logits(side)[:] = weighted_tokens[:, None] / (2 * self._n_aspects)
+        curvature.scale_offsets[:] = len(tokens_by_review) * np.prod(mean_squares)
 
-
-def columns(rows: Float32s, n_factors: int, n_aspects: int) -> tuple[Float32s, Float32s, Float32s]:
-    """Views of the rows' factors, aspect logits and biases."""
-    aspects = rows[:, padded(n_factors) :]
-    return rows[:, :n_factors], aspects[:, :n_aspects], aspects[:, n_aspects]
+        vector = curvature.vector
+        vector += 2 * self.penalties.vector
+        inverse = np.divide(1, vector, out=vector, where=vector > 0)
+        return curvature.view(inverse)

@@ -1,41 +1,106 @@
 """Where JMARS's sampler starts. From random states, aspects take hundreds of sweeps to part."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrev._kernels.text.spans import Spans
 from fastrev._kernels.text.topics import TopicSampler
 from fastrev._utils.arrays import Bools, Float32s, Float64s
 from fastrev.core.training import ITEMS, Training, kernel_seed
 from fastrev.models.factorization.topics import softmax
+from fastrev.models.jmars.word_counts import (
+    NEUTRAL,
+    NO_ASPECT,
+    WITH_ASPECT,
+    WITH_SENTIMENT,
+    WordCounts,
+)
 
-POSITIVE, NEGATIVE, NEUTRAL = range(3)
-_ROUNDS = 30
+_TOPIC_SWEEPS = 30
+_ITEM_PSEUDO_COUNT = 0.5
+_WORD_PSEUDO_COUNT = 0.1
+# About this share of the tokens start as their item's own.
 _ITEM_SHARE = 0.02
 # A word whose reviews lie a quarter deviation above their items starts nine tenths positive.
-_LEANING = 4.4
+_POSITIVITY_SLOPE = 4.4
+
+
+class ItemTopics(NamedTuple):
+    """A plain topic model, in which all the reviews of an item form one document.
+
+    Attributes
+    ----------
+    logits : ndarray of shape (n_items, n_topics)
+        The log of each item's topic shares, less its mean.
+    phi : ndarray of shape (n_words, n_topics)
+        Each topic's distribution over the words.
+    """
+
+    logits: Float32s
+    phi: Float32s
+
+
+class StateWeights(NamedTuple):
+    """Each word's weight in each state, from which `TokenStates.initialize` draws.
+
+    Attributes
+    ----------
+    by_state : ndarray of shape (n_words, 3, n_aspects + 1)
+        By polarity and aspect.
+    of_item : ndarray of shape (n_words,)
+        In the item's own state.
+    """
+
+    by_state: Float64s
+    of_item: NDArray[Any]
 
 
 def item_topics(
     training: Training, spans: Spans, n_topics: int, rng: np.random.Generator
-) -> tuple[Float32s, Float32s]:
-    """A plain topic model of the items' text: their logits, and (words, topics) probabilities."""
-    sampler = TopicSampler(spans, training.ids[ITEMS], training.sizes[ITEMS], training.team)
-    theta = softmax(2 * rng.standard_normal((training.sizes[ITEMS], n_topics), np.float32))
+) -> ItemTopics:
+    """Fit the plain topic model, from random topic shares."""
+    n_items = training.sizes[ITEMS]
+    sampler = TopicSampler(spans, training.ids[ITEMS], n_items, training.team)
+    theta = softmax(2 * rng.standard_normal((n_items, n_topics), np.float32))
     phi = np.ones((spans.n_words, n_topics), np.float32)
-    for _ in range(_ROUNDS):
+    for _ in range(_TOPIC_SWEEPS):
         by_item, by_word = sampler.sample(theta, phi, kernel_seed(rng), training.team)
-        theta, phi = by_item.astype(np.float32) + 0.5, by_word.astype(np.float32) + 0.1
+        theta = by_item.astype(np.float32) + _ITEM_PSEUDO_COUNT  # its rows need not sum to 1
+        phi = by_word.astype(np.float32) + _WORD_PSEUDO_COUNT
         phi /= phi.sum(axis=0)
     logits = np.log(theta)
-    return logits - logits.mean(axis=1, keepdims=True), phi
+    return ItemTopics(logits - logits.mean(axis=1, keepdims=True), phi)
 
 
-def first_tables(topics: Float32s, flags: Bools, shifts: Float64s) -> tuple[Float64s, Float32s]:
-    """Weights by (word, kind, aspect or none), and for the item's table.
+def weights_from_topics(phi: Float32s, is_sentiment_word: Bools, shifts: Float64s) -> StateWeights:
+    """Turn each topic into an aspect, and make a sentiment word as positive as its rating shift.
 
-    What all topics give a word is background, and the excess is its aspects'.
+    What all the topics give a word belongs to no aspect, and the excess is its aspects'.
     """
-    shared = topics.min(axis=1, keepdims=True)
-    sources, positive = np.c_[topics - shared, shared], (1 + np.tanh(_LEANING * shifts)) / 2
-    kinds = np.c_[flags * positive, flags * (1 - positive), ~flags]
-    return kinds[:, :, None] * sources[:, None], _ITEM_SHARE * topics.mean(axis=1)
+    shared = phi.min(axis=1, keepdims=True)
+    by_aspect = np.c_[phi - shared, shared]
+    positivity = (1 + np.tanh(_POSITIVITY_SLOPE * shifts)) / 2
+    positive = is_sentiment_word * positivity
+    negative = is_sentiment_word * (1 - positivity)
+    neutral = ~is_sentiment_word
+    by_polarity = np.c_[positive, negative, neutral]
+    return StateWeights(
+        by_state=by_polarity[:, :, None] * by_aspect[:, None, :],
+        of_item=_ITEM_SHARE * phi.mean(axis=1),
+    )
+
+
+def weights_from_counts(counts: WordCounts) -> StateWeights:
+    """The weights n_y * phi of an earlier fit, where n_y counts the tokens of a state's switch.
+
+    A fit keeps no single item's words, so every item starts from those of all the items.
+    """
+    weights = np.empty(counts.by_state.shape)
+    for polarities, of_sentiment in (WITH_SENTIMENT, True), (NEUTRAL, False):
+        for aspects in WITH_ASPECT, NO_ASPECT:
+            of_switch = counts.by_state[polarities, aspects]
+            phi = counts.phi(of_switch, of_sentiment=of_sentiment)
+            weights[polarities, aspects] = of_switch.sum() * phi
+    return StateWeights(by_state=np.moveaxis(weights, -1, 0), of_item=counts.of_items)

@@ -1,0 +1,1 @@
+"""TopicMF. `model.py` states the objective."""

@@ -1,0 +1,138 @@
+"""Fits TopicMF by turns: a pass over the reviews' words, and then an epoch of MF."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastrev._kernels.common.arrays import aligned_zeros, padded
+from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.models.topicmf import ReviewWords
+from fastrev._utils.arrays import Float32s, Float64s, Int64s
+from fastrev.core.training import Trainer, Training
+from fastrev.data.text.bags import inverse_frequencies, weighted, word_counts
+from fastrev.models.factorization.sgd import RatingSGD
+from fastrev.models.topic_mf.weights import PaddedTopics, ReviewTopicFactors
+
+# Large enough that factors too small to disturb a rating still tell the topics apart.
+_FIRST_ADDITIVE_KAPPA = 20.0
+_FIRST_MULTIPLICATIVE_KAPPA = 100.0
+_PHI_UPDATES_PER_EPOCH = 3
+# No review's vector is longer than one. Unbounded, a topic that hardly any review uses would grow
+# until its gradient blew the factors up.
+_LONGEST_TOPIC = 1.0
+# Under multiplicative updates, a weight of zero could never grow again.
+_SMALLEST_PHI = 1e-9
+
+
+class TopicMFTrainer(Trainer[ReviewTopicFactors]):
+    """The settings are those of `TopicMF`, and `make_rating_sgd` gives its MF's trainer."""
+
+    def __init__(
+        self,
+        training: Training,
+        make_rating_sgd: Callable[[Training], RatingSGD],
+        *,
+        multiplicative: bool,
+        text_weight: float,
+        tfidf: bool,
+        vocabulary_size: int,
+    ) -> None:
+        self._training = training
+        self._multiplicative = multiplicative
+        self._text_weight = text_weight
+        self._rng = training.rng("topics")
+
+        vocabulary, spans = training.words(vocabulary_size)
+        self._words = vocabulary.words
+        counts = word_counts(spans, training.team)
+        self._word_weights = np.ones(len(vocabulary), np.float32)
+        if tfidf:
+            self._word_weights[:] = inverse_frequencies(counts)
+        self._word_vectors = weighted(counts, self._word_weights, to_sum=not tfidf)
+
+        # Counting the words takes the most memory, so MF's tables are made after it.
+        self._rating_sgd = make_rating_sgd(training)
+        factors = self._rating_sgd.weights
+        self._blocks = ReviewBlocks(training.ids, self._rng)
+        self._reviews = ReviewWords(
+            self._word_vectors, training.ids, factors.rows, factors.n_factors, multiplicative
+        )
+        self._phi = np.zeros((len(vocabulary), factors.n_factors), np.float32)  # topics in columns
+        self._kappa = np.zeros(2)
+
+    def initialize(self) -> None:
+        """Start the factors as MF does, and each topic as a noisy copy of the mean review."""
+        self._rating_sgd.initialize()
+        mean_review = self._word_vectors.mean(axis=0)
+        self._phi[:] = mean_review[:, None] * self._rng.uniform(0.5, 1.5, self._phi.shape)
+        if self._multiplicative:
+            self._kappa[:] = _FIRST_MULTIPLICATIVE_KAPPA
+        else:
+            self._kappa[:] = _FIRST_ADDITIVE_KAPPA
+
+    def resume(self, weights: ReviewTopicFactors) -> None:
+        """Start from these biases, factors, topics and kappas."""
+        self._rating_sgd.resume(weights)
+        self._phi[:] = weights.phi.T
+        self._kappa[:] = weights.kappa
+
+    def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, ReviewTopicFactors]:
+        """Visit every review's words once, and then every rating."""
+        # The steps on the ratings follow half their squared error, so these take half as well.
+        self._fit_text(rate=self._rating_sgd.rate(epoch, n_epochs) * self._text_weight / 2)
+        mse, factors = self._rating_sgd.run_epoch(epoch, n_epochs)
+        weights = ReviewTopicFactors.extending(
+            factors,
+            words=self._words,
+            word_weights=self._word_weights,
+            phi=self._phi.T.copy(),
+            kappa=self._kappa.copy(),
+            multiplicative=self._multiplicative,
+        )
+        return mse, weights
+
+    def _fit_text(self, rate: float) -> None:
+        """Step the factors at each review, and then update kappa and phi from the whole pass."""
+        n_words, n_topics = self._phi.shape
+        topics = PaddedTopics.of(self._phi)
+        kappa = self._kappa.tolist()
+        # Each group's two sums lie together, so that no two threads' topic sums share a cache line.
+        sums = aligned_zeros(self._blocks.n_groups, n_words + n_topics, padded(n_topics))
+        word_sums = sums[:, :n_words]
+        topic_sums = sums[:, n_words:]
+
+        def step_on_block(group: int, reviews: Int64s) -> list[float]:
+            _, kappa_gradient = self._reviews.sgd_block(
+                reviews,
+                phi=topics.phi,
+                gram=topics.gram,
+                kappa=kappa,
+                rate=rate,
+                word_sums=word_sums[group],
+                topic_sums=topic_sums[group],
+            )
+            return kappa_gradient
+
+        kappa_gradients = self._blocks.sweep(step_on_block, self._training.team)
+        self._update_kappa(np.sum(kappa_gradients, axis=0), rate)
+        self._update_phi(word_sums.sum(axis=0)[:, :n_topics], topic_sums.sum(axis=0)[:, :n_topics])
+
+    def _update_kappa(self, gradient: Float64s, rate: float) -> None:
+        """Step log kappa, by at most 1, down the mean review's gradient. Kappa stays positive."""
+        n_reviews = len(self._training.ratings)
+        log_step = -rate * self._kappa * gradient / n_reviews
+        self._kappa *= np.exp(np.clip(log_step, -1, 1))
+
+    def _update_phi(self, word_sums: Float32s, topic_sums: Float32s) -> None:
+        """Run the multiplicative update of non-negative matrix factorisation.
+
+        With a row for each review in X and in Theta, it is
+
+            phi <- phi * (X^T Theta) / (phi Theta^T Theta)
+        """
+        phi = self._phi
+        for _ in range(_PHI_UPDATES_PER_EPOCH):
+            phi *= word_sums / (np.einsum("wj,jk->wk", phi, topic_sums) + 1e-20)
+            lengths = np.linalg.norm(phi, axis=0)
+            phi /= np.maximum(lengths / _LONGEST_TOPIC, 1)
+            np.maximum(phi, _SMALLEST_PHI, out=phi)
