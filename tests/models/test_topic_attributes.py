@@ -95,3 +95,12 @@ def test_an_unknown_id_adds_nothing_to_theta(reviews):
             np.testing.assert_allclose(theta_of(pairs), softmax(item_logits), atol=1e-6)
         with pytest.raises(fr.DataError, match="unknown user"):
             theta_of(pairs, unknown="error")
+
+
+def test_jmars_explains_by_the_aspects_that_matter_and_sums_the_others(reviews):
+    pair = reviews.users[0], reviews.items[0]
+    shrunk = fr.JMARS(l2=30.0, epochs=2).fit(reviews).explain(*pair)
+    assert set(shrunk.terms) <= {"mean", "user bias", "item bias", "all aspects"}
+    free = fr.JMARS(l2=1.0, epochs=2).fit(reviews).explain(*pair)
+    assert any(name.startswith("aspect ") for name in free.terms)
+    assert sum(free.terms.values()) == pytest.approx(free.prediction)

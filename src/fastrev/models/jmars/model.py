@@ -6,7 +6,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from fastrev._kernels.common.arrays import MAX_WIDTH
-from fastrev._utils.arrays import Float64s, Strings
+from fastrev._utils.arrays import Float32s, Float64s, Strings
 from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev.core import recommending
 from fastrev.core.checks import report_unknown_rows
@@ -21,6 +21,9 @@ from fastrev.models.jmars.sentiment_words import WordChoice, WordList, listed_wo
 from fastrev.models.jmars.trainer import JMARSTrainer
 from fastrev.models.jmars.weights import AspectWeights
 from fastrev.models.jmars.word_counts import NEUTRAL, WITH_ASPECT
+
+# In deviations of the ratings. On sparse data, the factors shrink to nearly nothing.
+_SMALLEST_ASPECT_SHOWN = 1e-3
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -288,8 +291,7 @@ class JMARS(Model):
         }
         [theta] = weights.theta(np.array([user]), np.array([item]))
         products = parameters.factors(USERS)[user] * parameters.factors(ITEMS)[item]
-        for aspect, term in enumerate(theta * (weights.aspect_scales @ products)):
-            terms[f"aspect {aspect}"] = term
+        terms |= _aspect_terms(theta * (weights.aspect_scales @ products))
 
         aspect_counts = weights.counts.by_state[NEUTRAL, WITH_ASPECT]
         evidence = topic_evidence(weights.counts.words, aspect_counts, theta, "aspect")
@@ -298,3 +300,12 @@ class JMARS(Model):
     def _item_similarity(self) -> recommending.Similarity:
         weights = self._aspect_weights
         return recommending.cosines(np.hstack([weights.factors(ITEMS), weights.logits(ITEMS)]))
+
+
+def _aspect_terms(by_aspect: Float32s) -> dict[str, float]:
+    """The terms of the aspects that matter, and the sum of the others."""
+    is_shown = np.abs(by_aspect) >= _SMALLEST_ASPECT_SHOWN
+    terms = {f"aspect {aspect}": by_aspect[aspect] for aspect in np.flatnonzero(is_shown)}
+    name_of_rest = "other aspects" if terms else "all aspects"
+    terms[name_of_rest] = by_aspect[~is_shown].sum()
+    return terms
