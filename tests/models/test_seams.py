@@ -17,7 +17,9 @@ ITERATIVE = [name for name in EVERY_MODEL if MODELS[name.split("-")[0]].iterativ
 @pytest.mark.parametrize("name", ITERATIVE)
 def test_a_trainer_continues_from_saved_weights_and_leaves_them_alone(name, small, team, tmp_path):
     train = small[0]
-    quick(name, epochs=12, patience=None).fit(train).save(tmp_path / "model")
+    # By default JMARS's factors vanish on these rows, and its scores show only sampling noise.
+    settings = {"l2": 1.0} if name == "jmars" else {}
+    quick(name, epochs=12, patience=None, **settings).fit(train).save(tmp_path / "model")
     model = fr.load(tmp_path / "model")
     fitted = model.fitted_
     ratings = fitted.scale.standardise(train.ratings)
