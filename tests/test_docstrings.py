@@ -69,7 +69,7 @@ FUNCTIONS = [getattr(fr, name) for name in fr.__all__ if inspect.isfunction(geta
 METHODS = {
     method
     for kind in (fr.Reviews, *MODELS.values())
-    for name, method in inspect.getmembers(kind, inspect.isroutine)
+    for name, method in inspect.getmembers(kind, callable)
     if not name.startswith("_")
 }
 

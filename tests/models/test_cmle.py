@@ -269,3 +269,27 @@ def test_equivalence_passes_the_reviews_steps_through_the_softmax():
     for side, start in (USERS, w_u), (ITEMS, w_v):
         gradient = numeric_gradient(lambda: (w_d() * steps).sum(), start)
         np.testing.assert_allclose(weights.factors(side), start + alpha * gradient, atol=1e-5)
+
+
+def test_a_large_table_of_review_vectors_is_kept_only_where_that_needs_no_copy(small, monkeypatch):
+    train, validation, test = small
+    usual = fr.CMLE(epochs=2).fit(train, validation=validation)
+    monkeypatch.setattr("fastrev.models.cmle.weights.LARGEST_SNAPSHOT_BYTES", 1000)
+    model = fr.CMLE(epochs=2).fit(train, validation=validation)
+    assert np.array_equal(model.predict(test), usual.predict(test))
+    with pytest.raises(fr.NotFittedError, match="fit again without validation rows"):
+        _ = model.review_vectors_
+    assert fr.CMLE(epochs=2).fit(train).review_vectors_.shape == (len(train), 40)
+
+
+def test_nearest_words_leave_out_words_that_hardly_occur(small):
+    train = small[0]
+    rng = np.random.default_rng(0)
+    common = [" ".join(f"common{n}" for n in rng.integers(500, size=20)) for _ in train.texts]
+    texts = [f"{text} {common[row]} typo{row}" for row, text in enumerate(train.texts)]
+    reviews = fr.Reviews.from_arrays(train.users, train.items, train.ratings, texts)
+    model = fr.CMLE(epochs=2).fit(reviews)
+    assert "typo0" in model.vocabulary_
+    listed = model.nearest_words(item=train.items[0], n=10_000)
+    assert len(listed) > 450
+    assert not [word for word in listed if word.startswith("typo")]

@@ -24,7 +24,7 @@ from fastrev.models.cmle.ablations import equivalent_reviews, import_gensim, rev
 from fastrev.models.cmle.projection_level import projection_prior
 from fastrev.models.cmle.shards import MOST_SHARDS
 from fastrev.models.cmle.trainer import CMLETrainer
-from fastrev.models.cmle.weights import WordFactors
+from fastrev.models.cmle.weights import LARGEST_SNAPSHOT_BYTES, WordFactors
 from fastrev.models.cmle.word_level import WordLevel
 from fastrev.models.factorization.fold_in import PriorOf
 from fastrev.models.mf import MF
@@ -190,14 +190,17 @@ class CMLE(MF):
         Raises
         ------
         NotFittedError
-            If the model was loaded from a file. It is also an `AttributeError`.
+            If the model was loaded from a file, or if it was fitted with validation rows and the
+            table takes over 256 MB, which is too much to copy at each better epoch. The error is
+            also an `AttributeError`.
         """
         weights = self._word_factors
         if weights.review_vectors is None:
             raise NotFittedError(
-                f"This {type(self).__name__} was loaded from a file, and model files do not hold "
-                "review_vectors_. Call infer_review_vectors(reviews) to learn vectors for any "
-                "texts, or fit again."
+                f"This {type(self).__name__} has no review_vectors_. Model files do not hold them, "
+                "and a fit with validation rows keeps them only up to "
+                f"{LARGEST_SNAPSHOT_BYTES // 10**6} MB. Call infer_review_vectors(reviews) to "
+                "learn vectors for any texts, or fit again without validation rows."
             )
         if self.fitted_.settings["variant"] == "equivalence":
             users, items = self.fitted_.rated
@@ -252,7 +255,8 @@ class CMLE(MF):
         user, item : id or None, default None
             Whom or what to describe. Give exactly one of them.
         n : int, default 10
-            The length of the list. English stop words are left out.
+            The length of the list. English stop words are left out. So are words that occur fewer
+            than 20 times, unless they are among the 500 most frequent.
 
         Returns
         -------
@@ -339,8 +343,10 @@ class CMLE(MF):
     def _bytes_needed(self, size: Size) -> float:
         """w_d and its copy from the best epoch, and e and e_hat with a copy for each shard."""
         n_words = min(self.vocabulary_size, size.tokens // _TOKENS_PER_DISTINCT_WORD)
-        n_vectors = 2 * size.rows + 2 * n_words * (1 + MOST_SHARDS)
-        return super()._bytes_needed(size) + 4 * self.n_factors * n_vectors
+        word_bytes = 4 * self.n_factors * 2 * n_words * (1 + MOST_SHARDS)
+        review_bytes = 4 * self.n_factors * size.rows
+        copy_bytes = min(review_bytes, LARGEST_SNAPSHOT_BYTES)
+        return super()._bytes_needed(size) + word_bytes + review_bytes + copy_bytes
 
     def _trainer(self, training: Training) -> CMLETrainer:
         return CMLETrainer(

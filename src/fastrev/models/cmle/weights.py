@@ -6,11 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import row_slices
 from fastrev._utils.arrays import Bools, Float32s, Int64s, Strings
 from fastrev.core.model_file import ArrayReader
 from fastrev.data.text.stop_words import is_stop_word
 from fastrev.models.factorization.factors import Factors
+
+LARGEST_SNAPSHOT_BYTES = 256_000_000
+"""A larger table of review vectors is not copied, since no prediction needs it."""
+# A rare word's vector is mostly noise, so typos would crowd a list of nearest words. A small corpus
+# has few common words, and then its most frequent ones are listed.
+_COMMON_COUNT = 20
+_FEWEST_LISTABLE = 500
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,7 +36,7 @@ class WordFactors(Factors):
     mean_review : ndarray of shape (n_factors,)
         The mean of w_d, with which fold-in compares new reviews.
     review_vectors : ndarray of shape (n_training_rows, n_factors) or None
-        w_d, or None in weights from a file. Only `copy` copies this table, which may be very large.
+        w_d. It is None in weights from a file, and in a copy if the table is very large.
         The Equivalence ablation has no w_d of its own, and leaves intermediate values here.
     """
 
@@ -69,13 +75,15 @@ class WordFactors(Factors):
 
     def copy(self) -> Self:
         """A snapshot that further training leaves alone."""
-        reviews = self.review_vectors
+        reviews = None
+        if self.review_vectors is not None and self.review_vectors.nbytes <= LARGEST_SNAPSHOT_BYTES:
+            reviews = self.review_vectors.copy()
         return dataclasses.replace(
             super().copy(),
             input_vectors=self.input_vectors.copy(),
             output_vectors=self.output_vectors.copy(),
             mean_review=self.mean_review.copy(),
-            review_vectors=None if reviews is None else _interruptible_copy(reviews),
+            review_vectors=reviews,
         )
 
     @property
@@ -84,7 +92,7 @@ class WordFactors(Factors):
         return bool(self.output_vectors.any())
 
     def nearest_words(self, side: int, row: int, n: int) -> list[str]:
-        """The n words, stop words aside, whose e_hat is nearest in angle to an id's factors."""
+        """The n listable words whose e_hat is nearest in angle to an id's factors."""
         # Negative sampling gives all the vectors of a table one shared offset, which says nothing
         # about any of them.
         word_vectors = self.output_vectors - self.output_vectors.mean(axis=0)
@@ -94,16 +102,11 @@ class WordFactors(Factors):
         closeness = word_vectors @ direction
         closeness /= np.linalg.norm(word_vectors, axis=1) + 1e-12
         ranking = np.argsort(-closeness, kind="stable")
-        shown = ranking[~self._is_stop_word[ranking]]
+        shown = ranking[self._is_listable[ranking]]
         return list(self.words[shown[:n]])
 
     @functools.cached_property
-    def _is_stop_word(self) -> Bools:
-        return is_stop_word(self.words)
-
-
-def _interruptible_copy(table: Float32s) -> Float32s:
-    copy = np.empty(table.shape, np.float32)
-    for rows in row_slices(table):
-        copy[rows] = table[rows]
-    return copy
+    def _is_listable(self) -> Bools:
+        is_common = self.word_counts >= _COMMON_COUNT
+        is_common[:_FEWEST_LISTABLE] = True  # the most frequent words come first
+        return is_common & ~is_stop_word(self.words)

@@ -162,8 +162,8 @@ class RayCluster:
             else:
                 problem = f"The Ray cluster lost a trial's worker or data ({type(error).__name__})"
             raise StudyError(
-                f"{problem}. Finished trials are stored: run the study again, on nodes with more "
-                "memory for each of their cores."
+                f"{problem}. Run the study again, on nodes with more memory for each of their "
+                "cores. If it has an output folder, it resumes from the trials there."
             ) from None
 
     def close(self) -> None:

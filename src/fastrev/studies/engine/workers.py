@@ -121,8 +121,8 @@ def _result_from_worker(future: Future[Result]) -> Result:
         return future.result()
     except BrokenExecutor:
         raise StudyError(
-            "A worker process died, perhaps for want of memory. Finished trials are stored: "
-            "run the study again with fewer workers (--workers N)."
+            "A worker process died, perhaps for want of memory. Run the study again with fewer "
+            "workers (--workers N). If it has an output folder, it resumes from the trials there."
         ) from None
 
 

@@ -77,7 +77,7 @@ def _summary(plan: Plan, n_models: int, verdicts: dict[str, str]) -> str:
     if not plan.reviews.has_text:
         return "No model that reads text was run: there is no text."
     if n_models == 0:
-        return "No model that reads text was run"
+        return "No model that reads text was run."
     if not verdicts:
         return "The fits failed, so nothing is known of whether text helps."
     if len(plan.seeds) < 2:
