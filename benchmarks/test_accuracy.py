@@ -1,7 +1,7 @@
 """Accuracy of defaults
 
-One split with early stopping, for the fits that are too slow for the test suite. The tuned Bias
-has both penalties searched on validation rows.
+These fits are too slow for the test suite. Each uses one split, with early stopping. The tuned Bias
+has both of its penalties searched on validation rows.
 """
 
 import numpy as np

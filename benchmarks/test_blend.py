@@ -1,8 +1,9 @@
 """Blend
 
-Mean test MSE over five splits, beside a Bias with both penalties tuned on validation rows.
-"Next best" is the best of fastrev's other models without a network that reads text, with the 95%
-interval of its difference from Blend. An ablation blanks one group of features.
+Each figure is a mean test MSE over five splits. It is compared with a Bias whose two penalties are
+tuned on validation rows. "Next best" is the best of fastrev's other models, leaving aside the
+networks that read text, with the 95% interval of its difference from Blend. A row that says
+"without" blanks one [group of features](blend.md#the-features).
 """
 
 from unittest import mock

@@ -1,8 +1,8 @@
 """CMLE
 
-fastrev's time is a whole fit of all three levels. gensim's is its training of the word level alone,
-with the vocabulary built beforehand. The error is that of a rating read linearly from its review's
-vector.
+fastrev's time is that of a whole fit, with all three levels. gensim's is only its training of the
+word level, with the vocabulary built beforehand. The MSE measures the quality of the review
+vectors: it is the error of a linear regression from a review's vector to its rating.
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """Whole jobs
 
-Each runs in a fresh process.
+Each job runs in a fresh process.
 """
 
 import subprocess

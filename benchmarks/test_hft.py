@@ -1,8 +1,9 @@
 """HFT
 
-fastrev's time includes tokenising, as McAuley's includes reading its words. `FASTREV_HFT_BINARY`
-names his program, built with `-O3 -fopenmp`. It gets the best of three penalties on validation
-rows, and the others run at their defaults.
+fastrev's time includes tokenising, and the time of McAuley's program includes reading its words.
+`FASTREV_HFT_BINARY` names that program, built with `-O3 -fopenmp`. It gets the best of three
+penalties on validation rows, and the others run at their defaults. "20x20" is 20 rounds of 20
+L-BFGS steps.
 """
 
 import os

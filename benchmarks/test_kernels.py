@@ -1,10 +1,13 @@
 """Kernels and the hardware's limits
 
-The limits are measured in the same run on two threads: NumPy's matrix product, its maximum over
-256 kB that stay in the cache, and its addition in place over 400 MB. A kernel's share is the
-larger of its arithmetic over that product's, and its bytes of weights, read and written, over the
-bandwidth; as the limits are other code's best, a share can pass 100%. The serial share is what
-Amdahl's law gives for the times on one thread and on two, and varies widely between runs.
+Three limits are measured in the same run, on two threads. The arithmetic peak is the speed of
+NumPy's matrix product. The cache bandwidth is that of its maximum over 256 kB, and the memory
+bandwidth is that of its addition in place over 400 MB.
+
+Each kernel is shown against the limit that it comes nearest to, counting its arithmetic and the
+bytes of weights that it reads and writes. The limits are only other code's best, so a share can
+pass 100%. The serial share is what Amdahl's law gives for the times on one thread and on two. It
+varies widely between runs.
 """
 
 import dataclasses

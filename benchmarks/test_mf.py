@@ -1,10 +1,13 @@
 """MF
 
-The 1.5M ratings are generated: rank 4, 33,000 users, 66,000 items, log-normal activity. A peer's
-rate and penalty do not change its work, so each gets those that bring it nearest fastrev's error.
-`FASTREV_LIBMF` names LIBMF built as a shared library with AVX. Its epoch comes from the difference
-between 60 and 20 of them. For the race to an error, LIBMF gets its best penalty and number of
-epochs on validation rows beforehand, and fastrev the fewest epochs that match it.
+The 1.5M ratings are generated, with rank 4, 33,000 users, 66,000 items and log-normal activity. A
+peer's learning rate and penalty do not change its amount of work, so each peer gets those that
+bring its error nearest to fastrev's.
+
+`FASTREV_LIBMF` names LIBMF, built as a shared library with AVX. The time of its epoch comes from
+the difference between runs of 60 and 20 epochs. For the time to reach an error, LIBMF's best
+penalty and number of epochs are found beforehand on validation rows, and fastrev gets the fewest
+epochs that match that error.
 """
 
 import itertools

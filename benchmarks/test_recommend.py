@@ -1,7 +1,8 @@
 """Recommending
 
-Both get the same random factors and twenty seen items a user. implicit gets its BLAS threads and
-batches of 1,000 users; fastrev's time includes the biases and turning rows into ids.
+Both libraries get the same random factors, and twenty seen items for each user. implicit uses its
+BLAS threads and batches of 1,000 users. fastrev's time includes adding the biases and turning rows
+into ids.
 """
 
 import numpy as np

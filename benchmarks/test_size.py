@@ -1,8 +1,9 @@
 """Size
 
-Generated reviews in the shape of the first paper's largest set (5.7M reviews, 3.1M users, 1.1M
-items, 60 words a review), at a tenth and in full. The plain reader numbers ids and words as
-fastrev does. Fits have default settings but for `epochs=3`: every array is in place by the second.
+The reviews are generated in the shape of Sachdeva & McAuley's largest set, which has 5.7M reviews,
+3.1M users, 1.1M items and 60 words a review. They are measured at a tenth of that size and in full.
+The plain reader numbers the ids and the words, as fastrev does. The fits have default settings
+except for `epochs=3`, which is enough because every array exists by the second epoch.
 """
 
 import array

@@ -1,6 +1,7 @@
 """TopicMF and JMARS
 
-tomotopy's LDA samples as many states as JMARS's five aspects give it, over the same tokens.
+tomotopy's LDA samples the same tokens as JMARS, with one topic for each of the 19 states that a
+token can have in JMARS with five aspects.
 """
 
 import numpy as np
