@@ -19,17 +19,18 @@ torch = pytest.importorskip("torch")
 
 from plain_networks import plain_training  # noqa: E402
 
-from fastrev.models.neural.runtime import computing  # noqa: E402
-from fastrev.models.neural.trainer import Trainer  # noqa: E402
+from fastrev.models.neural.engine.runtime import computing  # noqa: E402
 
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 
 
 def race_epochs(race, work, who, model, train, rounds, error=None):
     with ThreadPool(THREADS) as team, computing(team, training=True):
-        trainer, order = Trainer(model, training_of(train, team)), torch.randperm(len(train))
-        trainer.epoch(order[:512], 128)
-        race(work, who, lambda: trainer.epoch(order, 128), error, rounds=rounds)
+        trainer = model._trainer(training_of(train, team))
+        trainer.initialize()
+        order = torch.randperm(len(train)).to(model.device)
+        trainer.train_on(order[:512])
+        race(work, who, lambda: trainer.train_on(order), error, rounds=rounds)
 
 
 @pytest.mark.slow
@@ -40,7 +41,8 @@ def race_epochs(race, work, who, model, train, rounds, error=None):
 def test_epoch(race, device, data, name, who):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
-    (train, validation, _), work = real_split(data), f"{name}, training epoch, {data}, {device}"
+    train, validation, _ = real_split(data)
+    work = f"{name}, training epoch, {data}, {device}"
     if who == "fastrev":
         model = MODELS[name](device=device, word_vectors="random", epochs=1, clip=False)
         race_epochs(
@@ -58,9 +60,8 @@ def test_growth(race, name, rows):
     train = fr.synthetic_reviews(rows, rows // 2, rows // 20)
     model = MODELS[name](device="cpu", **({} if name == "neumf" else {"word_vectors": "random"}))
     work = f"{name}, training epoch, as rows, users and items grow tenfold"
-    race_epochs(
-        race, work, "fastrev" if rows == 20_000 else "fastrev, ten times the size", model, train, 1
-    )
+    who = "fastrev" if rows == 20_000 else "fastrev, ten times the size"
+    race_epochs(race, work, who, model, train, rounds=1)
 
 
 @pytest.mark.parametrize("name", ["neumf", *TEXT_MODELS])

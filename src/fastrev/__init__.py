@@ -38,15 +38,12 @@ from fastrev.models.hft.model import HFT
 from fastrev.models.item_knn import ItemKNN
 from fastrev.models.jmars.model import JMARS
 from fastrev.models.mf import MF
-from fastrev.models.neural.models import (
-    MPCN,
-    NARRE,
-    DeepCoNN,
-    DeepCoNNPlus,
-    NeuMF,
-    TransNets,
-    TransNetsPlus,
-)
+from fastrev.models.neural.deepconn import DeepCoNN, DeepCoNNPlus
+from fastrev.models.neural.mpcn import MPCN
+from fastrev.models.neural.narre import NARRE
+from fastrev.models.neural.neumf import NeuMF
+from fastrev.models.neural.torch_model import TorchModel
+from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
 from fastrev.models.topic_mf.model import TopicMF
 from fastrev.studies.compare import compare
@@ -93,6 +90,7 @@ __all__ = [
     "SettingError",
     "StudyError",
     "TopicMF",
+    "TorchModel",
     "Trainer",
     "TransNets",
     "TransNetsPlus",

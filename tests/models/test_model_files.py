@@ -35,7 +35,7 @@ def test_every_models_format_1_file_opens_whole(name):
 
 def test_a_fresh_process_without_torch_predicts_the_same_bits(small, tmp_path):
     pairs, expected = list(zip(small[2].users, small[2].items, strict=True)), {}
-    for name in (name for name, kind in MODELS.items() if not hasattr(kind, "network_module")):
+    for name in (name for name, kind in MODELS.items() if not issubclass(kind, fr.TorchModel)):
         model = quick(name).fit(small[0])
         model.save(tmp_path / name)
         expected[name] = model.predict(pairs).tolist()

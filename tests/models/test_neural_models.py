@@ -1,3 +1,6 @@
+"""The seven neural models: what they learn, their devices, word vectors and attributes."""
+
+import copy
 import functools
 import gzip
 import importlib
@@ -12,12 +15,16 @@ from real_data import real_set
 
 import fastrev as fr
 from fastrev.core.registry import MODELS
+from fastrev.core.training import Training
+from fastrev.data.text.stop_words import is_stop_word
 from fastrev.data.text.vector_files import read_vectors
 
 torch = pytest.importorskip("torch")
 
-from fastrev.models.neural import tables, text_layers, word_vectors  # noqa: E402
-from fastrev.models.neural.runtime import resolve_device  # noqa: E402
+from fastrev.models.neural.engine import optimiser, word_vectors  # noqa: E402
+from fastrev.models.neural.engine.runtime import resolve_device  # noqa: E402
+from fastrev.models.neural.layers import words  # noqa: E402
+from fastrev.models.neural.layers.embeddings import IdEmbedding  # noqa: E402
 
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 NEURAL = ["neumf", *TEXT_MODELS]
@@ -52,8 +59,8 @@ def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small, monke
     settings = {"epochs": 1, "device": "cpu", "train_word_vectors": True, "batch_size": 400}
     settings |= {"review_length" if name in ("narre", "mpcn") else "document_length": 60}
     expected = quick(name, **settings).fit(small[0]).predict(small[2])
-    monkeypatch.setattr(text_layers, "PackedWords", text_layers.PaddedWords)
-    monkeypatch.setattr(tables, "row_state", lambda weight: torch.zeros(2, *weight.shape))
+    monkeypatch.setattr(words, "PackedWords", words.PaddedWords)
+    monkeypatch.setattr(optimiser, "_RowsByKernel", optimiser._RowsByTorch)
     np.testing.assert_allclose(
         quick(name, **settings).fit(small[0]).predict(small[2]), expected, atol=1e-2
     )
@@ -61,21 +68,26 @@ def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small, monke
 
 @pytest.mark.parametrize("name", TEXT_MODELS)
 def test_prediction_has_no_noise_and_ignores_padding_and_batches(name, small, monkeypatch):
-    model, test = quick(name, epochs=1, device="cpu").fit(small[0]), small[2][:30]
-    expected, weights = model.predict(test), model.fitted_.weights
+    model = quick(name, epochs=1, device="cpu").fit(small[0])
+    test = small[2][:30]
+    expected = model.predict(test)
+    weights = model.fitted_.weights
     weights.encodings = None
     np.testing.assert_array_equal(model.predict(test), expected)
-    monkeypatch.setattr(text_layers, "PackedWords", text_layers.PaddedWords)
-    monkeypatch.setattr(weights.network, "ids_per_call", lambda: 7)
+    monkeypatch.setattr(words, "PackedWords", words.PaddedWords)
+    monkeypatch.setattr(weights.network, "ids_per_call", lambda corpora: 7)
     weights.encodings = None
     np.testing.assert_allclose([model.predict(test[n])[0] for n in range(30)], expected, atol=1e-5)
 
 
 def test_prediction_encodes_each_user_and_item_once(small):
-    model, rows = quick("deepconn", epochs=1).fit(small[0]), []
-    for tower in model.fitted_.weights.network.towers:
+    model = quick("deepconn", epochs=1).fit(small[0])
+    network = model.fitted_.weights.network
+    rows = []
+    for tower in network.user_tower, network.item_tower:
         tower.register_forward_hook(lambda _, __, output: rows.append(len(output)))
-    model.predict(small[0]), model.predict(small[2])
+    model.predict(small[0])
+    model.predict(small[2])
     assert sum(rows) == small[0].n_users + small[0].n_items + 2  # and one unknown id a side
 
 
@@ -84,13 +96,115 @@ def test_prediction_encodes_each_user_and_item_once(small):
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("auto", "cpu")])
 def test_a_model_trained_on_one_device_predicts_on_another(name, first, second, small):
     model = quick(name, device=first).fit(small[0])
-    expected, weights = model.predict(small[2]), model.fitted_.weights
+    expected = model.predict(small[2])
+    weights = model.fitted_.weights
     assert weights.device.type != second
-    model.device, weights.encodings = second, None
+    model.device = second
+    weights.encodings = None
     np.testing.assert_allclose(model.predict(small[2]), expected, atol=1e-4)
-    assert all(
-        x.device.type == second for x in (*weights.encodings, *(s.tokens for s in weights.shelves))
-    )
+    tensors = [*weights.encodings, *(corpus.tokens for corpus in weights.corpora)]
+    assert all(tensor.device.type == second for tensor in tensors)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *((name, {}) for name in NEURAL),
+        ("narre", {"standardize": False}),
+        ("mpcn", {"n_pointers": 3}),
+    ],
+)
+def test_a_networks_file_entries_are_all_of_its_state(name, settings):
+    word_table = None if name == "neumf" else torch.zeros(5, 4)
+    network = MODELS[name](**settings).build_network(3, 2, word_table)
+    listed = [x.weight if isinstance(x, IdEmbedding) else x for x in network.stored().values()]
+    state = network.state_dict(keep_vars=True)
+    state.pop("words.weight", None)
+    assert sorted(map(id, listed)) == sorted(map(id, state.values()))
+
+
+@pytest.fixture(params=NEURAL, scope="module")
+def in_three_states(request, small, tmp_path_factory):
+    """A model as it is fitted, after a fold-in, and loaded from a file after that."""
+    model = quick(request.param, clip=False, epochs=1).fit(small[0])
+    rows = small[1]
+    grown = copy.copy(model).fold_in(rebuilt(rows, users="new " + rows.users))
+    path = tmp_path_factory.mktemp("neural") / "model"
+    grown.save(path)
+    return model, grown, fr.load(path)
+
+
+def test_the_encodings_and_the_biases_give_the_predictions(in_three_states, small):
+    for model in in_three_states:
+        if isinstance(model, fr.MPCN):  # it rates reviews, of which the encodings are the means
+            weights = model.fitted_.weights
+            first, end = weights.corpora[0].first_review[7:9]
+            of_reviews = weights.encoded()[0][first:end].numpy()
+            np.testing.assert_allclose(model.user_encodings_[7], of_reviews.mean(0), atol=1e-6)
+            assert model.user_encodings_.shape == (len(model.user_ids_), model.n_factors)
+            continue
+        n_pairs = len(model.user_ids_)
+        items = np.arange(n_pairs) % len(model.item_ids_)
+        encodings = model.user_encodings_, model.item_encodings_[items]
+        scores = model.network_.rate(*map(torch.from_numpy, encodings)).detach().numpy()
+        expected = small[0].ratings.mean() + small[0].ratings.std() * scores
+        if isinstance(model, fr.NeuMF | fr.DeepCoNNPlus | fr.NARRE):
+            expected += model.user_biases_ + model.item_biases_[items]
+        else:
+            assert not hasattr(model, "user_biases_")
+        pairs = list(zip(model.user_ids_, model.item_ids_[items], strict=True))
+        np.testing.assert_allclose(model.predict(pairs), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_resumed_trainer_starts_from_the_same_scores(name, small, team):
+    # Without the standardiser, whose averages an epoch takes afresh.
+    model = quick(name, epochs=1)
+    if hasattr(model, "standardize"):
+        model.standardize = False
+    fitted = model.fit(small[0]).fitted_
+    ratings = fitted.scale.standardise(small[0].ratings)
+    model.learning_rate = 1e-12
+    trainer = model._trainer(Training(small[0], fitted.rated, fitted.sizes, ratings, 1, team))
+    trainer.resume(fitted.weights)
+    _, weights = trainer.run_epoch(0, 1)
+    expected = fitted.weights.score(*fitted.rated)
+    np.testing.assert_allclose(weights.score(*fitted.rated), expected, atol=1e-5)
+
+
+def test_learned_attributes_are_copies(in_three_states):
+    for model in in_three_states:
+        for name in "user_encodings_", "item_biases_", "word_vectors_", "vocabulary_":
+            if hasattr(model, name):
+                before = getattr(model, name).copy()
+                getattr(model, name)[:] = 7
+                np.testing.assert_array_equal(getattr(model, name), before)
+        assert hasattr(model, "vocabulary_") == hasattr(model, "word_vectors_") == model.needs_text
+
+
+def test_word_vectors_are_in_the_order_of_the_vocabulary(small, tmp_path):
+    (tmp_path / "vectors").write_text("tone 1 0\nbass -1 0\n")
+    model = quick("narre", epochs=1, word_vectors=tmp_path / "vectors").fit(small[0])
+    signs = dict(zip(model.vocabulary_, np.sign(model.word_vectors_[:, 0]), strict=True))
+    assert {word: sign for word, sign in signs.items() if sign} == {"tone": 1, "bass": -1}
+
+
+def test_no_phrase_of_an_explanation_is_only_stop_words(small):
+    model = quick("deepconn", epochs=1, vocabulary_size=60).fit(small[0])
+    for pair in zip(small[2].users[:10], small[2].items[:10], strict=True):
+        evidence = model.explain(*pair).evidence
+        assert len(evidence) == 10
+        for phrase in evidence:
+            assert not is_stop_word(np.array(phrase.text.replace("?", "").split())).all()
+
+
+def test_importing_fastrev_and_reading_its_help_import_no_torch():
+    code = """
+import pydoc, sys, fastrev as fr
+assert "n_reviews" in pydoc.render_doc(fr.NARRE) and pydoc.render_doc(fr.TorchModel)
+print("torch" in sys.modules)
+"""
+    assert run_python(code).strip() == "False"
 
 
 def test_torchs_own_state_is_left_as_it_was(small):
@@ -109,11 +223,12 @@ def test_divergence_is_an_error(name, small):
 
 
 def test_word2vec_is_trained_once_a_split_and_repeats_by_seed(small, monkeypatch):
-    calls, train_vectors = [], word_vectors._word2vec
+    calls = []
+    train_vectors = word_vectors._word2vec
     monkeypatch.setattr(word_vectors, "_word2vec", lambda *a: calls.append(1) or train_vectors(*a))
     train = rebuilt(small[0])
     tables = [
-        model.fit(rows).fitted_.weights.network.words.weight.cpu()
+        model.fit(rows).word_vectors_
         for model, rows in [
             (quick("deepconn"), train),
             (quick("deepconn", train_word_vectors=True), train),
@@ -124,7 +239,8 @@ def test_word2vec_is_trained_once_a_split_and_repeats_by_seed(small, monkeypatch
     ]
     assert len(calls) == 3
     assert tables[0].shape[1] == 64
-    assert [torch.equal(table, tables[0]) for table in tables] == [True, False, True, True, False]
+    is_same = [np.array_equal(table, tables[0]) for table in tables]
+    assert is_same == [True, False, True, True, False]
 
 
 def test_vector_files_are_read_in_each_format(tmp_path, small):
@@ -143,7 +259,7 @@ def test_vector_files_are_read_in_each_format(tmp_path, small):
             [6, 7, 8],
         ]
     model = quick("deepconn", word_vectors=tmp_path / "v.bin").fit(small[0])
-    assert model.fitted_.weights.network.words.weight.shape[1] == 3
+    assert model.word_vectors_.shape[1] == 3
     for content, cause in (
         ("zzz 1 2", "none of the"),
         ("tone 1 2\nbass 1", "2 finite"),

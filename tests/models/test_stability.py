@@ -8,7 +8,7 @@ from quick_models import quick
 import fastrev as fr
 from fastrev.core.registry import MODELS
 
-NETWORKS = [name for name, kind in MODELS.items() if hasattr(kind, "network_module")]
+NETWORKS = [name for name, kind in MODELS.items() if issubclass(kind, fr.TorchModel)]
 RATINGS = {
     "stars": lambda rng, users, items: rng.integers(1, 6, len(users)),
     "rare ones": lambda rng, users, items: rng.random(len(users)) < 10 ** rng.uniform(-3, -1),

@@ -8,7 +8,11 @@ from fastrev.models.hft.model import HFT
 from fastrev.models.item_knn import ItemKNN
 from fastrev.models.jmars.model import JMARS
 from fastrev.models.mf import MF
-from fastrev.models.neural import models as neural
+from fastrev.models.neural.deepconn import DeepCoNN, DeepCoNNPlus
+from fastrev.models.neural.mpcn import MPCN
+from fastrev.models.neural.narre import NARRE
+from fastrev.models.neural.neumf import NeuMF
+from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
 from fastrev.models.topic_mf.model import TopicMF
 
@@ -18,17 +22,17 @@ _BUILT_IN = (
     ItemKNN,
     PMF,
     MF,
-    neural.NeuMF,
+    NeuMF,
     HFT,
     TopicMF,
     JMARS,
     CMLE,
-    neural.DeepCoNN,
-    neural.DeepCoNNPlus,
-    neural.TransNets,
-    neural.TransNetsPlus,
-    neural.NARRE,
-    neural.MPCN,
+    DeepCoNN,
+    DeepCoNNPlus,
+    TransNets,
+    TransNetsPlus,
+    NARRE,
+    MPCN,
     Blend,
 )
 for _kind in _BUILT_IN:

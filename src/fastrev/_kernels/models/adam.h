@@ -1,55 +1,58 @@
-/* Adam on the rows of a table that a batch used, and dropout masks. */
+/* One step of Adam on some rows of a table. For each weight w of those rows:
+
+       g = scale * gradient + l2 * w
+       m = beta1 * m + (1 - beta1) * g
+       v = beta2 * v + (1 - beta2) * g^2
+       w = w - rate * m / (sqrt(v) + epsilon)
+
+   The caller has put the bias correction into `rate` and `epsilon`. */
 #pragma once
-#include "random.h"
+#include "simd.h"
 
 typedef struct {
-    float *values, *means, *squares;
-    const float *gradients; /* one row for each of `rows` */
-    const int64_t *rows;
-    int64_t n_rows, width;
-    float scale, l2, keep_mean, keep_square, rate, epsilon;
+    float *weights;         /* (n_table_rows, width) w, written */
+    float *first_moments;   /* (n_table_rows, width) m, written */
+    float *second_moments;  /* (n_table_rows, width) v, written */
+    const float *gradients; /* (n_rows, width) */
+    const int64_t *rows;    /* (n_rows,) distinct rows of the table */
+    int64_t n_rows;
+    int64_t width;
+    float scale;            /* below 1 if the gradient is clipped */
+    float l2;
+    float beta1;
+    float beta2;
+    float rate;
+    float epsilon;
 } AdamJob;
 
-INLINE double adam_rows_body(AdamJob *job) {
-    const AdamJob a = *job;
-    for (int64_t n = 0; n < a.n_rows; n++) {
-        const int64_t at = a.rows[n] * a.width, ahead = a.rows[n + 4 < a.n_rows ? n + 4 : n] * a.width;
-        float *restrict value = a.values + at, *restrict mean = a.means + at, *restrict square = a.squares + at;
-        const float *restrict gradient = a.gradients + n * a.width;
-        for (int64_t k = 0; k < a.width; k += 16) {
-            __builtin_prefetch(a.values + ahead + k), __builtin_prefetch(a.means + ahead + k);
-            __builtin_prefetch(a.squares + ahead + k);
+enum {
+    ROWS_AHEAD = 4, /* rows are scattered, so each is fetched this many rows before its turn */
+    FLOATS_PER_CACHE_LINE = 16,
+};
+
+INLINE double adam_rows_body(AdamJob *shared) {
+    const AdamJob job = *shared; /* a copy, which the compiler knows that no store changes */
+    for (int64_t n = 0; n < job.n_rows; n++) {
+        const int64_t later = n + ROWS_AHEAD < job.n_rows ? n + ROWS_AHEAD : n;
+        const int64_t ahead = job.rows[later] * job.width;
+        for (int64_t k = 0; k < job.width; k += FLOATS_PER_CACHE_LINE) {
+            __builtin_prefetch(job.weights + ahead + k);
+            __builtin_prefetch(job.first_moments + ahead + k);
+            __builtin_prefetch(job.second_moments + ahead + k);
         }
-        for (int64_t k = 0; k < a.width; k++) {
-            const float g = a.scale * gradient[k] + a.l2 * value[k];
-            mean[k] = g + a.keep_mean * (mean[k] - g);
-            square[k] = g * g + a.keep_square * (square[k] - g * g);
-            value[k] -= a.rate * mean[k] / (sqrtf(square[k]) + a.epsilon);
+
+        const int64_t at = job.rows[n] * job.width;
+        float *restrict w = job.weights + at;
+        float *restrict m = job.first_moments + at;
+        float *restrict v = job.second_moments + at;
+        const float *restrict gradient = job.gradients + n * job.width;
+        for (int64_t k = 0; k < job.width; k++) {
+            const float g = job.scale * gradient[k] + job.l2 * w[k];
+            m[k] = g + job.beta1 * (m[k] - g);
+            v[k] = g * g + job.beta2 * (v[k] - g * g);
+            w[k] -= job.rate * m[k] / (sqrtf(v[k]) + job.epsilon);
         }
     }
     return 0;
 }
 DISPATCH(adam_rows, AdamJob)
-
-typedef struct {
-    float *out; /* whole vectors */
-    int64_t vectors;
-    float chance;
-    uint64_t seed;
-} MaskJob;
-
-/* Zero with the given chance, to 16 bits, and otherwise the scale that keeps the mean at one. */
-INLINE double fill_mask_body(MaskJob *job) {
-    typedef uint16_t draws __attribute__((vector_size(16)));
-    typedef uint64_t pair __attribute__((vector_size(16)));
-    const vec kept = splat(1 / (1 - job->chance));
-    const int32_t threshold = job->chance * 65536;
-    uint64_t stream = job->seed;
-    for (int64_t v = 0, size = job->vectors; v < size; v++) {
-        const uint64_t first = next_bits(&stream), second = next_bits(&stream);
-        const ivec bits = __builtin_convertvector((draws)(pair){first, second}, ivec);
-        ((vec *)job->out)[v] = keep_where(bits >= threshold, kept);
-    }
-    return 0;
-}
-DISPATCH(fill_mask, MaskJob)

@@ -1,109 +1,149 @@
-"""The neural models' training steps that cost most in PyTorch on a CPU."""
+"""Adam on only those rows of a table that a batch used. adam.pyi gives the shapes."""
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t
 
-from fastrev._kernels.common.cpu cimport LANES, use_avx2
+from fastrev._kernels.common.cpu cimport use_avx2
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import padded, require, require_indexes
+from fastrev._kernels.common.arrays import require, require_indexes
 
 cdef extern from "adam.h" nogil:
     ctypedef struct AdamJob:
-        float *values
-        float *means
-        float *squares
+        float *weights
+        float *first_moments
+        float *second_moments
         const float *gradients
         const int64_t *rows
         int64_t n_rows
         int64_t width
         float scale
         float l2
-        float keep_mean
-        float keep_square
+        float beta1
+        float beta2
         float rate
         float epsilon
-    ctypedef struct MaskJob:
-        float *out
-        int64_t vectors
-        float chance
-        uint64_t seed
     double adam_rows(AdamJob *job, bint avx2)
-    double fill_mask(MaskJob *job, bint avx2)
 
-cdef int64_t WORTH_THREADS = 100_000
-
-
-def dropout_mask(Py_ssize_t size, float chance, uint64_t seed):
-    require(size >= 0 and 0 <= chance < 1, "size or chance")
-    mask = np.empty(padded(size + 1), np.float32)
-    cdef float[::1] out = mask
-    cdef MaskJob job = MaskJob(&out[0], out.shape[0] // LANES, chance, seed)
-    with nogil:
-        fill_mask(&job, use_avx2())
-    return mask[:size]
+cdef enum:
+    # Below this many weights, waking a thread costs more than it saves.
+    WORTH_THREADS = 100_000
 
 
 cdef class RowAdam:
-    """Adam for one table. Row 0 and rows without a gradient stay as they are."""
+    """Adam's two moments for one table."""
 
-    cdef float[:, ::1] values, means, squares
-    cdef int32_t[::1] place
+    cdef float[:, ::1] weights
+    cdef float[:, ::1] first_moments
+    cdef float[:, ::1] second_moments
+    cdef int64_t fixed_row
+    # While gradients are summed: for each row of the table, 1 + its place among the sums, or 0.
+    cdef int32_t[::1] places
 
-    def __cinit__(self, float[:, ::1] values not None):
-        self.values, self.place = values, np.zeros(values.shape[0], np.int32)
-        self.means, self.squares = np.zeros((2, values.shape[0], values.shape[1]), np.float32)
+    def __cinit__(self, float[:, ::1] weights not None, int64_t fixed_row):
+        require(fixed_row in (0, -1), "the fixed row is the first or the last")
+        self.weights = weights
+        moments = np.zeros((2, weights.shape[0], weights.shape[1]), np.float32)
+        self.first_moments = moments[0]
+        self.second_moments = moments[1]
+        self.fixed_row = fixed_row
+        self.places = np.zeros(weights.shape[0], np.int32)
 
-    cdef summed(self, uses):
-        """The rows used, each once, and their gradients' sums."""
-        cdef Py_ssize_t n, k, found = 0, width = self.values.shape[1]
-        cdef const int64_t[::1] ids
-        cdef const float[:, ::1] gradients
-        for use in uses:
-            ids, gradients = use
-            require(use[1].shape == (len(use[0]), width), "gradients do not match their rows")
-            require_indexes(ids, self.values.shape[0], "rows")
-        room = min(sum([len(use[0]) for use in uses]), self.values.shape[0])
-        cdef int64_t[::1] rows = np.empty(room + 1, np.int64)
-        cdef float[:, ::1] sums = np.empty((room + 1, width), np.float32)
-        cdef const float *part
-        cdef float *total
-        for ids, gradients in uses:
-            with nogil:
-                for n in range(ids.shape[0]):
-                    part = &gradients[n, 0]
-                    if self.place[ids[n]]:
-                        total = &sums[self.place[ids[n]] - 1, 0]
-                        for k in range(width):
-                            total[k] += part[k]
-                    elif ids[n]:
-                        total, rows[found] = &sums[found, 0], ids[n]
-                        for k in range(width):
-                            total[k] = part[k]
-                        found += 1
-                        self.place[ids[n]] = found
-        for n in range(found):
-            self.place[rows[n]] = 0
-        return rows[:found], np.asarray(sums[:found])
-
-    def step(self, uses, most_norm, float l2, keep, float rate, float epsilon, team):
-        """`uses` are (ids, gradients) pairs, and `keep` is the share of each moment that stays."""
+    cdef Py_ssize_t count_checked(self, lookups) except -1:
+        """The number of rows that were looked up, with repeats, once all are found to be sound."""
+        cdef Py_ssize_t count = 0
         cdef const int64_t[::1] rows
-        rows, sums = self.summed(uses)
+        cdef const float[:, ::1] gradients
+        for rows, gradients in lookups:
+            require(rows is not None and gradients is not None, "arrays are missing")
+            require(
+                gradients.shape[0] == rows.shape[0] and gradients.shape[1] == self.weights.shape[1],
+                "gradients do not match their rows",
+            )
+            require_indexes(rows, self.weights.shape[0], "rows", self.fixed_row)
+            count += rows.shape[0]
+        return count
+
+    cdef summed(self, lookups):
+        """The distinct rows that were looked up, and the sum of the gradients of each."""
+        cdef Py_ssize_t width = self.weights.shape[1]
+        cdef Py_ssize_t most_rows = min(self.count_checked(lookups), self.weights.shape[0])
+        cdef int64_t[::1] distinct = np.empty(most_rows + 1, np.int64)
+        cdef float[:, ::1] sums = np.empty((most_rows + 1, width), np.float32)
+        cdef Py_ssize_t n_distinct = 0
+        cdef Py_ssize_t n, k
+        cdef int64_t row
+        cdef const int64_t[::1] rows
+        cdef const float[:, ::1] gradients
+        cdef const float *gradient
+        cdef float *total
+        for rows, gradients in lookups:
+            with nogil:
+                for n in range(rows.shape[0]):
+                    row = rows[n]
+                    if row == self.fixed_row:
+                        continue
+                    gradient = &gradients[n, 0]
+                    if self.places[row]:
+                        total = &sums[self.places[row] - 1, 0]
+                        for k in range(width):
+                            total[k] += gradient[k]
+                    else:
+                        total = &sums[n_distinct, 0]
+                        for k in range(width):
+                            total[k] = gradient[k]
+                        distinct[n_distinct] = row
+                        n_distinct += 1
+                        self.places[row] = n_distinct
+        for n in range(n_distinct):
+            self.places[distinct[n]] = 0
+        return distinct[:n_distinct], np.asarray(sums[:n_distinct])
+
+    def step(
+        self,
+        lookups,
+        *,
+        max_norm,
+        float l2,
+        float beta1,
+        float beta2,
+        float rate,
+        float epsilon,
+        team,
+    ):
+        """Sum each row's gradients, and move the rows that have one."""
+        cdef const int64_t[::1] rows
+        rows, sums = self.summed(lookups)
         cdef const float[:, ::1] gradients = sums
-        scale = 1 if most_norm is None else most_norm / max(most_norm, np.einsum("nk,nk->", sums, sums) ** 0.5)
+        scale = 1
+        if max_norm is not None:
+            norm = np.einsum("nk,nk->", sums, sums) ** 0.5
+            scale = max_norm / max(max_norm, norm)
         cdef AdamJob whole = AdamJob(
-            &self.values[0, 0], &self.means[0, 0], &self.squares[0, 0], &gradients[0, 0], &rows[0],
-            rows.shape[0], self.values.shape[1], scale, l2, keep[0], keep[1], rate, epsilon,
+            weights=&self.weights[0, 0],
+            first_moments=&self.first_moments[0, 0],
+            second_moments=&self.second_moments[0, 0],
+            gradients=&gradients[0, 0],
+            rows=&rows[0],
+            n_rows=rows.shape[0],
+            width=self.weights.shape[1],
+            scale=scale,
+            l2=l2,
+            beta1=beta1,
+            beta2=beta2,
+            rate=rate,
+            epsilon=epsilon,
         )
         n_parts = team.size if sums.size > WORTH_THREADS else 1
 
-        def work(part):
-            cdef AdamJob job = whole
+        def move_part(part):
             cdef int64_t first = whole.n_rows * part // n_parts
-            job.n_rows = whole.n_rows * (part + 1) // n_parts - first
-            job.rows, job.gradients = whole.rows + first, whole.gradients + first * whole.width
+            cdef int64_t end = whole.n_rows * (part + 1) // n_parts
+            cdef AdamJob job = whole
+            job.n_rows = end - first
+            job.rows += first
+            job.gradients += first * job.width
             with nogil:
                 adam_rows(&job, use_avx2())
 
-        team.map(work, range(n_parts))
+        team.map(move_part, range(n_parts))

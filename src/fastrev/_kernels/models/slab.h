@@ -1,25 +1,50 @@
-/* The convolution for one slab of SLAB filters. documents.h includes this once for each width. */
+/* Convolution and max-pooling for one slab of filters, with one filter in each lane.
+
+   textcnn.h includes this file once for each width of register, after it has defined
+
+       SLAB             the number of lanes
+       SLAB_TARGET      the attribute that allows the instructions, if they need one
+       NAME(name)       the name with a prefix for this width
+       NAME(keep_best)  the running maximum
+
+   A batch repeats its words many times. So each distinct word is multiplied with the filters
+   once, into a table, and a window's response is then the sum of three rows of that table. */
+
 typedef float NAME(floats) __attribute__((vector_size(4 * SLAB), aligned(4), may_alias));
 typedef int32_t NAME(ints) __attribute__((vector_size(4 * SLAB), aligned(4), may_alias));
 
-/* What each word adds to each filter from each place in a window. */
+/* The scratch space holds the slab's filters, (depth, WIDTH), and then this table. */
+SLAB_TARGET INLINE NAME(floats) *NAME(table_of)(const SlabJob *job) {
+    return (NAME(floats) *)job->scratch + job->text.depth * WIDTH;
+}
+
+/* table[w, j] = F[:, j] . x[w], which word w adds to a response from place j of a window. */
 SLAB_TARGET INLINE void NAME(fill_table)(const SlabJob *job) {
     enum { AT_ONCE = SLAB / 2 }; /* the most words whose sums stay in registers */
-    const int64_t depth = job->text.depth, n_words = job->text.n_words;
-    NAME(floats) *filters = (NAME(floats) *)job->scratch, *table = filters + depth * WIDTH;
+    const int64_t depth = job->text.depth;
+    const int64_t n_words = job->text.n_words;
+    NAME(floats) *filters = (NAME(floats) *)job->scratch;
+    NAME(floats) *table = NAME(table_of)(job);
     for (int64_t n = 0; n < depth * WIDTH; n++)
         filters[n] = *(const NAME(floats) *)(job->filters + n * job->stride);
+
     for (int64_t first = 0; first < n_words; first += AT_ONCE) {
-        const float *rows[AT_ONCE];
-        NAME(floats) sums[AT_ONCE][WIDTH] = {{{0}}};
+        /* Past the last word, word 0 fills the table's spare rows. */
+        const float *vectors[AT_ONCE];
         for (int w = 0; w < AT_ONCE; w++)
-            rows[w] = job->text.vectors + (first + w < n_words ? first + w : 0) * depth;
+            vectors[w] = job->text.vectors + (first + w < n_words ? first + w : 0) * depth;
+
+        NAME(floats) sums[AT_ONCE][WIDTH] = {{{0}}};
         for (int64_t k = 0; k < depth; k++) {
-            NAME(floats) a = filters[k * WIDTH], b = filters[k * WIDTH + 1], c = filters[k * WIDTH + 2];
+            const NAME(floats) left = filters[k * WIDTH];
+            const NAME(floats) middle = filters[k * WIDTH + 1];
+            const NAME(floats) right = filters[k * WIDTH + 2];
 #pragma GCC unroll 8
             for (int w = 0; w < AT_ONCE; w++) {
-                const float x = rows[w][k];
-                sums[w][0] += x * a, sums[w][1] += x * b, sums[w][2] += x * c;
+                const float x = vectors[w][k];
+                sums[w][0] += x * left;
+                sums[w][1] += x * middle;
+                sums[w][2] += x * right;
             }
         }
 #pragma GCC unroll 8
@@ -28,27 +53,38 @@ SLAB_TARGET INLINE void NAME(fill_table)(const SlabJob *job) {
     }
 }
 
+/* Write each document's largest responses, -inf if it is empty, and their winners. */
 SLAB_TARGET INLINE double NAME(pool)(SlabJob *job) {
     NAME(fill_table)(job);
-    const NAME(floats) *table = (NAME(floats) *)job->scratch + job->text.depth * WIDTH, zero = {0};
+    const NAME(floats) *table = NAME(table_of)(job);
+    const NAME(floats) zero = {0};
     const int32_t *words = job->text.words;
     for (int64_t d = 0; d < job->text.n_documents; d++) {
-        const int64_t start = job->text.starts[d], stop = job->text.starts[d + 1];
-        NAME(floats) best = zero - INFINITY, one_in = zero, two_in = zero;
-        NAME(ints) position = (int32_t)(start - 2) + (NAME(ints)){0}, winner = position;
-        for (int64_t t = start; t < stop; t++, position += 1) {
+        const int64_t start = job->text.starts[d];
+        const int64_t stop = job->text.starts[d + 1]; /* the last windows end in the gap */
+        /* Where the window that ends at word t starts. */
+        NAME(ints) position = (int32_t)(start - GAP) + (NAME(ints)){0};
+        NAME(ints) winner = position;
+        NAME(floats) best = zero - INFINITY;
+        /* The sums so far of the two open windows, which have one word and two words. */
+        NAME(floats) one_word = zero;
+        NAME(floats) two_words = zero;
+        for (int64_t t = start; t < stop; t++) {
             const NAME(floats) *row = table + (int64_t)words[t] * WIDTH;
-            NAME(floats) window = two_in + row[2];
-            two_in = one_in + row[1];
-            one_in = row[0];
-            NAME(keep_best)(&best, &winner, window, position);
+            const NAME(floats) response = two_words + row[2];
+            two_words = one_word + row[1];
+            one_word = row[0];
+            NAME(keep_best)(&best, &winner, response, position);
+            position += 1;
         }
-        if (stop - start == 2) best = zero - INFINITY;
+        const int is_empty = stop - start == GAP;
+        if (is_empty) best = zero - INFINITY;
         *(NAME(floats) *)(job->best + d * job->stride) = best;
         *(NAME(ints) *)(job->winners + d * job->stride) = winner;
     }
     return 0;
 }
+
 #undef NAME
 #undef SLAB
 #undef SLAB_TARGET

@@ -1,133 +1,143 @@
-"""MPCN's network."""
+"""Multi-Pointer Co-Attention Networks (Tay, Luu and Hui, 2018)."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import dataclasses
+import os
+from typing import TYPE_CHECKING, ClassVar
 
-import torch
-from torch import Tensor, nn
+from fastrev._kernels.common.arrays import MAX_WIDTH
+from fastrev._utils.settings import Flag, FloatRange, IntRange, Rules, Text
+from fastrev.models.neural.engine.text_options import TextLimits
+from fastrev.models.neural.text_models import TextModel
 
-from fastrev.core.training import ITEMS, SIDES, USERS
-from fastrev.models.neural.corpus import Limits, Query
-from fastrev.models.neural.models import MPCN
-from fastrev.models.neural.network import FactorisationMachine, Network, Shelves, masked_softmax
-from fastrev.models.neural.tables import Table
-from fastrev.models.neural.text_layers import Words, embed
-
-TEMPERATURE = 0.5
-_MACHINE_RANK = 10
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 
-class _StraightThrough(torch.autograd.Function):
-    """The chosen review's words, with the gradient of one-hot @ every review's words."""
+@dataclasses.dataclass(kw_only=True, eq=False)
+class MPCN(TextModel):
+    """MPCN: pointers pick one review from each side, and co-attention compares their words.
 
-    @staticmethod
-    def forward(ctx: Any, chosen: Tensor, chances: Tensor, words: Words, place: Tensor) -> Tensor:
-        ctx.words, ctx.place = words, place
-        return chosen.view_as(chosen)
+    A training pair's own review is left out. With ratings standardised, Adam with weight decay
+    minimises
 
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return gradients[0], ctx.words.align(ctx.place, gradients[0]), None, None
+        y_j   = ReLU(W * (the sum of review j's word vectors) + c)
+        S_jl  = F(y_j) . F(y_l), for the user's review j and the item's review l
+        a, b  = the user's review and the item's review with the largest S
+        a'    = the sum of G(word) over a, under a softmax of each word's mean product with b's
+        a_f   = ReLU(W_f [sum over j of y_j; each pointer's a'] + c_f)
+        r_hat = FM([a_f; b_f])
+        sum (r - r_hat)^2
 
+    The item's b' and b_f mirror a' and a_f. Each pointer has layers F and G of its own, and the
+    factorisation machine FM has rank 10. In training, a pointer is a straight-through Gumbel
+    softmax. In prediction it has no noise, and `explain` lists the reviews that it picks.
 
-class Side(NamedTuple):
-    slots: Tensor
-    gated: Tensor
-    """One vector for each slot's review; zeros for an empty slot."""
-    source: tuple[Words, Tensor] | None = None
-    """While training: the distinct reviews' words, and each slot's place among them."""
+    Parameters
+    ----------
+    n_pointers : int, default 1
+        n_p, the number of pointers.
+    n_factors : int, default 50
+        K, the width of y, F and G.
+    n_reviews : int, default 20
+        The most reviews that are read for a user or an item. They are its first in the training
+        rows.
+    review_length : int, default 30
+        A review is cut after this many tokens.
+    vocabulary_size : int, default 50000
+        How many of the most frequent training words get a vector.
+    word_vectors : str or path, default "random"
+        "word2vec" trains them on the training text, and "random" draws them. Anything else is the
+        path of a word2vec or GloVe file.
+    word_vector_size : int, default 50
+        The length of a word vector, unless they come from a file.
+    train_word_vectors : bool, default True
+        Whether the word vectors are trained with the rest of the network.
+    dropout : float, default 0.2
+        The share of units that is dropped in training.
+    learning_rate : float, default 0.001
+        Adam's step size.
+    l2 : float, default 1e-06
+        The weight decay: this times a weight is added to its gradient.
+    batch_size : int, default 128
+        The number of rows in a step.
+    device : str, default "cpu"
+        "cpu", "cuda", "cuda:1", "mps", or "auto" for CUDA where there is one. Change it after a fit
+        to predict elsewhere.
+    epochs : int, default 5
+        The most passes over the training rows.
+    patience : int or None, default 3
+        Training stops after this many epochs without a better one. Without validation rows, a tenth
+        of the training rows chooses the epoch and is then folded in. None trains on every row and
+        keeps the last epoch.
+    clip : bool, default True
+        Whether predictions are kept within the range of the training ratings.
+    n_threads : int or None, default None
+        None uses every available core. Results are identical at any thread count.
+    random_state : int or None, default 0
+        The seed. None draws a new one for each fit.
 
+    Attributes
+    ----------
+    user_encodings_, item_encodings_ : ndarray of shape (n_users, K) and (n_items, K)
+        The mean of y over each id's reviews, in the order of `user_ids_` and `item_ids_`.
+    vocabulary_ : ndarray of shape (n_words,)
+        The words.
+    word_vectors_ : ndarray of shape (n_words, word_vector_size)
+        Their vectors.
 
-class MPCNNetwork(Network):
-    most_gradient_norm = 1.0
+    References
+    ----------
+    Tay, Luu and Hui, "Multi-Pointer Co-Attention Networks for Recommendation", KDD 2018.
+    """
 
-    def __init__(self, model: MPCN, sizes: tuple[int, int], words: Table) -> None:
-        super().__init__(model, sizes, words)
-        k, depth, pointers = model.n_factors, words.weight.shape[1], range(model.n_pointers)
-        self.limits = Limits(model.review_length, model.n_reviews)
-        self.gate = nn.Linear(depth, k)
-        self.review_keys = nn.ModuleList(nn.Linear(k, k, bias=False) for _ in pointers)
-        self.word_keys = nn.ModuleList(nn.Linear(depth, k, bias=False) for _ in pointers)
-        self.summary = nn.Linear(k * (len(pointers) + 1), depth)
-        self.head = FactorisationMachine(2 * depth, _MACHINE_RANK)
+    overfits = True
 
-    def _gated(self, words: Words, reviews: Tensor) -> Tensor:
-        return torch.relu(self.gate(self.drop(words.sums()))) * (reviews > 0)[:, None]
+    epochs: int = 5
+    n_factors: int = 50
+    learning_rate: float = 0.001
+    dropout: float = 0.2
+    word_vectors: str | os.PathLike[str] = "random"
+    word_vector_size: int = 50
+    train_word_vectors: bool = True
+    n_pointers: int = 1
+    n_reviews: int = 20
+    review_length: int = 30
 
-    def forward(self, shelves: Shelves, queries: Sequence[Query]) -> Tensor:
-        sides = []
-        for shelf, query in zip(shelves, queries, strict=True):
-            slots = shelf.slots(query)
-            distinct, place = slots.unique(return_inverse=True)
-            words = embed(self.words, shelf.reviews(distinct))
-            gated = nn.functional.embedding(place, self._gated(words, distinct))
-            sides.append(Side(slots, gated, (words, place)))
-        return self._compare(shelves, sides)
+    _setting_rules: ClassVar[Rules] = {
+        "epochs": IntRange(1),
+        "n_factors": IntRange(1, MAX_WIDTH),
+        "learning_rate": FloatRange(zero=False, high=1e30),
+        "dropout": FloatRange(high=1),
+        "word_vectors": Text(),
+        "word_vector_size": IntRange(1, MAX_WIDTH),
+        "train_word_vectors": Flag(),
+        "n_pointers": IntRange(1, 16),
+        "n_reviews": IntRange(1, 1000),
+        "review_length": IntRange(1, 10_000),
+    }
 
-    def encode_all(self, side: int, shelves: Shelves, first: int = 0) -> Tensor:
-        """One vector a review: the rest depends on the pair."""
-        shelf, start = shelves[side], int(shelves[side].first_review[first]) if first else 0
-        reviews = torch.arange(start, len(shelf.partners), device=shelf.tokens.device)
-        parts = reviews.split(self.ids_per_call())
-        return torch.cat([self._gated(embed(self.words, shelf.reviews(p)), p) for p in parts])
+    def build_network(
+        self, n_users: int, n_items: int, word_vectors: "Tensor | None"
+    ) -> "nn.Module":
+        """Build the network from the settings.
 
-    def encoded_shape(self, side: int, shelves: Shelves) -> tuple[int, int]:
-        return len(shelves[side].partners), self.gate.out_features
+        Parameters
+        ----------
+        n_users, n_items : int
+            The numbers of users and of items.
+        word_vectors : Tensor or None
+            A row for each token.
+        """
+        from fastrev.models.neural.networks.mpcn import MPCNNetwork
 
-    def by_id(self, side: int, shelves: Shelves, encoded: Tensor) -> Tensor:
-        before = nn.functional.pad(encoded.cpu().double().cumsum(0), (0, 0, 1, 0))
-        first = shelves[side].first_review.cpu()
-        return before[first].diff(dim=0) / first.diff().clamp(min=1)[:, None]
+        return MPCNNetwork(
+            (n_users, n_items),
+            word_vectors,
+            train_word_vectors=self.train_word_vectors,
+            n_factors=self.n_factors,
+            n_pointers=self.n_pointers,
+            dropout=self.dropout,
+        )
 
-    def encoded_sides(
-        self, shelves: Shelves, encoded: Sequence[Tensor], ids: Sequence[Tensor]
-    ) -> list[Side]:
-        slots = [shelves[side].slots(Query.whole(ids[side])) for side in SIDES]
-        return [Side(slots[side], encoded[side][slots[side]]) for side in SIDES]
-
-    def rate_encoded(
-        self, shelves: Shelves, encoded: Sequence[Tensor], ids: Sequence[Tensor]
-    ) -> Tensor:
-        return self._compare(shelves, self.encoded_sides(shelves, encoded, ids))
-
-    def point(self, pointer: int, sides: Sequence[Side]) -> list[Tensor]:
-        """For each side, the logit of pointing at each slot."""
-        keys = [torch.relu(self.review_keys[pointer](side.gated)) for side in sides]
-        # Affinities are never negative and an empty slot's are zero, so it cannot raise a maximum.
-        affinity = keys[USERS] @ keys[ITEMS].mT
-        logits = [affinity.max(2).values, affinity.max(1).values]
-        if self.training:
-            logits = [
-                x - torch.empty_like(x).exponential_().clamp_(min=1e-20).log() for x in logits
-            ]
-        return [
-            x.masked_fill(side.slots == 0, -1e30) for x, side in zip(logits, sides, strict=True)
-        ]
-
-    def _compare(self, shelves: Shelves, sides: Sequence[Side]) -> Tensor:
-        summaries = [[side.gated.sum(1)] for side in sides]
-        for pointer, word_key in enumerate(self.word_keys):
-            keys, masks = [], []
-            for shelf, side, logits in zip(shelves, sides, self.point(pointer, sides), strict=True):
-                chosen = side.slots.gather(1, logits.argmax(1, keepdim=True))[:, 0]
-                tokens = shelf.reviews(chosen).padded()
-                vectors = self.words(tokens)
-                if side.source:
-                    chances = (logits / TEMPERATURE).softmax(1)
-                    vectors = _StraightThrough.apply(vectors, chances, *side.source)
-                keys.append(torch.relu(word_key(vectors)))
-                masks.append(tokens > 0)
-            # A row's mean affinity is its product with the other side's mean key.
-            means = [
-                k.sum(1) / m.sum(1, keepdim=True).clamp(min=1)
-                for k, m in zip(keys, masks, strict=True)
-            ]
-            for s in SIDES:
-                weights = masked_softmax((keys[s] * means[1 - s][:, None]).sum(2), masks[s])
-                summaries[s].append(self.drop((weights[:, :, None] * keys[s]).sum(1)))
-        both = [self.drop(torch.relu(self.summary(torch.cat(parts, 1)))) for parts in summaries]
-        scores: Tensor = self.head(torch.cat(both, 1))
-        return scores
-
-
-NETWORK = MPCNNetwork
+    def _text_limits(self) -> TextLimits:
+        return TextLimits(max_length=self.review_length, n_reviews=self.n_reviews)

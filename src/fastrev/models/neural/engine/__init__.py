@@ -1,0 +1,1 @@
+"""Trains, stores and runs any `Network`. It knows no particular network, and no settings class."""

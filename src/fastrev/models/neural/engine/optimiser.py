@@ -1,0 +1,186 @@
+"""Adam with coupled weight decay (Kingma and Ba, 2015), for dense parameters and sparse tables.
+
+At step t, for each weight w:
+
+    g = gradient + l2 * w
+    m = beta1 * m + (1 - beta1) * g
+    v = beta2 * v + (1 - beta2) * g^2
+    w = w - learning_rate * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + epsilon)
+
+`torch.optim.Adam` computes the same but rounds in another order, which would change every fit.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from fastrev._kernels.models.adam import RowAdam
+from fastrev.models.neural.layers.embeddings import SparseEmbedding
+from fastrev.models.neural.layers.words import TEAM
+
+_BETA1 = 0.9
+_BETA2 = 0.999
+_EPSILON = 1e-8
+
+
+class _Step(NamedTuple):
+    """One step's numbers, with the bias correction in them: w -= rate * m / (sqrt(v) + epsilon)."""
+
+    rate: float
+    epsilon: float
+    l2: float
+    max_norm: float | None
+
+    @classmethod
+    def number(cls, t: int, learning_rate: float, l2: float, max_norm: float | None) -> Self:
+        """Step t, counted from 1."""
+        first_correction = 1 - _BETA1**t
+        root_second_correction = math.sqrt(1 - _BETA2**t)
+        return cls(
+            rate=learning_rate * root_second_correction / first_correction,
+            epsilon=_EPSILON * root_second_correction,
+            l2=l2,
+            max_norm=max_norm,
+        )
+
+    def clip(self, gradient: Tensor) -> Tensor:
+        """Scale a gradient down, in place, until its norm is at most `max_norm`."""
+        if self.max_norm is None:
+            return gradient
+        return gradient.mul_(self.max_norm / gradient.norm().clamp_(min=self.max_norm))
+
+    def move(self, w: Tensor, gradient: Tensor, m: Tensor, v: Tensor) -> None:
+        """Update w, m and v in place. `gradient` serves as scratch space."""
+        g = gradient.add_(w, alpha=self.l2)
+        m.lerp_(g, 1 - _BETA1)
+        v.lerp_(g.square_(), 1 - _BETA2)
+        denominator = torch.sqrt(v, out=gradient).add_(self.epsilon)
+        w.addcdiv_(m, denominator, value=-self.rate)
+
+
+class _DenseParameters:
+    """Parameters that are moved into one vector, so that a few operations update them all."""
+
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        self._parameters = parameters
+        self._vector = nn.utils.parameters_to_vector(parameters).detach()
+        nn.utils.vector_to_parameters(self._vector, parameters)
+        self._m, self._v = self._vector.new_zeros(2, len(self._vector))
+
+    def update(self, step: _Step) -> None:
+        gradients = []
+        for parameter in self._parameters:
+            if parameter.grad is None:
+                gradient = torch.zeros_like(parameter)
+            else:
+                gradient = step.clip(parameter.grad.to_dense())
+            gradients.append(gradient.flatten())
+            parameter.grad = None
+        step.move(self._vector, torch.cat(gradients), self._m, self._v)
+
+
+class _RowsByKernel:
+    """A table on the CPU, of which a step updates only the rows that the batch used."""
+
+    def __init__(self, table: SparseEmbedding) -> None:
+        self._table = table
+        self._kernel = RowAdam(table.weight.numpy(), table.fixed_row)
+
+    def update(self, step: _Step) -> None:
+        lookups = [
+            (rows.contiguous().numpy(), gradients.numpy())
+            for rows, gradients in self._table.take_gradients()
+        ]
+        self._kernel.step(
+            lookups,
+            max_norm=step.max_norm,
+            l2=step.l2,
+            beta1=_BETA1,
+            beta2=_BETA2,
+            rate=step.rate,
+            epsilon=step.epsilon,
+            team=TEAM.get(),
+        )
+
+
+class _RowsByTorch:
+    """The same for a table on any device, in plain PyTorch."""
+
+    def __init__(self, table: SparseEmbedding) -> None:
+        self._table = table
+        self._m, self._v = table.weight.new_zeros(2, *table.weight.shape)
+
+    def update(self, step: _Step) -> None:
+        lookups = self._table.take_gradients()
+        if not lookups:
+            return
+        looked_up = torch.cat([rows for rows, _ in lookups])
+        gradients = torch.cat([gradients for _, gradients in lookups])
+        rows, places = looked_up.unique(return_inverse=True)
+        sums = gradients.new_zeros(len(rows), self._table.width)
+        # On a GPU, index_put_ sums in a fixed order and index_add_ does not.
+        sums.index_put_((places,), gradients, accumulate=True)
+        sums.mul_((rows != self._table.fixed_row)[:, None])
+
+        w = self._table.weight[rows]
+        m = self._m[rows]
+        v = self._v[rows]
+        step.move(w, step.clip(sums), m, v)
+        self._table.weight[rows] = w
+        self._m[rows] = m
+        self._v[rows] = v
+
+
+class Adam:
+    """Trains a module's parameters, unless they are frozen, and its trainable `SparseEmbedding`s.
+
+    The module must be on its device already. If `max_norm` is given, each parameter's and each
+    table's gradient is clipped to it separately. The rate rises linearly over the first
+    `warm_up_steps`.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        learning_rate: float,
+        l2: float,
+        max_norm: float | None,
+        warm_up_steps: int = 0,
+    ) -> None:
+        self._learning_rate = learning_rate
+        self._l2 = l2
+        self._max_norm = max_norm
+        self._warm_up_steps = warm_up_steps
+        self._n_steps = 0
+
+        self._groups: list[_DenseParameters | _RowsByKernel | _RowsByTorch] = []
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        if parameters:
+            self._groups.append(_DenseParameters(parameters))
+        for layer in network.modules():
+            if isinstance(layer, SparseEmbedding) and layer.trainable:
+                rows = _RowsByKernel(layer) if layer.weight.is_cpu else _RowsByTorch(layer)
+                self._groups.append(rows)
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Update the weights from their gradients, and clear the gradients."""
+        self._n_steps += 1
+        learning_rate = self._learning_rate
+        if self._n_steps < self._warm_up_steps:
+            learning_rate *= self._n_steps / self._warm_up_steps
+        step = _Step.number(self._n_steps, learning_rate, self._l2, self._max_norm)
+        for group in self._groups:
+            group.update(step)
+
+
+def separate_parameters(network: nn.Module) -> None:
+    """Move the parameters out of Adam's one vector, each into memory of its own.
+
+    That is how they lie after loading, and a matrix product's rounding depends on alignment.
+    """
+    for parameter in network.parameters():
+        parameter.data = parameter.data.clone()

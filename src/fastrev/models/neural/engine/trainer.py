@@ -1,0 +1,205 @@
+"""The training loop that all the neural models share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fastrev._utils.arrays import Strings
+from fastrev.core.training import SIDES, Epochs, Trainer, Training, kernel_seed, other_side
+from fastrev.data.text.vocabulary import word_spans
+from fastrev.models.factorization.ridge import ridge_biases
+from fastrev.models.neural.engine.corpus import FIRST_WORD, Query, ReviewCorpus
+from fastrev.models.neural.engine.network import Batch, Network, NetworkBuilder
+from fastrev.models.neural.engine.optimiser import Adam, separate_parameters
+from fastrev.models.neural.engine.runtime import CPU, computing, resolve_device, seeded
+from fastrev.models.neural.engine.text_options import TextLimits, TextOptions
+from fastrev.models.neural.engine.weights import NeuralWeights
+from fastrev.models.neural.engine.word_vectors import word_vectors
+from fastrev.models.neural.layers.text_cnn import REMEMBERED_TEXTS, Standardiser
+
+# With so few rows, the running averages would reach back to the filters' first, fast-moving steps.
+_FEW_ROWS = 5 * REMEMBERED_TEXTS
+# Adam's moments are not saved. Without them its first steps move every weight by the whole rate,
+# however small the gradient, which would undo some of what a resumed network has learned.
+_WARM_UP_AFTER_RESUMING = 50
+
+
+class NeuralTrainer(Trainer[NeuralWeights]):
+    """Runs Adam over shuffled batches, with the network and all the training rows on the device.
+
+    `text` is None for a model that reads no text. The other settings are those of `TorchModel`.
+
+    Attributes
+    ----------
+    network : Network
+        It is set by `initialize` or by `resume`, as the next two are.
+    vocabulary : ndarray of shape (n_words,)
+        The words.
+    corpora : list of ReviewCorpus
+        Each side's reviews.
+    """
+
+    def __init__(
+        self,
+        training: Training,
+        *,
+        build_network: NetworkBuilder,
+        text: TextOptions | None,
+        learning_rate: float,
+        l2: float,
+        batch_size: int,
+        device: str,
+        n_threads: int | None,
+    ) -> None:
+        self._training = training
+        self._build_network = build_network
+        self._text = text
+        self._learning_rate = learning_rate
+        self._l2 = l2
+        self._batch_size = batch_size
+        self._device = resolve_device(device)
+        self._n_threads = n_threads
+        self._rng = training.rng("batches")
+
+    def initialize(self) -> None:
+        """Start from random weights, new word vectors, and the ridge solution for any biases."""
+        training = self._training
+        with computing(training.team):
+            vocabulary, vectors = self._starting_word_vectors()
+            network = self._new_network(vectors)
+            if network.biases is not None:
+                # Adam would need dozens of epochs to move a rare id's bias as far as it belongs.
+                ridge = ridge_biases(training, None, None)
+                network.biases.set_values(ridge.biases)
+                network.biases.set_penalties(ridge.penalties, training.grid.counts)
+            self._start(network, vocabulary)
+
+    def resume(self, weights: NeuralWeights) -> None:
+        """Start from these weights and words, with a learning rate that rises from zero."""
+        with computing(self._training.team):
+            vectors = None
+            if self._text is not None:
+                vectors = weights.network.words.weight.to(CPU, copy=True)
+            network = self._new_network(vectors)
+            network.load_state_dict(weights.network.state_dict())
+            if network.biases is not None:
+                penalties = network.biases.ridge_penalties.tolist()
+                network.biases.set_penalties(penalties, self._training.grid.counts)
+            self._start(network, weights.vocabulary, warm_up_steps=_WARM_UP_AFTER_RESUMING)
+
+    def run(self, n_epochs: int) -> Epochs:
+        """Run the epochs, and leave the last one's weights as `copy` would, for a fit to keep."""
+        yield from super().run(n_epochs)
+        separate_parameters(self.network)
+
+    def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, NeuralWeights]:
+        """Visit every row once, in a new order."""
+        order = torch.from_numpy(self._rng.permutation(len(self._training.ratings)))
+        seed = kernel_seed(self._rng)
+        with computing(self._training.team, training=True), seeded(seed, self._device):
+            mse = self.train_on(order.to(self._device))
+        return mse, NeuralWeights(self.network, self.corpora, self.vocabulary, self._n_threads)
+
+    def train_on(self, rows: Tensor) -> float:
+        """Take a step on each batch of these rows, and return their MSE. Call it in `computing`."""
+        squared_error = torch.zeros((), device=self._device)
+        self.network.train()
+        for batch_rows in self._batches_of(rows):
+            losses = self.network.losses(self.corpora, self.batch(batch_rows))
+            losses.total.backward()
+            self._optimiser.step()
+            squared_error += losses.mse.detach() * len(batch_rows)
+        if len(rows) <= _FEW_ROWS:
+            self._settle_averages(rows[:REMEMBERED_TEXTS])
+        self.network.eval()
+        return float(squared_error) / len(rows)
+
+    def batch(self, rows: Tensor) -> Batch:
+        """The training rows at these positions."""
+        queries = [Query(self._ids[side][rows], self._excluded[side][rows]) for side in SIDES]
+        own_reviews = None
+        if self._own_reviews is not None:
+            own_reviews = self._own_reviews.documents(Query.whole(rows))
+        return Batch(queries, self._ratings[rows], own_reviews)
+
+    def _starting_word_vectors(self) -> tuple[Strings, Tensor | None]:
+        """The vocabulary, and a vector for each token. Tokens before FIRST_WORD get zeros."""
+        if self._text is None:
+            return np.zeros(0, object), None
+        # Rows that the model holds out itself are folded in later, so their words count too.
+        reviews = self._training.given or self._training.reviews
+        vocabulary, vectors = word_vectors(reviews, self._text, self._training.seed)
+        return vocabulary.words, torch.from_numpy(np.pad(vectors, ((FIRST_WORD, 0), (0, 0))))
+
+    def _new_network(self, vectors: Tensor | None) -> Network:
+        """It is built on the CPU, so that it starts from the same weights on every device."""
+        with seeded(kernel_seed(self._training.rng("network")), CPU):
+            return self._build_network(vectors)
+
+    def _start(self, network: Network, vocabulary: Strings, warm_up_steps: int = 0) -> None:
+        """Put the network and the training rows on the device."""
+        device = self._device
+        self.network = network.to(device)
+        self.vocabulary = vocabulary
+        self._optimiser = Adam(
+            network,
+            learning_rate=self._learning_rate,
+            l2=self._l2,
+            max_norm=network.max_gradient_norm,
+            warm_up_steps=warm_up_steps,
+        )
+        self._ids = [torch.from_numpy(ids).to(device).long() for ids in self._training.ids]
+        self._ratings = torch.from_numpy(self._training.ratings).to(device)
+        self._excluded = [Query.whole(ids).excluded for ids in self._ids]
+        self._own_reviews: ReviewCorpus | None = None
+        self.corpora: list[ReviewCorpus] = []
+        if self._text is not None:
+            self._gather_text(self._text.limits)
+
+    def _gather_text(self, limits: TextLimits) -> None:
+        training = self._training
+        assert training.reviews.text_column is not None
+        spans = word_spans(self.vocabulary, training.reviews.text_column)
+        twin_groups = training.reviews.twin_groups
+        for side in SIDES:
+            corpus, excluded = ReviewCorpus.build(
+                spans,
+                row_ids=training.ids[side],
+                other_ids=training.ids[other_side(side)],
+                twin_groups=twin_groups,
+                n_ids=training.sizes[side],
+                limits=limits,
+            )
+            self.corpora.append(corpus.to(self._device))
+            self._excluded[side] = excluded.to(self._device)
+        if self.network.reads_own_review:
+            # A corpus in which each row is an id of its own, with its review as its document.
+            rows = np.arange(len(twin_groups), dtype=np.int32)
+            corpus, _ = ReviewCorpus.build(
+                spans,
+                row_ids=rows,
+                other_ids=rows,
+                twin_groups=twin_groups,
+                n_ids=len(rows),
+                limits=TextLimits(limits.max_length),
+            )
+            self._own_reviews = corpus.to(self._device)
+
+    def _batches_of(self, rows: Tensor) -> Sequence[Tensor]:
+        batches: tuple[Tensor, ...] = rows.split(self._batch_size)
+        if len(batches[-1]) >= self.network.smallest_batch:
+            return batches
+        return [*batches[:-2], torch.cat(batches[-2:])]
+
+    @torch.no_grad()
+    def _settle_averages(self, rows: Tensor) -> None:
+        """Take the text features' averages afresh, under the weights that will predict."""
+        layers = [layer for layer in self.network.modules() if isinstance(layer, Standardiser)]
+        if not layers:
+            return
+        for standardiser in layers:
+            standardiser.forget()
+        for batch_rows in self._batches_of(rows):
+            self.network.losses(self.corpora, self.batch(batch_rows))

@@ -1,0 +1,109 @@
+"""Word vectors for the training vocabulary: trained, random, or streamed from a file."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastrev._utils.arrays import Float32s
+from fastrev._utils.extras import import_extra
+from fastrev.data.cache import cached
+from fastrev.data.reviews import Reviews
+from fastrev.data.text.texts import TextColumn
+from fastrev.data.text.vector_files import read_vectors
+from fastrev.data.text.vocabulary import Vocabulary
+from fastrev.errors import DataError
+from fastrev.models.neural.engine.text_options import TextOptions
+
+# Small corpora get more passes, up to about this many words in all.
+_WORDS_TO_TRAIN_ON = 5_000_000
+_FEWEST_PASSES = 2
+_MOST_PASSES = 10
+_LONGEST_SENTENCE = 10_000  # gensim ignores the rest
+_RANDOM_STREAM = 2  # keeps these draws apart from others of the same seed
+
+
+def require_source(options: TextOptions) -> None:
+    """Raise an error if the vectors cannot be had, for want of gensim or of their file."""
+    source = options.word_vectors
+    if source == "word2vec":
+        import_extra("gensim", "neural", "Training word vectors")
+    elif source != "random" and not os.path.exists(source):
+        raise DataError(
+            f"word_vectors={os.fspath(source)!r} is not 'word2vec', 'random' or a "
+            "readable file of vectors: there is no such file."
+        )
+
+
+def word_vectors(train: Reviews, options: TextOptions, seed: int) -> tuple[Vocabulary, Float32s]:
+    """Choose the vocabulary, and give a vector for each of its words.
+
+    Word2vec is trained once for each set of reviews and seed, so its result must not be changed.
+    """
+    texts = train.text_column
+    assert texts is not None
+    vocabulary = Vocabulary.of(texts, options.vocabulary_size)
+    size = options.word_vector_size
+
+    if options.word_vectors == "random":
+        rng = np.random.default_rng([seed, _RANDOM_STREAM])
+        deviation = size**-0.5 if options.random_deviation is None else options.random_deviation
+        vectors = rng.standard_normal((len(vocabulary), size), np.float32) * np.float32(deviation)
+    elif options.word_vectors == "word2vec":
+        vectors = cached(
+            train,
+            ("word2vec", len(vocabulary), size, seed),
+            lambda: _standardised(_word2vec(texts, vocabulary, size, seed), vocabulary),
+        )
+    else:
+        vectors = read_vectors(os.fspath(options.word_vectors), vocabulary.words.tolist())
+        vectors = _standardised(vectors, vocabulary)
+    return vocabulary, vectors
+
+
+class _Sentences:
+    """The texts as lists of words, which gensim can go through many times."""
+
+    def __init__(self, texts: TextColumn) -> None:
+        self._texts = texts
+        self.stopped = False
+
+    def __iter__(self) -> Iterator[list[str]]:
+        store = self._texts.store
+        starts, stops = self._texts.bounds()
+        for start, stop in zip(starts, stops, strict=True):
+            if self.stopped:
+                return
+            for first in range(start, stop, _LONGEST_SENTENCE):
+                tokens = store.tokens[first : min(stop, first + _LONGEST_SENTENCE)]
+                yield store.words[tokens].tolist()
+
+
+def _word2vec(texts: TextColumn, vocabulary: Vocabulary, size: int, seed: int) -> Float32s:
+    gensim = import_extra("gensim.models", "neural", "Training word vectors")
+    words = vocabulary.words.tolist()
+    n_tokens = int(vocabulary.counts.sum())
+    n_passes = min(max(_WORDS_TO_TRAIN_ON // n_tokens, _FEWEST_PASSES), _MOST_PASSES)
+
+    # Only a single worker repeats its result.
+    model = gensim.Word2Vec(vector_size=size, min_count=1, workers=1, seed=seed % 2**32, alpha=0.05)
+    model.build_vocab_from_freq(dict(zip(words, vocabulary.counts.tolist(), strict=True)))
+    sentences = _Sentences(texts)
+    try:
+        model.train(sentences, total_words=n_tokens, epochs=n_passes)
+    finally:
+        sentences.stopped = True  # after Ctrl-C, gensim's threads run until their input ends
+    return np.array(model.wv[words], np.float32)
+
+
+def _standardised(vectors: Float32s, vocabulary: Vocabulary) -> Float32s:
+    """Give the vectors a mean of 0 and a mean squared norm of 1 over running text.
+
+    One learning rate then suits any source. A word that the source lacks keeps its zeros.
+    """
+    has_vector = np.count_nonzero(vectors, axis=1) > 0
+    counts = vocabulary.counts * has_vector
+    mean = np.average(vectors, axis=0, weights=counts)
+    centred = (vectors - mean) * has_vector[:, None]
+    norm = np.sqrt(np.average(centred**2, axis=0, weights=counts).sum())
+    return np.asarray(centred / (norm or 1), np.float32)

@@ -1,0 +1,17 @@
+"""The layers that the networks share. They work in a module of your own under `TorchModel` too."""
+
+from fastrev.models.neural.layers.dense import Dropout, FactorisationMachine, Perceptron
+from fastrev.models.neural.layers.embeddings import IdEmbeddings, SparseEmbedding
+from fastrev.models.neural.layers.text_cnn import TextCNN
+from fastrev.models.neural.layers.words import Texts, embed
+
+__all__ = [
+    "Dropout",
+    "FactorisationMachine",
+    "IdEmbeddings",
+    "Perceptron",
+    "SparseEmbedding",
+    "TextCNN",
+    "Texts",
+    "embed",
+]

@@ -1,0 +1,130 @@
+"""Tables of word and id vectors, of which a training step touches only the rows that it used."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from fastrev.core.training import ITEMS, SIDES, USERS
+from fastrev.data.ids import UNKNOWN
+
+PADDING = 0
+"""The token that fills up a short text."""
+
+
+class SparseEmbedding(nn.Module):
+    """A table of word vectors. Row 0 is for padding: it must be zeros, and it is never trained.
+
+    The table is a buffer and not a parameter, so that no gradient of its full size is ever made.
+    It records its lookups instead, from which fastrev's optimiser moves only those rows.
+
+    Parameters
+    ----------
+    weight : Tensor of shape (n_rows, width)
+        The vectors to start from. They are not copied.
+    trainable : bool, default True
+        Whether training moves them.
+    """
+
+    fixed_row: ClassVar[int] = PADDING
+    weight: Tensor
+
+    def __init__(self, weight: Tensor, *, trainable: bool = True) -> None:
+        super().__init__()
+        self.register_buffer("weight", weight)
+        self.trainable = trainable
+        self._lookups: list[tuple[Tensor, Tensor]] = []
+
+    @property
+    def width(self) -> int:
+        """The length of a vector."""
+        return self.weight.shape[1]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """The vectors of these rows, along a new last axis."""
+        vectors = self._look_up(rows)
+        if self.trainable and torch.is_grad_enabled():
+            self._lookups.append((rows, vectors.requires_grad_()))
+        return vectors
+
+    def take_gradients(self) -> list[tuple[Tensor, Tensor]]:
+        """For each lookup since the last call: its rows, (n,), and their gradients, (n, width)."""
+        lookups = self._lookups
+        self._lookups = []
+        return [
+            (rows.flatten(), vectors.grad.flatten(end_dim=-2).contiguous())
+            for rows, vectors in lookups
+            if vectors.grad is not None
+        ]
+
+    def _look_up(self, rows: Tensor) -> Tensor:
+        return nn.functional.embedding(rows, self.weight)
+
+
+class IdEmbedding(SparseEmbedding):
+    """A row for each user or each item, and then a row of zeros, which UNKNOWN finds."""
+
+    fixed_row = UNKNOWN
+
+    def grow(self, n_ids: int) -> None:
+        """Add rows of zeros, up to this many ids."""
+        n_new = n_ids + 1 - len(self.weight)
+        self.weight = nn.functional.pad(self.weight, (0, 0, 0, n_new))
+
+    def _look_up(self, rows: Tensor) -> Tensor:
+        return self.weight[rows]  # `embedding` refuses a negative row
+
+
+Entries = dict[str, Tensor | IdEmbedding]
+"""A layer's weights under their keys in a model file. Loading writes into them, so none is a copy.
+
+A table of ids is given whole, because a file holds its rows in another order.
+"""
+
+
+class IdEmbeddings(nn.Module):
+    """A vector for each user and for each item. Index it by side to get that side's table.
+
+    Parameters
+    ----------
+    users, items : Tensor of shape (n_users + 1, width) and (n_items + 1, width)
+        The vectors to start from. The last row of each is zeros, for an unknown id.
+    trainable : bool, default True
+        Whether training moves them.
+
+    Attributes
+    ----------
+    users, items : nn.Module
+        Each takes ids and gives their vectors.
+    """
+
+    def __init__(self, users: Tensor, items: Tensor, *, trainable: bool = True) -> None:
+        super().__init__()
+        self.users = IdEmbedding(users, trainable=trainable)
+        self.items = IdEmbedding(items, trainable=trainable)
+
+    @classmethod
+    def normal(
+        cls, sizes: Sequence[int], width: int, deviation: float = 0.05, *, trainable: bool = True
+    ) -> Self:
+        """Draw vectors for `sizes`, the numbers of users and of items, from a normal law."""
+        tables = []
+        for n_ids in sizes:
+            # Rows are drawn in the order of a model file, which starts with the unknown id's.
+            table = torch.randn(n_ids + 1, width).mul_(deviation).roll(-1, dims=0)
+            table[UNKNOWN] = 0
+            tables.append(table)
+        return cls(tables[USERS], tables[ITEMS], trainable=trainable)
+
+    def __getitem__(self, side: int) -> IdEmbedding:
+        return (self.users, self.items)[side]
+
+    def grow(self, sizes: Sequence[int]) -> None:
+        """Add vectors of zeros, up to these numbers of users and of items."""
+        for side in SIDES:
+            self[side].grow(sizes[side])
+
+    def stored(self) -> Entries:
+        """The entries of the model file."""
+        return {"0.weight": self.users, "1.weight": self.items}

@@ -1,0 +1,78 @@
+"""The settings that fastrev's own text networks share. Each model's docstring explains them."""
+
+import dataclasses
+import os
+from typing import Any, ClassVar
+
+from fastrev._kernels.common.arrays import MAX_WIDTH
+from fastrev._utils.settings import Flag, IntRange, Rules, Text
+from fastrev.models.neural.engine.text_options import TextLimits, TextOptions
+from fastrev.models.neural.torch_model import FROM_SMALL_WEIGHTS, TorchModel
+
+# Random vectors that will be trained start small, so that what is learned soon outweighs them.
+_DEVIATION_BEFORE_TRAINING = 0.01
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class TextModel(TorchModel):
+    """A model whose vocabulary and word vectors are settings."""
+
+    needs_text = True
+    _task = FROM_SMALL_WEIGHTS
+
+    vocabulary_size: int = 50_000
+    word_vectors: str | os.PathLike[str] = "word2vec"
+    word_vector_size: int = 64
+    train_word_vectors: bool = False
+
+    _setting_rules: ClassVar[Rules] = {
+        "vocabulary_size": IntRange(1),
+        "word_vectors": Text(),
+        "word_vector_size": IntRange(1, MAX_WIDTH),
+        "train_word_vectors": Flag(),
+    }
+
+    def settings(self) -> dict[str, Any]:
+        """The settings by name, with a path as a string."""
+        return super().settings() | {"word_vectors": os.fspath(self.word_vectors)}
+
+    def text_options(self) -> TextOptions:
+        """How the text is to be prepared, according to the settings."""
+        return TextOptions(
+            vocabulary_size=self.vocabulary_size,
+            word_vectors=self.word_vectors,
+            word_vector_size=self.word_vector_size,
+            random_deviation=_DEVIATION_BEFORE_TRAINING if self.train_word_vectors else None,
+            limits=self._text_limits(),
+        )
+
+    def _text_limits(self) -> TextLimits:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class ConvolutionalModel(TextModel):
+    """A model that encodes text with a `TextCNN`."""
+
+    n_filters: int = 100
+    standardize: bool = True
+
+    _setting_rules: ClassVar[Rules] = {
+        "n_filters": IntRange(1, MAX_WIDTH),
+        "standardize": Flag(),
+    }
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class DocumentModel(ConvolutionalModel):
+    """A model that reads each user's and each item's reviews as one document."""
+
+    overfits = True
+    _is_plus: ClassVar[bool] = False  # whether it is the "++" variant
+
+    document_length: int = 1000
+
+    _setting_rules: ClassVar[Rules] = {"document_length": IntRange(1, 100_000)}
+
+    def _text_limits(self) -> TextLimits:
+        return TextLimits(max_length=self.document_length)
