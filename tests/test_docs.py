@@ -1,5 +1,6 @@
 """Runs the Python and `fastrev` examples of the README and the docs, and follows their links."""
 
+import functools
 import re
 import shlex
 from pathlib import Path
@@ -12,8 +13,10 @@ from fastrev.cli import app
 from fastrev.core.registry import MODELS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 
 
 def examples(page):
@@ -25,7 +28,8 @@ def examples(page):
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    request.addfinalizer(lambda: MODELS.pop("itemmean", None))
+    for example_model in "itemmean", "itemtext":
+        request.addfinalizer(functools.partial(MODELS.pop, example_model, None))
     fr.synthetic_reviews(900, 60, 40, words_per_review=10).to_frame().to_csv("reviews.csv")
     Path("new.csv").write_text("user,item,rating,text\nnewcomer,item7,5,great bass\n")
     names = {"__name__": __name__}
@@ -34,6 +38,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
             try:
                 exec(code, names)
             except fr.MissingExtraError as error:
+                pytest.skip(str(error))
+            except ModuleNotFoundError as error:
+                if error.name != "torch":
+                    raise
                 pytest.skip(str(error))
         for command in re.findall(r"(?:^|bin/)fastrev (.*)", code, re.M) * (language == "sh"):
             result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
@@ -47,3 +55,10 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
+
+
+def test_the_reference_has_an_entry_for_every_public_name():
+    pages = "".join(page.read_text("utf-8") for page in PAGES)
+    entries = set(re.findall(r"^::: fastrev\.(\w+)$", pages, re.M))
+    assert entries == set(fr.__all__) - {"__version__"}
+    assert set(fr.__all__) <= set(dir(fr))

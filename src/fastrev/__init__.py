@@ -1,5 +1,8 @@
 """Fast rating prediction from past ratings and review text."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from fastrev import datasets
 from fastrev._version import __version__
 from fastrev.core.explanation import Evidence, Explanation, ScoreTerms
@@ -46,10 +49,15 @@ from fastrev.models.neural.torch_model import TorchModel
 from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
 from fastrev.models.topic_mf.model import TopicMF
-from fastrev.studies.compare import compare
-from fastrev.studies.comparison import Comparison
-from fastrev.studies.report.report import Report
-from fastrev.studies.study import reproduce, study
+
+# Notes the state of the source files now, so that a study can tell if they change after import.
+from fastrev.studies.engine import own_code as _own_code  # noqa: F401
+
+if TYPE_CHECKING:
+    from fastrev.studies.compare import compare
+    from fastrev.studies.comparison import Comparison
+    from fastrev.studies.report.report import Report
+    from fastrev.studies.study import reproduce, study
 
 __all__ = [
     "CMLE",
@@ -108,3 +116,22 @@ __all__ = [
     "synthetic_reviews",
     "tokenize",
 ]
+
+# These load at their first use, which spares a program that only fits or predicts their import.
+_LOADED_ON_USE = {
+    "Comparison": "fastrev.studies.comparison",
+    "Report": "fastrev.studies.report.report",
+    "compare": "fastrev.studies.compare",
+    "reproduce": "fastrev.studies.study",
+    "study": "fastrev.studies.study",
+}
+
+if not TYPE_CHECKING:  # a type checker would otherwise accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _LOADED_ON_USE:
+            raise AttributeError(f"module 'fastrev' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LOADED_ON_USE[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LOADED_ON_USE})

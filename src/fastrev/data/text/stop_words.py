@@ -3,6 +3,8 @@
 Models train on them like any other word. They are left out only of the lists that people read.
 """
 
+import functools
+
 import numpy as np
 
 from fastrev._utils.arrays import Bools, Strings
@@ -31,7 +33,13 @@ _BY_KIND = {
 }
 
 
+@functools.cache
+def _stop_words() -> frozenset[str]:
+    """As the tokeniser spells them."""
+    return frozenset(tokenize(" ".join(_BY_KIND.values())))
+
+
 def is_stop_word(words: Strings) -> Bools:
     """For each word of a vocabulary, whether it is an English function word."""
-    stop_words = set(tokenize(" ".join(_BY_KIND.values())))
+    stop_words = _stop_words()
     return np.array([word in stop_words for word in words], bool)
