@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m fastrev`."""
+
 from fastrev.cli import main
 
 main()
