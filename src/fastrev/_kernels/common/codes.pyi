@@ -44,19 +44,19 @@ def pick_fields(
         The indexes of the lines on which `parse` raised `ValueError` or returned no dict.
     """
 
-def grouped(owners: Int32s, n_owners: int) -> tuple[Int64s, Int64s]:
-    """Group rows by their owner, such as their user, in linear time.
+def grouped(row_ids: Int32s, n_ids: int) -> tuple[Int64s, Int64s]:
+    """Group rows by their id, such as their user, in linear time.
 
     Parameters
     ----------
-    owners : ndarray of shape (n_rows,)
-        Its values lie in `range(n_owners)`.
-    n_owners : int
+    row_ids : ndarray of shape (n_rows,)
+        Its values lie in `range(n_ids)`.
+    n_ids : int
 
     Returns
     -------
     order : ndarray of shape (n_rows,)
-        The same as `np.argsort(owners, kind="stable")`.
-    starts : ndarray of shape (n_owners + 1,)
-        The rows of owner j are `order[starts[j]:starts[j + 1]]`.
+        The same as `np.argsort(row_ids, kind="stable")`.
+    starts : ndarray of shape (n_ids + 1,)
+        The rows of id j are `order[starts[j]:starts[j + 1]]`.
     """

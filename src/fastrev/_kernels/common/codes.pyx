@@ -121,23 +121,23 @@ def pick_fields(list lines not None, list names not None, parse):
     return columns, refused
 
 
-def grouped(const int32_t[::1] owners not None, Py_ssize_t n_owners):
-    """The rows in a stable order by owner, and where each owner's rows start in it."""
-    require_indexes(owners, n_owners, "owners")
-    starts_array = np.zeros(n_owners + 2, np.int64)
-    order_array = np.empty(owners.shape[0], np.int64)
+def grouped(const int32_t[::1] row_ids not None, Py_ssize_t n_ids):
+    """The rows in a stable order by id, and where each id's rows start in it."""
+    require_indexes(row_ids, n_ids, "row_ids")
+    starts_array = np.zeros(n_ids + 2, np.int64)
+    order_array = np.empty(row_ids.shape[0], np.int64)
     cdef int64_t[::1] starts = starts_array
     cdef int64_t[::1] order = order_array
-    cdef Py_ssize_t row, owner
+    cdef Py_ssize_t row, id_
     # A counting sort. The counts are stored two places late, so that after the running sum
-    # starts[owner + 1] is the owner's first free place. Filling the places moves it on to the
-    # start of the next owner, which is what it has to hold in the end.
+    # starts[id_ + 1] is the id's first free place. Filling the places moves it on to the
+    # start of the next id, which is what it has to hold in the end.
     with nogil:
-        for row in range(owners.shape[0]):
-            starts[owners[row] + 2] += 1
-        for owner in range(n_owners):
-            starts[owner + 2] += starts[owner + 1]
-        for row in range(owners.shape[0]):
-            order[starts[owners[row] + 1]] = row
-            starts[owners[row] + 1] += 1
-    return order_array, starts_array[:n_owners + 1]
+        for row in range(row_ids.shape[0]):
+            starts[row_ids[row] + 2] += 1
+        for id_ in range(n_ids):
+            starts[id_ + 2] += starts[id_ + 1]
+        for row in range(row_ids.shape[0]):
+            order[starts[row_ids[row] + 1]] = row
+            starts[row_ids[row] + 1] += 1
+    return order_array, starts_array[:n_ids + 1]

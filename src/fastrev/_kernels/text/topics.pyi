@@ -15,7 +15,7 @@ class TopicSampler:
     ----------
     spans : Spans
         The texts, with a vocabulary of at most 2^24 words.
-    owners : ndarray of shape (n_texts,)
+    row_ids : ndarray of shape (n_texts,)
         The document that each text belongs to.
     n_documents : int
     team : ThreadPool
@@ -27,7 +27,7 @@ class TopicSampler:
     """Each word's number of tokens, of shape (n_words,)."""
 
     def __init__(
-        self, spans: Spans, owners: Int32s, n_documents: int, team: ThreadPool
+        self, spans: Spans, row_ids: Int32s, n_documents: int, team: ThreadPool
     ) -> None: ...
     def sample(
         self, theta: NDArray[Any], phi: NDArray[Any], seed: int, team: ThreadPool

@@ -137,9 +137,9 @@ cdef class TopicSampler:
     cdef readonly object document_lengths
     cdef readonly object word_counts
 
-    def __cinit__(self, Spans spans not None, owners, Py_ssize_t n_documents, team):
-        require(len(owners) == spans.n_texts, "every text needs an owner")
-        texts, text_offsets = grouped(np.asarray(owners, np.int32), n_documents)
+    def __cinit__(self, Spans spans not None, row_ids, Py_ssize_t n_documents, team):
+        require(len(row_ids) == spans.n_texts, "every text needs a document")
+        texts, text_offsets = grouped(np.asarray(row_ids, np.int32), n_documents)
         tokens_before = np.r_[0, np.cumsum(spans.lengths[texts])][text_offsets]
 
         require(spans.n_words <= MOST_WORDS, "there are too many words")

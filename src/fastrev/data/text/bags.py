@@ -52,21 +52,21 @@ def word_counts(spans: Spans, team: ThreadPool) -> Any:
     return csr_array((counts, words, row_starts), shape=(spans.n_texts, spans.n_words))
 
 
-def adder(owners: Any, n_owners: int) -> Any:
-    """A sparse matrix whose product with some rows adds them up by owner, such as by user.
+def adder(row_ids: Any, n_ids: int) -> Any:
+    """A sparse matrix whose product with some rows adds them up by id, such as by user.
 
-    Its shape is (n_owners, n_rows), and it has a one at `(owners[n], n)` for each row `n`.
+    Its shape is (n_ids, n_rows), and it has a one at `(row_ids[n], n)` for each row `n`.
     """
     from scipy.sparse import csr_array
 
-    n_rows = len(owners)
+    n_rows = len(row_ids)
     ones = np.ones(n_rows, np.float32)
-    return csr_array((ones, (owners, np.arange(n_rows))), shape=(n_owners, n_rows))
+    return csr_array((ones, (row_ids, np.arange(n_rows))), shape=(n_ids, n_rows))
 
 
-def row_sums(owners: Any, n_owners: int, values: Any) -> Any:
-    """Add up the rows of `values` by owner. Row `n` belongs to `owners[n]`."""
-    return adder(owners, n_owners) @ values
+def row_sums(row_ids: Any, n_ids: int, values: Any) -> Any:
+    """Add up the rows of `values` by id. Row `n` belongs to `row_ids[n]`."""
+    return adder(row_ids, n_ids) @ values
 
 
 def inverse_frequencies(counts: Any) -> Float32s:
