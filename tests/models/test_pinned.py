@@ -43,7 +43,7 @@ def entries_of(path):
 @pytest.mark.parametrize("name", EVERY_MODEL)
 def test_a_model_predicts_what_was_recorded(name):
     recorded = json.loads(PREDICTIONS.read_text())[name]
-    # Five times the most that these move between x86 with AVX-512 and without AVX.
+    # Five times the most that these move between x86 with AVX2 and without AVX.
     tolerance = 1e-2 if "n_filters" in quick(name).get_params() else 1e-3
     np.testing.assert_allclose(predictions_of(name), recorded, rtol=0, atol=tolerance)
 

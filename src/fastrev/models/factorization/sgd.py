@@ -62,13 +62,11 @@ class RatingSGD(Trainer[Factors]):
     ) -> None:
         self._training = training
         self._learning_rate = learning_rate
-        self._start_from_ridge = start_from_ridge
         self._is_adaptive = l2 is None
         self._is_damped = needs_damping(training.ratings)
         self._rng = training.rng("ratings")
 
         ridge = ridge_biases(training, *bias_l2)
-        self._ridge_biases = ridge.biases
         self._last_mse = ridge.mse
         penalties = fold_in_penalties(training, ridge, l2, per_rating=True)
         self.weights = Factors.zeros(training.sizes, n_factors, penalties=penalties)
@@ -76,17 +74,17 @@ class RatingSGD(Trainer[Factors]):
             rows = self.weights.rows[side]
             counts = training.grid.counts[side]
             bias_step = np.minimum(1, _BIAS_PACE / (counts + ridge.penalties[side]))
+            if start_from_ridge:
+                self.weights.biases(side)[:] = ridge.biases[side]
             rows[:, BIAS_STEP] = bias_step
             rows[:, BIAS_DECAY] = bias_step * ridge.penalties[side] / counts
             if n_factors:
                 rows[:, FACTOR_PENALTY] = noise_edge(training, side) / counts if l2 is None else l2
 
     def initialize(self) -> None:
-        """Start from the ridge solution for the biases, and from small random factors."""
-        for side in SIDES:
-            if self._start_from_ridge:
-                self.weights.biases(side)[:] = self._ridge_biases[side]
-            if self.weights.n_factors:
+        """Draw small random factors. The biases stay where the ridge regression put them."""
+        if self.weights.n_factors:
+            for side in SIDES:
                 randomise(self.weights.factors(side), self._rng)
 
     def resume(self, weights: Factors) -> None:
