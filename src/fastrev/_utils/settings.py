@@ -114,14 +114,20 @@ SEED = IntRange(0, 2**64 - 1)
 def _rules_of(cls: type) -> list[tuple[str, Rule, bool]]:
     """Each field that has a rule, with that rule and whether the field may be None.
 
-    The rule is that of the class that last declared the field, since a subclass may give an
-    inherited setting another meaning.
+    Rules are inherited. But a user's class that declares a field again drops fastrev's rule for
+    it, since it may give the setting another meaning.
     """
     annotations = typing.get_type_hints(cls)
+    rules: dict[str, Rule] = {}
+    for base in reversed(cls.__mro__):
+        if not base.__module__.startswith("fastrev."):
+            for name in inspect.get_annotations(base):
+                rules.pop(name, None)
+        rules.update(vars(base).get("_setting_rules", {}))
+
     found = []
     for field in dataclasses.fields(cls):
-        declarer = next(base for base in cls.__mro__ if field.name in inspect.get_annotations(base))
-        rule = vars(declarer).get("_setting_rules", {}).get(field.name)
+        rule = rules.get(field.name)
         if rule is not None:
             may_be_none = type(None) in typing.get_args(annotations[field.name])
             found.append((field.name, rule, may_be_none))

@@ -1,7 +1,10 @@
 """Why a model predicted what it did."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from fastrev._utils.display import Tabular, aligned, as_html
 from fastrev._utils.terminal import printable
@@ -9,6 +12,8 @@ from fastrev.core.tasks import RatingScale
 
 # In deviations of the ratings. A float32 score cannot tell a smaller term from zero.
 _ZERO = 1e-7
+# Likewise in deviations. On sparse data, most factors shrink to nearly nothing.
+_SMALLEST_PART_SHOWN = 1e-3
 
 
 class Evidence(NamedTuple):
@@ -92,6 +97,18 @@ class Explanation(Tabular):
     def __repr__(self) -> str:
         heading = printable(f"User {self.user!r}, item {self.item!r}")
         return "\n\n".join([heading, *(aligned(*table) for table in self._tables())])
+
+
+def numbered_terms(
+    noun: str, parts: NDArray[Any], order: Iterable[int], most_shown: int | None = None
+) -> dict[str, float]:
+    """Terms such as "factor 3" for the parts that matter, in this order, and one for the rest."""
+    order = list(order)
+    shown = [k for k in order if abs(parts[k]) >= _SMALLEST_PART_SHOWN][:most_shown]
+    rest = [k for k in order if k not in shown]
+    terms = {f"{noun} {k}": parts[k] for k in shown}
+    terms[f"other {noun}s" if shown else f"all {noun}s"] = parts[rest].sum()
+    return terms
 
 
 def rating_terms(score_terms: dict[str, float], scale: RatingScale) -> dict[str, float]:

@@ -81,6 +81,16 @@ def prefixed(prefix: str, entries: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{prefix}.{name}": value for name, value in entries.items()}
 
 
+def unknown_first(table: NDArray[Any]) -> NDArray[Any]:
+    """A table in a file's order. The unknown id's row is last in memory, and first in a file."""
+    return np.roll(table, 1, axis=0)
+
+
+def unknown_last(table: NDArray[Any]) -> NDArray[Any]:
+    """Undo `unknown_first`."""
+    return np.roll(table, -1, axis=0)
+
+
 def write_fit(path: Pathlike, model_name: str, settings: dict[str, Any], fitted: Fitted) -> None:
     """Write a fitted model. `loading.load` reads these same keys back."""
     header = {

@@ -51,6 +51,19 @@ class RatingScale(NamedTuple):
         ratings = self.mean + self.deviation * scores
         return np.clip(ratings, self.low, self.high) if clip else ratings
 
+    @property
+    def factor_unit(self) -> float:
+        """Multiplies both sides' factors, to put their product in the ratings' units."""
+        return float(self.deviation**0.5)
+
+    def biases_in_ratings(self, biases: Float32s) -> Float64s:
+        """A copy of a model's biases in the ratings' units."""
+        return biases.astype(np.float64) * self.deviation
+
+    def factors_in_ratings(self, factors: Float32s) -> Float64s:
+        """A copy of one side's factors, whose product with the other's is in the ratings' units."""
+        return factors.astype(np.float64) * self.factor_unit
+
 
 class HeldOut(NamedTuple):
     """Validation rows. Users and items are rows of the model's tables, or UNKNOWN."""

@@ -5,12 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
+from fastrev._utils.settings import FloatRange, OneOf, Rules
 from fastrev.core.model import SearchSpace
 from fastrev.core.training import ITEMS, SIDES, USERS, Epochs, Trainer, Training
 from fastrev.models.factorization.factor_model import FactorModel
-from fastrev.models.factorization.factors import NO_BIAS, Factors
-from fastrev.models.factorization.fold_in import FoldInPenalties
+from fastrev.models.factorization.factors import MODERATE_PENALTIES, NO_BIAS, Factors
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.factorization.sgd import RatingSGD
 
@@ -54,7 +53,7 @@ class GlobalMean(FactorModel):
 
     def _train(self, training: Training) -> Epochs:
         # Standardised ratings have the mean zero. New ids get no bias either.
-        no_bias = FoldInPenalties(bias=NO_BIAS, constant=5.0)
+        no_bias = MODERATE_PENALTIES._replace(bias=NO_BIAS)
         weights = Factors.zeros(training.sizes, n_factors=0, penalties=(no_bias, no_bias))
         yield float(np.mean(training.ratings**2)), weights
 
@@ -121,7 +120,6 @@ class Bias(FactorModel):
     learning_rate: float = 0.05
 
     _setting_rules: ClassVar[Rules] = {
-        "epochs": IntRange(1),
         "solver": OneOf("als", "sgd"),
         "l2": FloatRange(),
         "user_l2": FloatRange(),
@@ -168,8 +166,8 @@ class BiasALS(Trainer[Factors]):
         self._stop_when_solved = stop_when_solved
         self._is_solved = False
         penalties = (
-            FoldInPenalties(bias=self._ridge.penalties[USERS], constant=5.0),
-            FoldInPenalties(bias=self._ridge.penalties[ITEMS], constant=5.0),
+            MODERATE_PENALTIES._replace(bias=self._ridge.penalties[USERS]),
+            MODERATE_PENALTIES._replace(bias=self._ridge.penalties[ITEMS]),
         )
         self._weights = Factors.zeros(training.sizes, n_factors=0, penalties=penalties)
 

@@ -3,8 +3,6 @@
 import dataclasses
 from typing import ClassVar, cast
 
-import numpy as np
-
 from fastrev._kernels.common.arrays import MAX_WIDTH, padded
 from fastrev._utils.arrays import Float64s
 from fastrev._utils.settings import Flag, IntRange, Rules
@@ -151,7 +149,7 @@ class Blend(Model):
 
     def _biases(self, side: int) -> Float64s:
         known = self._blend.profiles[side].biases[:-1]
-        return known.astype(np.float64) * self.fitted_.scale.deviation
+        return self.fitted_.scale.biases_in_ratings(known)
 
     def _bytes_needed(self, size: Size) -> float:
         """The features, three float32 copies of the text vectors, and the word counts."""

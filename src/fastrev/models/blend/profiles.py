@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastrev._kernels.common.arrays import LANES
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
-from fastrev.core.model_file import ArrayReader
+from fastrev.core.model_file import ArrayReader, unknown_first, unknown_last
 
 # The prior's deviation for each coefficient of an id's own regression.
 _INTERCEPT_DEVIATION = 0.45
@@ -220,7 +220,7 @@ class Profiles:
 
         def table(name: str, n_columns: int) -> Float32s:
             """With the unknown id's row moved from the top to the end."""
-            return np.roll(stored.array(name, np.float32, n_ids + 1, n_columns), -1, axis=0)
+            return unknown_last(stored.array(name, np.float32, n_ids + 1, n_columns))
 
         other_ids = stored.within("partners", np.int32, None, low=1, below=n_others + 1) - 1
         starts = stored.within("starts", np.int64, n_ids + 2, below=len(other_ids) + 1)
@@ -242,8 +242,3 @@ class Profiles:
             scales=scales,
             text_weights=stored.array("text_weights", np.float64, width),
         )
-
-
-def unknown_first(table: NDArray[Any]) -> NDArray[Any]:
-    """A copy of a table in the model file's order, with the unknown id's row at the top."""
-    return np.roll(table, 1, axis=0)

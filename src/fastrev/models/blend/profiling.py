@@ -8,6 +8,7 @@ from fastrev._kernels.common.codes import grouped
 from fastrev._kernels.models.blend import ridge_by_id
 from fastrev._utils.arrays import Float32s, Float64s
 from fastrev._utils.threads import ThreadPool
+from fastrev.core.model_file import unknown_first
 from fastrev.core.training import SIDES, other_side
 from fastrev.data.text.bags import adder
 from fastrev.models.blend.profiles import (
@@ -16,7 +17,6 @@ from fastrev.models.blend.profiles import (
     Profiles,
     Scales,
     Statistic,
-    unknown_first,
 )
 from fastrev.models.blend.rows import ShuffledRows
 

@@ -10,7 +10,7 @@ from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev._utils.display import as_frame
 from fastrev._utils.settings import OneOf
 from fastrev.core import recommending
-from fastrev.core.explanation import Evidence, ScoreTerms
+from fastrev.core.explanation import Evidence, ScoreTerms, numbered_terms
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import Model
 from fastrev.core.model_file import ArrayReader
@@ -20,8 +20,6 @@ from fastrev.models.factorization.factors import NO_BIAS, Factors
 from fastrev.models.factorization.fold_in import PriorOf
 
 _FACTORS_SHOWN = 8
-# In deviations of the ratings. On sparse data, most factors shrink to nearly nothing.
-_SMALLEST_FACTOR_SHOWN = 1e-3
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -64,22 +62,22 @@ class FactorModel(Model):
     @property
     def user_biases_(self) -> Float64s:
         """Each user's bias beta_u in the ratings' units, in the order of `user_ids_`."""
-        return self._factors.biases(USERS).astype(np.float64) * self.fitted_.scale.deviation
+        return self.fitted_.scale.biases_in_ratings(self._factors.biases(USERS))
 
     @property
     def item_biases_(self) -> Float64s:
         """Each item's bias beta_i in the ratings' units, in the order of `item_ids_`."""
-        return self._factors.biases(ITEMS).astype(np.float64) * self.fitted_.scale.deviation
+        return self.fitted_.scale.biases_in_ratings(self._factors.biases(ITEMS))
 
     @property
     def user_factors_(self) -> Float64s:
         """Each user's factors gamma_u, of shape (n_users, n_factors)."""
-        return self._factors.factors(USERS).astype(np.float64) * self._factor_unit
+        return self.fitted_.scale.factors_in_ratings(self._factors.factors(USERS))
 
     @property
     def item_factors_(self) -> Float64s:
         """Each item's factors gamma_i, of shape (n_items, n_factors)."""
-        return self._factors.factors(ITEMS).astype(np.float64) * self._factor_unit
+        return self.fitted_.scale.factors_in_ratings(self._factors.factors(ITEMS))
 
     def factor_frame(self, side: str) -> Any:
         """Put one side's ids, biases and factors in a table. It needs the extra `frames`.
@@ -115,11 +113,6 @@ class FactorModel(Model):
     @property
     def _factors(self) -> Factors:
         return cast(Factors, self.fitted_.weights)
-
-    @property
-    def _factor_unit(self) -> float:
-        """Multiplies both sides' factors, to put their product in the ratings' units."""
-        return float(self.fitted_.scale.deviation**0.5)
 
     def _bytes_needed(self, size: Size) -> float:
         """The tables, and their copy from the best epoch."""
@@ -157,10 +150,7 @@ def _factor_terms(weights: Factors, user: int, item: int) -> dict[str, float]:
     """The largest terms of the product of two rows of factors, and the sum of the others."""
     products = weights.factors(USERS)[user].astype(float) * weights.factors(ITEMS)[item]
     by_size = np.argsort(-np.abs(products), kind="stable")
-    n_shown = min(_FACTORS_SHOWN, np.count_nonzero(np.abs(products) >= _SMALLEST_FACTOR_SHOWN))
-    terms = {f"factor {k}": products[k] for k in by_size[:n_shown]}
-    terms["other factors" if n_shown else "all factors"] = products[by_size[n_shown:]].sum()
-    return terms
+    return numbered_terms("factor", products, by_size, _FACTORS_SHOWN)
 
 
 def _ranking_vectors(weights: Factors, side: int, ids: Int32s) -> Float32s:

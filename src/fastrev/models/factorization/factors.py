@@ -27,7 +27,8 @@ BIAS, BIAS_STEP, BIAS_DECAY, FACTOR_PENALTY = range(-LANES, 4 - LANES)
 NO_BIAS = 1e15
 """A penalty that holds a bias at zero."""
 
-_MODERATE_PENALTIES = FoldInPenalties(bias=5.0, constant=5.0)
+MODERATE_PENALTIES = FoldInPenalties(bias=5.0, constant=5.0)
+"""For folding in, where a fit has chosen none."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Factors:
         sizes: tuple[int, int],
         n_factors: int,
         offset: float = 0.0,
-        penalties: PenaltiesBySide = (_MODERATE_PENALTIES, _MODERATE_PENALTIES),
+        penalties: PenaltiesBySide = (MODERATE_PENALTIES, MODERATE_PENALTIES),
     ) -> "Factors":
         """Make weights whose biases and factors are all zero.
 

@@ -134,7 +134,7 @@ class HFT(FactorModel):
     @property
     def kappa_(self) -> float:
         """kappa, for which `topic_shares_` is the softmax of kappa times `item_factors_`."""
-        return self._topic_factors.kappa / (self._factor_unit or 1)
+        return self._topic_factors.kappa / (self.fitted_.scale.factor_unit or 1)
 
     @property
     def vocabulary_(self) -> Strings:

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from fastrev._kernels.common.arrays import MAX_WIDTH
-from fastrev._utils.arrays import Float32s, Float64s, Strings
+from fastrev._utils.arrays import Float64s, Strings
 from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev.core import recommending
 from fastrev.core.checks import report_unknown_rows
-from fastrev.core.explanation import ScoreTerms
+from fastrev.core.explanation import ScoreTerms, numbered_terms
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
@@ -21,9 +21,6 @@ from fastrev.models.jmars.sentiment_words import WordChoice, WordList, listed_wo
 from fastrev.models.jmars.trainer import JMARSTrainer
 from fastrev.models.jmars.weights import AspectWeights
 from fastrev.models.jmars.word_counts import NEUTRAL, WITH_ASPECT
-
-# In deviations of the ratings. On sparse data, the factors shrink to nearly nothing.
-_SMALLEST_ASPECT_SHOWN = 1e-3
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -116,7 +113,6 @@ class JMARS(Model):
     }
     l2_form = "once"
 
-    epochs: int = 20
     n_factors: int = 8
     n_aspects: int = 5
     lbfgs_iterations: int = 5
@@ -127,7 +123,6 @@ class JMARS(Model):
     sentiment_words: WordChoice | None = None
 
     _setting_rules: ClassVar[Rules] = {
-        "epochs": IntRange(1),
         "n_factors": IntRange(1, MAX_WIDTH),
         "n_aspects": IntRange(1, 63),
         "lbfgs_iterations": IntRange(1),
@@ -146,22 +141,22 @@ class JMARS(Model):
     @property
     def user_biases_(self) -> Float64s:
         """Each user's bias beta_u in the ratings' units, in the order of `user_ids_`."""
-        return self._biases_in_rating_units(USERS)
+        return self.fitted_.scale.biases_in_ratings(self._aspect_weights.biases(USERS))
 
     @property
     def item_biases_(self) -> Float64s:
         """Each item's bias beta_i in the ratings' units, in the order of `item_ids_`."""
-        return self._biases_in_rating_units(ITEMS)
+        return self.fitted_.scale.biases_in_ratings(self._aspect_weights.biases(ITEMS))
 
     @property
     def user_factors_(self) -> Float64s:
         """Each user's factors gamma_u, of shape (n_users, n_factors)."""
-        return self._factors_in_rating_units(USERS)
+        return self.fitted_.scale.factors_in_ratings(self._aspect_weights.factors(USERS))
 
     @property
     def item_factors_(self) -> Float64s:
         """Each item's factors gamma_i, of shape (n_items, n_factors)."""
-        return self._factors_in_rating_units(ITEMS)
+        return self.fitted_.scale.factors_in_ratings(self._aspect_weights.factors(ITEMS))
 
     @property
     def user_aspect_logits_(self) -> Float64s:
@@ -248,14 +243,6 @@ class JMARS(Model):
     def _aspect_weights(self) -> AspectWeights:
         return cast(AspectWeights, self.fitted_.weights)
 
-    def _biases_in_rating_units(self, side: int) -> Float64s:
-        return self._aspect_weights.biases(side).astype(np.float64) * self.fitted_.scale.deviation
-
-    def _factors_in_rating_units(self, side: int) -> Float64s:
-        """Each side takes the root of the deviation, so their product is in the ratings' units."""
-        unit = float(self.fitted_.scale.deviation**0.5)
-        return self._aspect_weights.factors(side).astype(np.float64) * unit
-
     def _bytes_needed(self, size: Size) -> float:
         """L-BFGS's vectors, each review's counts by state, and each token's word and state."""
         row_width = self.n_factors + self.n_aspects + 8
@@ -291,7 +278,8 @@ class JMARS(Model):
         }
         [theta] = weights.theta(np.array([user]), np.array([item]))
         products = parameters.factors(USERS)[user] * parameters.factors(ITEMS)[item]
-        terms |= _aspect_terms(theta * (weights.aspect_scales @ products))
+        by_aspect = theta * (weights.aspect_scales @ products)
+        terms |= numbered_terms("aspect", by_aspect, range(len(by_aspect)))
 
         aspect_counts = weights.counts.by_state[NEUTRAL, WITH_ASPECT]
         evidence = topic_evidence(weights.counts.words, aspect_counts, theta, "aspect")
@@ -300,12 +288,3 @@ class JMARS(Model):
     def _item_similarity(self) -> recommending.Similarity:
         weights = self._aspect_weights
         return recommending.cosines(np.hstack([weights.factors(ITEMS), weights.logits(ITEMS)]))
-
-
-def _aspect_terms(by_aspect: Float32s) -> dict[str, float]:
-    """The terms of the aspects that matter, and the sum of the others."""
-    is_shown = np.abs(by_aspect) >= _SMALLEST_ASPECT_SHOWN
-    terms = {f"aspect {aspect}": by_aspect[aspect] for aspect in np.flatnonzero(is_shown)}
-    name_of_rest = "other aspects" if terms else "all aspects"
-    terms[name_of_rest] = by_aspect[~is_shown].sum()
-    return terms

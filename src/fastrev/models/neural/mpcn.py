@@ -4,8 +4,7 @@ import dataclasses
 import os
 from typing import TYPE_CHECKING, ClassVar
 
-from fastrev._kernels.common.arrays import MAX_WIDTH
-from fastrev._utils.settings import Flag, FloatRange, IntRange, Rules, Text
+from fastrev._utils.settings import IntRange, Rules
 from fastrev.models.neural.engine.text_options import TextLimits
 from fastrev.models.neural.text_models import TextModel
 
@@ -104,13 +103,6 @@ class MPCN(TextModel):
     review_length: int = 30
 
     _setting_rules: ClassVar[Rules] = {
-        "epochs": IntRange(1),
-        "n_factors": IntRange(1, MAX_WIDTH),
-        "learning_rate": FloatRange(zero=False, high=1e30),
-        "dropout": FloatRange(high=1),
-        "word_vectors": Text(),
-        "word_vector_size": IntRange(1, MAX_WIDTH),
-        "train_word_vectors": Flag(),
         "n_pointers": IntRange(1, 16),
         "n_reviews": IntRange(1, 1000),
         "review_length": IntRange(1, 10_000),

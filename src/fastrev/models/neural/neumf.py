@@ -1,9 +1,8 @@
 """Neural Matrix Factorisation (He et al., 2017)."""
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
-from fastrev._utils.settings import IntRange, Rules
 from fastrev.models.neural.torch_model import FROM_SMALL_WEIGHTS, TorchModel
 
 if TYPE_CHECKING:
@@ -64,8 +63,6 @@ class NeuMF(TorchModel):
     _task = FROM_SMALL_WEIGHTS
 
     epochs: int = 5
-
-    _setting_rules: ClassVar[Rules] = {"epochs": IntRange(1)}
 
     def build_network(
         self, n_users: int, n_items: int, word_vectors: "Tensor | None"

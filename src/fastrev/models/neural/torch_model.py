@@ -130,8 +130,6 @@ class TorchModel(Model):
     device: str = "cpu"
 
     _setting_rules: ClassVar[Rules] = {
-        "epochs": IntRange(1),
-        "patience": IntRange(1),
         "n_factors": IntRange(1, MAX_WIDTH),
         "learning_rate": FloatRange(zero=False, high=1e30),
         "l2": FloatRange(high=1e30),
@@ -225,8 +223,7 @@ class TorchModel(Model):
         biases = self._weights().network.biases
         if biases is None:
             raise self._lacks("biases")
-        scores: Float64s = biases.of_side(side).cpu().double().numpy()
-        return scores * self.fitted_.scale.deviation
+        return self.fitted_.scale.biases_in_ratings(biases.of_side(side).cpu().numpy())
 
     def _encodings(self, side: int) -> Float32s:
         encodings = np.array(self._weights().encodings_by_id(side), np.float32)

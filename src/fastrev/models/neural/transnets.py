@@ -1,9 +1,8 @@
 """TransNets (Catherine and Cohen, 2017), and the variant with user and item vectors."""
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
-from fastrev._utils.settings import FloatRange, Rules
 from fastrev.models.neural.text_models import DocumentModel
 
 if TYPE_CHECKING:
@@ -87,8 +86,6 @@ class TransNets(DocumentModel):
     """
 
     dropout: float = 0.2
-
-    _setting_rules: ClassVar[Rules] = {"dropout": FloatRange(high=1)}
 
     def build_network(
         self, n_users: int, n_items: int, word_vectors: "Tensor | None"

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import MAX_WIDTH
 from fastrev._utils.arrays import Float32s, Float64s, Strings
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.checks import report_unknown_rows
@@ -109,7 +108,6 @@ class TopicMF(MF):
     vocabulary_size: int = 5000
 
     _setting_rules: ClassVar[Rules] = {
-        "n_factors": IntRange(1, MAX_WIDTH),
         "transform": OneOf("additive", "multiplicative"),
         "text_weight": FloatRange(high=1e6),
         "weighting": OneOf("tfidf", "frequency"),
@@ -128,7 +126,7 @@ class TopicMF(MF):
     def kappa_(self) -> tuple[float, float] | float:
         """The one or two kappas that turn `user_factors_` and `item_factors_` into theta."""
         weights = self._topic_factors
-        unit = self._factor_unit or 1
+        unit = self.fitted_.scale.factor_unit or 1
         kappa_1, kappa_2 = map(float, weights.kappa)
         if weights.multiplicative:
             return kappa_1 / unit**2

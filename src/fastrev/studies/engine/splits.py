@@ -61,8 +61,7 @@ class SplitSpec(NamedTuple):
     def apply(self, reviews: Reviews) -> Split:
         """Filter the rows, split them, and alter the training texts."""
         if self.min_words and reviews.text_column:
-            starts, stops = reviews.text_column.bounds()
-            reviews = reviews.take(stops - starts >= self.min_words)
+            reviews = reviews.take(reviews.text_column.lengths() >= self.min_words)
         if self.k_core:
             reviews = reviews.k_core(self.k_core)
         split = Split(

@@ -11,7 +11,7 @@ from torch import Tensor
 from fastrev._utils.arrays import Float64s, Int32s, Strings
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fitted import Fitted
-from fastrev.core.model_file import ArrayReader, prefixed
+from fastrev.core.model_file import ArrayReader, prefixed, unknown_first, unknown_last
 from fastrev.core.training import SIDES, other_side
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.neural.engine.corpus import FIRST_WORD, ReviewCorpus
@@ -166,12 +166,12 @@ def _array(tensor: Tensor) -> Any:
 
 def _unknown_first(table: Tensor) -> Any:
     """A table as a file holds it. There the row for -1 is the first, and in memory the last."""
-    return np.roll(_array(table), 1, axis=0)
+    return unknown_first(_array(table))
 
 
 def _unknown_last(array: Any) -> Tensor:
     """The reverse of `_unknown_first`."""
-    return torch.from_numpy(np.roll(array, -1, axis=0))
+    return torch.from_numpy(unknown_last(array))
 
 
 def _stored_network(network: Network) -> dict[str, Any]:
