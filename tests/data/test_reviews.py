@@ -197,3 +197,12 @@ def test_lists_of_words_and_a_review_that_is_a_number_are_texts():
     texts = [["rated", 5, "stars"], np.array(["so", "good"]), 10, [], np.nan]
     reviews = fr.Reviews.from_arrays(range(5), range(5), range(5), texts)
     assert list(reviews.texts) == ["rated 5 stars", "so good", "10", "", ""]
+
+
+def test_purchases_need_no_ratings():
+    purchases = fr.Reviews.from_arrays(["a", "a", "b"], ["x", "y", "x"])
+    ones = fr.Reviews.from_arrays(["a", "a", "b"], ["x", "y", "x"], [1, 1, 1])
+    assert ones.has_ratings
+    assert not purchases[1:].has_ratings
+    assert list(purchases.to_frame()) == ["user", "item"]
+    assert purchases.fingerprint != ones.fingerprint

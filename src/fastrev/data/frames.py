@@ -107,6 +107,7 @@ def reviews_from(pairs: Any, ratings: Any) -> Reviews:
     """Make `Reviews` of scikit-learn's `X` and `y`. `X` has the users, the items and any texts."""
     if isinstance(pairs, Reviews):
         ratings = as_ratings(ratings)
-        return dataclasses.replace(pairs, ratings=ratings, usual_range=usual_range(ratings))
+        usual = usual_range(ratings)
+        return dataclasses.replace(pairs, ratings=ratings, usual_range=usual, has_ratings=True)
     columns = _raw_columns(pairs, with_texts=True)
     return Reviews.from_arrays(columns.users, columns.items, ratings, columns.texts)

@@ -46,6 +46,8 @@ class Reviews:
     ----------
     ratings : ndarray of float64, shape (n_rows,)
         Each row's rating. It is read-only.
+    has_ratings : bool
+        False for purchases or clicks, which came without ratings. `ratings` is then all ones.
     dropped : dict of str to int
         How many rows of the source were left out, by reason.
     repaired : dict of str to int
@@ -81,6 +83,7 @@ class Reviews:
     protocol: tuple[Step, ...] = ()
     original_digests: Int64s | None = None
     usual_range: UsualRange | None = None
+    has_ratings: bool = True
 
     def __post_init__(self) -> None:
         columns: dict[str, np.ndarray] = {
@@ -103,7 +106,7 @@ class Reviews:
         cls,
         users: Any,
         items: Any,
-        ratings: Any,
+        ratings: Any = None,
         texts: Any = None,
         times: Any = None,
         *,
@@ -120,8 +123,8 @@ class Reviews:
             User ids. Each becomes a string, so `196` and `"196"` are one id.
         items : array-like of shape (n_rows,)
             Item ids, which become strings in the same way.
-        ratings : array-like of shape (n_rows,)
-            Finite numbers, on any scale.
+        ratings : array-like of shape (n_rows,), optional
+            Finite numbers, on any scale. Leave them out for purchases or clicks.
         texts : array-like of shape (n_rows,), optional
             The reviews as they were written. A missing one becomes the empty string, and a list of
             words or sentences is joined by spaces.
@@ -144,14 +147,17 @@ class Reviews:
             finite number, a time is not a date, or the texts are numbers.
         """
         Flag().check("allow_outliers", allow_outliers)
-        ratings = as_ratings(ratings)
+        has_ratings = ratings is not None
+        user_column = IdColumn.of(users, "user")
+        ratings = as_ratings(ratings) if has_ratings else np.ones(len(user_column.codes))
         every_row = cls(
-            user_column=IdColumn.of(users, "user"),
+            user_column=user_column,
             item_column=IdColumn.of(items, "item"),
             ratings=ratings,
             text_column=None if texts is None else TextColumn.of(texts),
             time_column=None if times is None else as_times(times),
             usual_range=None if allow_outliers else usual_range(ratings),
+            has_ratings=has_ratings,
         )
         return every_row.without_repeats()
 
@@ -160,6 +166,8 @@ class Reviews:
 
     def __repr__(self) -> str:
         facts = [f"{len(self):,} rows", f"{self.n_users:,} users", f"{self.n_items:,} items"]
+        if not self.has_ratings:
+            facts.append("no ratings")
         facts.append("no text" if self.text_column is None else "with text")
         if self.is_synthetic:
             facts.append("synthetic")
@@ -208,14 +216,16 @@ class Reviews:
         Returns
         -------
         pandas.DataFrame
-            The columns `user`, `item` and `rating`, and `text` and `time` if the table has them.
+            The columns `user` and `item`, and `rating`, `text` and `time` if the table has them.
 
         Raises
         ------
         MissingExtraError
             If pandas is not installed.
         """
-        columns: dict[str, Any] = {"user": self.users, "item": self.items, "rating": self.ratings}
+        columns: dict[str, Any] = {"user": self.users, "item": self.items}
+        if self.has_ratings:
+            columns["rating"] = self.ratings
         if self.texts is not None:
             columns["text"] = self.texts
         if self.time_column is not None:
@@ -262,6 +272,8 @@ class Reviews:
         digest = hashlib.sha256(self.ratings.astype("<f8").data)
         for column in (self.user_column, self.item_column):
             _hash_ids(column, digest.update)
+        if not self.has_ratings:
+            digest.update(b"no ratings")
         if self.text_column is not None:
             digest.update(b"texts")
             digest.update(self.text_column.digests().tobytes())
