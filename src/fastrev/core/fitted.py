@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastrev._utils.arrays import Int32s
 from fastrev.core.tasks import RatingScale
-from fastrev.core.training import USERS, Weights
+from fastrev.core.training import ITEMS, USERS, Weights
 from fastrev.data.ids import IdIndex
+
+Table = TypeVar("Table")
 
 
 class Epoch(NamedTuple):
@@ -35,7 +38,7 @@ class Epoch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
-    """The result of a fit. A later fit or fold-in replaces it whole, and never changes it.
+    """The result of a fit. A later fit, fold-in or update replaces it whole, and never changes it.
 
     Attributes
     ----------
@@ -84,3 +87,42 @@ class Fitted:
 
         shape = len(self.users) + 1, len(self.items) + 1
         return csr_array((np.ones(self.n_ratings, bool), self.rated), shape=shape)
+
+    @functools.cached_property
+    def by_popularity(self) -> Int32s:
+        """The items from the most rated to the least, which is the order that settles ties."""
+        counts = np.bincount(self.rated[ITEMS], minlength=len(self.items))
+        return np.argsort(-counts, kind="stable").astype(np.int32)
+
+    @functools.cached_property
+    def popularity_ranks(self) -> Int32s:
+        """Each item's place in `by_popularity`."""
+        ranks = np.empty(len(self.items), np.int32)
+        ranks[self.by_popularity] = np.arange(len(self.items))
+        return ranks
+
+    def cached(self, name: str, build: Callable[[], Table]) -> Table:
+        """A table that depends on this fit alone, built when it is first asked for.
+
+        It is neither saved nor pickled, and the next fit, fold-in or update starts without it.
+        Threads share it, so it must not be written to.
+
+        Parameters
+        ----------
+        name : str
+            The name under which it is kept.
+        build : callable
+            Makes it. Two threads may both do so, and then both get the same one of the results.
+
+        Returns
+        -------
+        object
+            The table.
+        """
+        tables: dict[str, Table] = vars(self).setdefault("_tables", {})
+        if name not in tables:
+            tables.setdefault(name, build())
+        return tables[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

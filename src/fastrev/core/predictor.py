@@ -9,6 +9,7 @@ import numpy as np
 
 from fastrev._utils.arrays import Float64s, Int32s, Strings
 from fastrev._utils.files import Pathlike
+from fastrev._utils.memory import require_memory
 from fastrev._utils.settings import Flag, IntRange, Rules
 from fastrev._utils.threads import ThreadPool
 from fastrev.core import model_file, recommending
@@ -17,11 +18,13 @@ from fastrev.core.estimator import Estimator
 from fastrev.core.explanation import Explanation, ScoreTerms, rating_terms
 from fastrev.core.fitted import Epoch, Fitted
 from fastrev.core.fold_in import FoldInData, with_new_ids
+from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.recommending import Rankings, RankingVectors, Similarity
 from fastrev.core.scale_check import require_same_scale
 from fastrev.core.tasks import RatingScale
 from fastrev.core.training import Weights
+from fastrev.core.update import UpdateData, updated
 from fastrev.data.frames import id_pairs
 from fastrev.data.ids import UNKNOWN, IdColumn
 from fastrev.data.reviews import Reviews
@@ -29,6 +32,7 @@ from fastrev.data.values import as_ratings
 from fastrev.errors import DataError, DivergenceError, MissingMethodError, NotFittedError
 
 _PAIRS_PER_CALL = 1 << 17
+_BYTES_PER_LIST_ENTRY = 48
 # These take effect at once. A change to any other setting waits for the next fit.
 _SETTINGS_OF_USE = "clip", "n_threads", "device"
 
@@ -173,7 +177,8 @@ class Predictor(Estimator):
         """
         IntRange(1).check("n", n)
         Flag().check("exclude_seen", exclude_seen)
-        fitted = self.fitted_
+        model = self._snapshot()
+        fitted = model.fitted_
         asked = _id_column(users, "user")
         user_rows = fitted.users.rows(asked)
         item_rows, item_ids = _candidate_items(fitted, candidates)
@@ -182,20 +187,29 @@ class Predictor(Estimator):
             unknown, item_ids, item_rows, "candidates", "They are scored as average items."
         )
 
-        order = recommending.by_popularity(fitted, item_rows)
-        excluded = fitted.seen if exclude_seen else type(fitted.seen)(fitted.seen.shape)
-        with ThreadPool(self.n_threads) as team:
-            items, scores = recommending.top_items(
-                user_rows,
-                item_rows[order],
-                item_ids[order],
-                n,
-                excluded=excluded,
-                predict=functools.partial(self._ratings, self._weights(), fitted.scale, clip=False),
-                vectors=self._ranking_vectors(),
-                team=team,
+        n = max(1, min(n, len(item_rows)))
+        known = np.sort(item_rows[item_rows != UNKNOWN])
+        unknown_ids = item_ids[item_rows == UNKNOWN][:n]
+        _require_memory_for_lists(len(user_rows), n)
+        lists = TopLists.empty(len(user_rows), 1)
+        if len(known):
+            with ThreadPool(self.n_threads) as team:
+                request = ListRequest(
+                    fitted=fitted,
+                    rows=user_rows,
+                    n=min(n, len(known)),
+                    candidates=None if candidates is None else known,
+                    excluded=known[:0],
+                    exclude_seen=exclude_seen,
+                    team=team,
+                )
+                lists = model._top_items(request)
+        if len(unknown_ids):
+            scores = model._unclipped(user_rows, np.full_like(user_rows, UNKNOWN))
+            lists = recommending.with_unknown_items(
+                lists, scores, len(fitted.items), len(unknown_ids)
             )
-        return Rankings(asked.raw(), items, scores)
+        return Rankings(asked.raw(), *recommending.named(lists, n, fitted, unknown_ids))
 
     def similar_items(self, items: Any, n: int = 10) -> Rankings:
         """List the items that are most like some others.
@@ -216,12 +230,18 @@ class Predictor(Estimator):
             One list for each item.
         """
         IntRange(1).check("n", n)
+        model = self._snapshot()
+        fitted = model.fitted_
         asked = _id_column(items, "item")
-        rows = self.fitted_.items.rows(asked)
+        rows = fitted.items.rows(asked)
         if (rows == UNKNOWN).any():
             first_unknown = asked.raw()[rows == UNKNOWN][0]
             raise DataError(f"The item {first_unknown!r} is not in the training data.")
-        similar, scores = recommending.similar_items(self.fitted_, rows, n, self._item_similarity())
+        n = min(n, len(fitted.items))
+        _require_memory_for_lists(len(rows), n)
+        with ThreadPool(self.n_threads) as team:
+            lists = model._similar_items(ListRequest(fitted, rows, n, None, rows[:0], False, team))
+        similar, scores = recommending.named(lists, n, fitted, fitted.items.ids[:0])
         return Rankings(asked.raw(), similar, scores, label="like")
 
     def fold_in(self, reviews: Reviews, *, check_scale: bool = True) -> Self:
@@ -242,13 +262,45 @@ class Predictor(Estimator):
         Model
             This model.
         """
-        Flag().check("check_scale", check_scale)
         with self._fit_lock():
+            self._check_further_rows(reviews, "set to fold in", check_scale=check_scale)
+            vars(self)["_fitted"] = self._folded_in(self.fitted_, reviews)
+        return self
+
+    def update(self, reviews: Reviews, *, check_scale: bool = True) -> Self:
+        """Learn from further rows, of known ids as well as new ones, without training again.
+
+        A row of a pair that the model has seen replaces the earlier one. An update that fails or
+        is interrupted leaves the model as it was.
+
+        Parameters
+        ----------
+        reviews : Reviews
+            The new rows.
+        check_scale : bool, default True
+            Whether to refuse ratings that look as if they were on another scale than the model's.
+
+        Returns
+        -------
+        Model
+            This model.
+
+        Raises
+        ------
+        MissingMethodError
+            If the model can learn about known ids only by being fitted again.
+        """
+        with self._fit_lock():
+            self._check_further_rows(reviews, "set to update with", check_scale=check_scale)
             fitted = self.fitted_
-            require_rows(reviews, "set to fold in")
-            if check_scale:
-                require_same_scale(fitted.scale, fitted.n_ratings, reviews.ratings)
-            vars(self)["_fitted"] = self._folded_in(fitted, reviews)
+
+            def learn(new: UpdateData) -> Weights:
+                weights = self._as_fitted(fitted)._update(new)
+                if not weights.is_finite():
+                    raise self._diverged("while updating")
+                return weights
+
+            vars(self)["_fitted"] = updated(fitted, reviews, learn, self.n_threads)
         return self
 
     def explain(self, user: object, item: object, *, unknown: str = "warn") -> Explanation:
@@ -310,6 +362,21 @@ class Predictor(Estimator):
         """Return new weights that cover the new ids, and score the known ones exactly as before."""
         raise self._missing_method("_fold_in", "fold in new ids")
 
+    def _update(self, new: UpdateData) -> Weights:
+        """Return new weights that have learned from these rows. The old ones must not change."""
+        raise MissingMethodError(
+            f"{type(self).__name__} cannot be updated. To learn from new rows of known users and "
+            "items, fit it again on all the rows. To add new ids alone, use fold_in."
+        )
+
+    def _top_items(self, request: ListRequest) -> TopLists:
+        """Each user's list. A model that can do without scoring every pair writes its own."""
+        return recommending.top_items(request, self._unclipped, self._ranking_vectors())
+
+    def _similar_items(self, request: ListRequest) -> TopLists:
+        """Each item's list. A model that can do without comparing every pair writes its own."""
+        return recommending.similar_items(request, self._item_similarity())
+
     def _account(self, user: int, item: int) -> ScoreTerms:
         """Split one pair's standardised score into named terms."""
         raise self._missing_method("_account", "explain a prediction")
@@ -339,6 +406,23 @@ class Predictor(Estimator):
         if not np.isfinite(scores).all():
             raise self._diverged("and predicts values that are not finite")
         return scale.to_ratings(scores, clip=clip)
+
+    def _unclipped(self, users: Int32s, items: Int32s) -> Float64s:
+        return self._ratings(self._weights(), self.fitted_.scale, users, items, clip=False)
+
+    def _check_further_rows(self, reviews: Reviews, name: str, *, check_scale: bool) -> None:
+        """Refuse rows that `fold_in` and `update` must not learn from."""
+        Flag().check("check_scale", check_scale)
+        fitted = self.fitted_
+        require_rows(reviews, name)
+        if check_scale:
+            require_same_scale(fitted.scale, fitted.n_ratings, reviews.ratings)
+
+    def _snapshot(self) -> Self:
+        """A shallow copy, which keeps its fit even if another thread replaces this model's."""
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        return model
 
     def _folded_in(self, fitted: Fitted, reviews: Reviews) -> Fitted:
         def learn(new: FoldInData) -> Weights:
@@ -376,6 +460,10 @@ class Predictor(Estimator):
 
     def _diverged(self, when: str) -> DivergenceError:
         return DivergenceError(f"{type(self).__name__} diverged {when}. {self.divergence_remedy}")
+
+
+def _require_memory_for_lists(n_asked: int, n: int) -> None:
+    require_memory(_BYTES_PER_LIST_ENTRY * n_asked * n, "These lists", "Ask for fewer at a time.")
 
 
 def _id_column(ids: Any, side: str) -> IdColumn:

@@ -1,17 +1,16 @@
 """Top-n lists in bounded memory: items for users, and items that are like other items."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import numpy as np
 
 from fastrev._kernels.common.topk import PackedItems, top_k
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s, Strings
+from fastrev._utils.arrays import Float32s, Float64s, Int32s, Strings
 from fastrev._utils.display import Tabular
-from fastrev._utils.memory import require_memory
-from fastrev._utils.threads import ThreadPool
 from fastrev.core.fitted import Fitted
+from fastrev.core.lists import EMPTY, ListRequest, TopLists
 from fastrev.core.tasks import Predict
 from fastrev.core.training import ITEMS, USERS
 
@@ -23,9 +22,6 @@ Similarity = Callable[[Int32s], Any]
 _SCORES_PER_BLOCK = 1 << 20
 _PRODUCTS_PER_TASK = 1 << 30
 _MOST_USERS_PER_TASK = 4096
-_BYTES_PER_LIST_ENTRY = 48
-# In a list of positions, an entry for which no item was left.
-_EMPTY = -1
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -74,108 +70,65 @@ class Rankings(Tabular, Sequence[list[str]]):
         }
 
 
-def by_popularity(fitted: Fitted, items: Int32s) -> Int64s:
-    """The order of some items from the most rated to the least, which is how ties are settled."""
-    # The extra count at the end is an unknown item's.
-    counts = np.bincount(fitted.rated[ITEMS], minlength=len(fitted.items) + 1)
-    return np.argsort(-counts[items], kind="stable")
+def top_items(request: ListRequest, predict: Predict, vectors: RankingVectors | None) -> TopLists:
+    """Each user's items with the highest predictions.
 
-
-def top_items(
-    users: Int32s,
-    items: Int32s,
-    names: Strings,
-    n: int,
-    *,
-    excluded: Any,
-    predict: Predict,
-    vectors: RankingVectors | None,
-    team: ThreadPool,
-) -> tuple[Strings, Float64s]:
-    """Each user's n best items, as `Rankings.items` and `Rankings.scores`.
-
-    Parameters
-    ----------
-    users : ndarray of shape (n_asked,)
-        Rows of the model's tables.
-    items, names : ndarray of shape (n_candidates,)
-        The candidates' rows and ids. Of two with equal scores, the earlier wins.
-    n : int
-        The length of a list.
-    excluded : CSR matrix shaped like `Fitted.seen`
-        The pairs that may not be listed.
-    predict : callable
-        Scores pairs.
-    vectors : callable or None
-        If given, a fused kernel ranks by their products, and only the winners are scored.
-    team : ThreadPool
-        The threads for that kernel.
+    With `vectors`, a fused kernel ranks by their products, and only the winners are predicted.
     """
-    positions = _empty_lists(len(users), n, len(items))
-    excluded = excluded[:, items]
-    if len(items) and vectors:
-        _choose_by_products(positions, users, items, excluded, vectors, team)
-    elif len(items):
-        _choose_by_scores(positions, users, items, excluded, predict)
+    fitted = request.fitted
+    users = request.rows
+    items = fitted.by_popularity[request.allowed[fitted.by_popularity]]
+    seen = fitted.seen if request.exclude_seen else type(fitted.seen)(fitted.seen.shape)
+    seen = seen[:, items]
+    lists = TopLists.empty(len(users), request.n)
+    positions = lists.items
+    if vectors:
+        item_vectors = vectors(ITEMS, items)
+        packed = PackedItems(item_vectors)
 
-    is_filled = positions != _EMPTY
-    listed_users = np.repeat(users, positions.shape[1])[is_filled.ravel()]
-    scores = np.zeros(positions.shape)
-    scores[is_filled] = predict(listed_users, items[positions[is_filled]])
-    return _sorted_lists(positions, scores, names)
+        def choose(block: slice) -> None:
+            user_vectors = vectors(USERS, users[block])
+            positions[block] = packed.top_k(user_vectors, seen[users[block]], request.n)
 
+        users_per_task = min(
+            _PRODUCTS_PER_TASK // item_vectors.size,
+            _SCORES_PER_BLOCK // request.n,
+            _MOST_USERS_PER_TASK,
+        )
+        request.team.map(choose, request.blocks(users_per_task))
+    else:
+        for block in request.blocks(_SCORES_PER_BLOCK // len(items)):
+            block_users = users[block]
+            scores = predict(np.repeat(block_users, len(items)), np.tile(items, len(block_users)))
+            scores = scores.reshape(-1, len(items))
+            # Centred, so that float32 keeps their differences on any scale of ratings.
+            centred = (scores - scores.mean()).astype(np.float32)
+            positions[block] = top_k(centred, seen[block_users], request.n)
 
-def _choose_by_products(
-    positions: Int32s,
-    users: Int32s,
-    items: Int32s,
-    excluded: Any,
-    vectors: RankingVectors,
-    team: ThreadPool,
-) -> None:
-    n = positions.shape[1]
-    item_vectors = vectors(ITEMS, items)
-    packed = PackedItems(item_vectors)
-
-    def choose(block: slice) -> None:
-        positions[block] = packed.top_k(vectors(USERS, users[block]), excluded[users[block]], n)
-
-    users_per_task = min(
-        _PRODUCTS_PER_TASK // item_vectors.size, _SCORES_PER_BLOCK // n, _MOST_USERS_PER_TASK
-    )
-    team.map(choose, _blocks(len(users), users_per_task))
-
-
-def _choose_by_scores(
-    positions: Int32s, users: Int32s, items: Int32s, excluded: Any, predict: Predict
-) -> None:
-    for block in _blocks(len(users), _SCORES_PER_BLOCK // len(items)):
-        block_users = users[block]
-        scores = predict(np.repeat(block_users, len(items)), np.tile(items, len(block_users)))
-        scores = scores.reshape(-1, len(items))
-        # Centred, so that float32 keeps their differences on any scale of ratings.
-        centred = (scores - scores.mean()).astype(np.float32)
-        positions[block] = top_k(centred, excluded[block_users], positions.shape[1])
+    is_filled = positions != EMPTY
+    lists.items[is_filled] = items[positions[is_filled]]
+    listed_users = np.repeat(users, request.n)[is_filled.ravel()]
+    lists.scores[is_filled] = predict(listed_users, lists.items[is_filled])
+    return lists
 
 
-def similar_items(
-    fitted: Fitted, items: Int32s, n: int, similarity: Similarity
-) -> tuple[Strings, Float64s]:
-    """For each item, up to n others of positive similarity, as in `Rankings`."""
+def similar_items(request: ListRequest, similarity: Similarity) -> TopLists:
+    """For each item, up to n others of positive similarity."""
     from scipy.sparse import csr_array
 
-    order = by_popularity(fitted, np.arange(len(fitted.items), dtype=np.int32))
-    positions = _empty_lists(len(items), n, len(order))
-    scores = np.zeros(positions.shape)
-    for block in _blocks(len(items), _SCORES_PER_BLOCK // len(order)):
-        similarities = np.array(similarity(items[block]), np.float32)
-        similarities[np.arange(len(similarities)), items[block]] = 0  # not like itself
+    fitted = request.fitted
+    order = fitted.by_popularity[request.allowed[fitted.by_popularity]]
+    lists = TopLists.empty(len(request.rows), request.n)
+    for block in request.blocks(_SCORES_PER_BLOCK // len(fitted.items)):
+        items = request.rows[block]
+        similarities = np.array(similarity(items), np.float32)
+        similarities[np.arange(len(items)), items] = 0  # not like itself
         similarities = np.where(similarities > 0, similarities, -np.inf)
         similarities = np.ascontiguousarray(similarities[:, order])
-        nothing_excluded = csr_array(similarities.shape)
-        positions[block] = top_k(similarities, nothing_excluded, positions.shape[1])
-        scores[block] = np.take_along_axis(similarities, positions[block], 1)
-    return _sorted_lists(positions, scores, fitted.items.ids[order])
+        positions = top_k(similarities, csr_array(similarities.shape), request.n)
+        lists.items[block] = np.where(positions == EMPTY, EMPTY, order[positions])
+        lists.scores[block] = np.take_along_axis(similarities, positions, 1)
+    return lists
 
 
 def cosines(vectors: Any) -> Similarity:
@@ -193,22 +146,22 @@ def shared_raters(fitted: Fitted) -> Similarity:
     return lambda items: (by_item[items] @ by_user).toarray() / norms[items, None] / norms
 
 
-def _blocks(size: int, step: int) -> Iterator[slice]:
-    step = max(step, 1)
-    for start in range(0, size, step):
-        yield slice(start, start + step)
+def with_unknown_items(lists: TopLists, scores: Float64s, first: int, n_unknown: int) -> TopLists:
+    """Add to each list the items numbered from `first`, which all have that list's score."""
+    shape = len(scores), n_unknown
+    items = np.broadcast_to(np.arange(first, first + n_unknown, dtype=np.int32), shape)
+    return TopLists(
+        items=np.hstack([lists.items, items]),
+        scores=np.hstack([lists.scores, np.broadcast_to(scores[:, None], shape)]),
+    )
 
 
-def _empty_lists(n_asked: int, n: int, n_items: int) -> Int32s:
-    n = max(1, min(n, n_items))
-    require_memory(_BYTES_PER_LIST_ENTRY * n_asked * n, "These lists", "Ask for fewer at a time.")
-    return np.full((n_asked, n), _EMPTY, np.int32)
-
-
-def _sorted_lists(positions: Int32s, scores: Float64s, names: Strings) -> tuple[Strings, Float64s]:
-    """Order each list by falling score and then by position, and put names for positions."""
-    scores = np.where(positions == _EMPTY, np.nan, scores)
-    order = np.lexsort((positions, -scores))
-    positions = np.take_along_axis(positions, order, 1)
-    names_then_none = np.append(names, [None])
-    return names_then_none[positions], np.take_along_axis(scores, order, 1)
+def named(
+    lists: TopLists, n: int, fitted: Fitted, unknown_ids: Strings
+) -> tuple[Strings, Float64s]:
+    """Sort each list by falling score and then by popularity, and give its first n as ids."""
+    names = np.concatenate([fitted.items.ids, unknown_ids, [None]])
+    ranks = np.r_[fitted.popularity_ranks, np.arange(len(fitted.items), len(names))]
+    scores = np.where(lists.items == EMPTY, np.nan, lists.scores)
+    order = np.lexsort((ranks[lists.items], -scores))[:, :n]
+    return names[np.take_along_axis(lists.items, order, 1)], np.take_along_axis(scores, order, 1)
