@@ -1,1 +1,1 @@
-"""Errors on held-out rows, a ranking metric, and paired tests of the differences between models."""
+"""Rating and ranking metrics on held-out rows, their intervals, and paired tests."""

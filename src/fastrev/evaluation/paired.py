@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fastrev.evaluation.intervals import t_quantile
+
 
 class Difference(NamedTuple):
     """The mean difference between two models' errors on the same splits, and its interval.
@@ -47,15 +49,12 @@ def paired_difference(
     ----------
     Nadeau and Bengio, "Inference for the Generalization Error", Machine Learning 52, 2003.
     """
-    from scipy.special import stdtrit
-
     n_splits = len(differences)
     mean = statistics.fmean(differences)
     if n_splits < 2:
         return Difference(mean, low=None, high=None)
     standard_error = math.sqrt((1 / n_splits + test_to_train) * statistics.variance(differences))
-    t_quantile = float(stdtrit(n_splits - 1, (1 + level) / 2))
-    margin = t_quantile * standard_error
+    margin = t_quantile(n_splits - 1, level) * standard_error
     return Difference(mean, low=mean - margin, high=mean + margin)
 
 

@@ -222,8 +222,8 @@ def _run_record(seed: int, tuner: Tuner, search: Search[_Fit], metrics: Metrics)
     chosen = best.model.settings()
     return Run(
         seed=seed,
-        mse=metrics.mse,
-        mae=metrics.mae,
+        mse=metrics["mse"],
+        mae=metrics["mae"],
         fit_seconds=best.seconds,
         best_epoch=best.model.best_epoch_,
         tuned={name: chosen[name] for name in tuner.space if chosen[name] != given[name]},

@@ -40,8 +40,8 @@ def fit_with_holdout(
     train, held_out = reviews.split(fractions=(1 - share, share))
     fit_alone(model, train, held_out, progress=progress)
     errors = HoldoutErrors(
-        mse=evaluate(model, held_out, unknown="ignore").mse,
-        bias_mse=evaluate(model_class("bias")().fit(train), held_out, unknown="ignore").mse,
+        mse=evaluate(model, held_out, unknown="ignore")["mse"],
+        bias_mse=evaluate(model_class("bias")().fit(train), held_out, unknown="ignore")["mse"],
         n_training_rows=len(train),
     )
     model.fold_in(held_out, check_scale=False)

@@ -1,0 +1,65 @@
+"""Intervals for one model's metrics on one test set, whose users are taken as the sample."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrev._utils.arrays import Float64s, Int32s
+
+_LEVEL = 0.95
+
+
+class Interval(NamedTuple):
+    """The ends of a 95% confidence interval."""
+
+    low: float
+    high: float
+
+
+def t_quantile(degrees_of_freedom: int, level: float = _LEVEL) -> float:
+    """How many standard errors a two-sided interval reaches on each side."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees_of_freedom, (1 + level) / 2))
+
+
+def share_interval(by_user: Float64s) -> Interval | None:
+    """An interval for the mean of values from 0 to 1, or None for a single value.
+
+    Most users score 0, so the plain t interval is too short above, and has no width if all do.
+    This is Wilson's interval, with the number of users raised as far as the values vary less than
+    zeros and ones would.
+    """
+    n_users = len(by_user)
+    if n_users < 2:
+        return None
+    mean = float(by_user.mean())
+    variance = float(by_user.var())
+    # The few values that are not 0 say little of the spread, so one more is assumed to be 1.
+    n_effective = n_users * (n_users * mean * (1 - mean) + 1) / (n_users * variance + 1)
+    pull = t_quantile(n_users - 1) ** 2 / n_effective
+    centre = (mean + pull / 2) / (1 + pull)
+    margin = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+    # Rounding must not put an end beyond the mean, or outside 0 to 1.
+    low = float(np.clip(centre - margin, 0, mean))
+    high = float(np.clip(centre + margin, mean, 1))
+    return Interval(low, high)
+
+
+def error_interval(errors: Float64s, users: Int32s) -> Interval | None:
+    """An interval for the mean of the rows' errors, or None if they all belong to one user.
+
+    One user's errors are alike, so the variance is that of the users' sums. Errors are skewed, so
+    the interval is symmetric on a log scale.
+    """
+    n_users = int(np.count_nonzero(np.bincount(users)))
+    if n_users < 2:
+        return None
+    mean = float(errors.mean())
+    if mean == 0:
+        return Interval(0.0, 0.0)
+    relative_sums = np.bincount(users, weights=errors / mean - 1) / len(errors)
+    relative_variance = float(np.sum(relative_sums**2)) * n_users / (n_users - 1)
+    factor = math.exp(t_quantile(n_users - 1) * math.sqrt(relative_variance))
+    return Interval(mean / factor, mean * factor)
