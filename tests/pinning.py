@@ -15,7 +15,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from quick_models import EVERY_MODEL, quick
+from quick_models import RATING_MODELS, quick
 from safetensors.numpy import load_file
 
 import fastrev as fr
@@ -86,7 +86,7 @@ def main():
     parser.add_argument("action", choices=["record", "check"])
     parser.add_argument("file", type=Path)
     parser.add_argument("--data", help="a file of reviews, in place of the generated ones")
-    parser.add_argument("models", nargs="*", default=EVERY_MODEL)
+    parser.add_argument("models", nargs="*", default=RATING_MODELS)
     arguments = parser.parse_intermixed_args()
     warnings.simplefilter("ignore", fr.UnknownIdWarning)
 

@@ -14,6 +14,8 @@ VARIANTS = {
     "hft-paper": {"l2": 0.0, "text_weight": 0.1},
 }
 EVERY_MODEL = [*MODELS, *VARIANTS]
+TOP_N_MODELS = [name for name, kind in MODELS.items() if not kind.predicts_ratings]
+RATING_MODELS = [name for name in EVERY_MODEL if name not in TOP_N_MODELS]
 
 
 def quick(name, **settings):

@@ -48,6 +48,8 @@ from fastrev.models.neural.neumf import NeuMF
 from fastrev.models.neural.torch_model import TorchModel
 from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
+from fastrev.models.ranking.ease import EASE
+from fastrev.models.ranking.popular import Popular
 from fastrev.models.topic_mf.model import TopicMF
 
 # Notes the state of the source files now, so that a study can tell if they change after import.
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CMLE",
+    "EASE",
     "HFT",
     "JMARS",
     "MF",
@@ -91,6 +94,7 @@ __all__ = [
     "NeuMF",
     "NotEnoughMemoryError",
     "NotFittedError",
+    "Popular",
     "Rankings",
     "Report",
     "Reviews",

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import mse, rebuilt
-from quick_models import EVERY_MODEL, quick
+from quick_models import EVERY_MODEL, RATING_MODELS, quick
 
 import fastrev as fr
 from fastrev._utils.threads import ThreadPool
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning", "ignore:.*one pass")
+# What top-N models promise in place of these is in test_top_n.py.
+only_rating_models = pytest.mark.parametrize("rating_model", RATING_MODELS)
 
 
 @pytest.fixture(params=EVERY_MODEL, scope="module")
@@ -36,7 +38,7 @@ def test_every_form_of_pairs_gives_the_same_predictions(fitted, small):
     test = small[2]
     expected, pairs = fitted.predict(test), list(zip(test.users, test.items, strict=True))
     assert expected.shape == (len(test),)
-    assert 1 <= expected.min() <= expected.max() <= 5
+    assert 1 <= expected.min() <= expected.max() <= 5 or not fitted.predicts_ratings
     frame = pd.DataFrame({"item_id": test.items, "user_id": test.users})
     for form in pairs, iter(pairs), np.array(pairs), frame:
         np.testing.assert_array_equal(fitted.predict(form), expected)
@@ -71,7 +73,7 @@ def test_threads_change_no_bit_where_the_work_is_really_divided(name, monkeypatc
     train, _, test = enough_to_divide()
     found = {model.set_params(n_threads=n).fit(train).predict(test).tobytes() for n in (1, 3)}
     assert len(found) == 1
-    assert any(divided) or name == "globalmean"
+    assert any(divided) or name in ("globalmean", "popular")
 
 
 def test_a_setting_that_a_model_has_no_use_for_is_not_taken_silently(name, small):
@@ -86,7 +88,7 @@ def test_the_search_space_holds_only_valid_settings(name, small):
     for setting, values in quick(name).search_space.items():
         for value in values:
             quick(name, **{setting: value}).check(small[0])
-    assert quick(name).search_space or name == "globalmean"
+    assert quick(name).search_space or name in ("globalmean", "popular")
 
 
 def test_a_model_says_that_it_reads_text_if_text_can_change_it(name, fitted, small):
@@ -105,7 +107,9 @@ def test_rows_outside_training_change_nothing(name, fitted, small):
 @pytest.mark.parametrize(("stretch", "shift"), [(1 / 4, -0.25), (2048, -5000)])
 def test_any_rating_scale_gives_the_same_model(name, fitted, small, stretch, shift):
     model = quick(name).fit(rebuilt(small[0], ratings=small[0].ratings * stretch + shift))
-    restored = (model.predict(small[2]) - shift) / stretch
+    restored = model.predict(small[2])
+    if model.predicts_ratings:
+        restored = (restored - shift) / stretch
     np.testing.assert_allclose(restored, fitted.predict(small[2]), atol=2e-3)
 
 
@@ -129,12 +133,13 @@ def test_unknown_ids_fall_back_and_are_reported(fitted, small):
         fitted.predict([(user, "new"), (user, item)], unknown="error")
 
 
-def test_the_best_epoch_is_restored_and_patience_stops_training(name, small):
+@only_rating_models
+def test_the_best_epoch_is_restored_and_patience_stops_training(rating_model, small):
     train, validation, _ = small
     # Learning makes mirrored ratings worse, so the best epoch comes early.
     mirrored = rebuilt(train, ratings=6 - train.ratings)
     for held_out in validation, mirrored:
-        model = quick(name, epochs=6, patience=2).fit(train, validation=held_out)
+        model = quick(rating_model, epochs=6, patience=2).fit(train, validation=held_out)
         errors = [epoch.validation_mse for epoch in model.history_]
         assert model.best_epoch_ == 1 + np.argmin(errors)
         assert mse(model, held_out) == pytest.approx(min(errors), rel=1e-6)
@@ -146,15 +151,32 @@ def test_without_patience_every_epoch_runs_and_is_reported(name, small):
     model = quick(name, epochs=3, patience=None).fit(small[0], on_epoch=seen.append)
     assert seen == model.history_
     assert [epoch.epoch for epoch in seen] == ([1, 2, 3] if model.iterative else [1])
-    assert all(0 < epoch.train_mse < 2 * small[0].ratings.var() for epoch in seen)
+    if model.predicts_ratings:
+        assert all(0 < epoch.train_mse < 2 * small[0].ratings.var() for epoch in seen)
 
 
 @pytest.mark.parametrize("ratings", [[4], [3, 3, 3], [1, 5, 2]])
 def test_tiny_and_constant_sets(name, ratings):
     size = len(ratings)
     reviews = fr.Reviews.from_arrays(range(size), [0] * size, ratings, ["fine", "", "ok ok"][:size])
-    predictions = quick(name).fit(reviews).predict(reviews)
-    assert min(ratings) <= predictions.min() <= predictions.max() <= max(ratings)
+    model = quick(name).fit(reviews)
+    predictions = model.predict(reviews)
+    assert np.isfinite(predictions).all()
+    if model.predicts_ratings:
+        assert min(ratings) <= predictions.min() <= predictions.max() <= max(ratings)
+
+
+@only_rating_models
+def test_a_rating_model_refuses_rows_without_ratings(rating_model, small):
+    unrated = rebuilt(small[1], ratings=None)
+    model = quick(rating_model, epochs=1)
+    for call in (
+        lambda: model.fit(unrated),
+        lambda: model.fit(small[1], validation=unrated),
+        lambda: model.fit(small[1]).fold_in(unrated),
+    ):
+        with pytest.raises(fr.DataError, match=r"needs ratings.*Ranker"):
+            call()
 
 
 def test_every_setting_is_checked(name, small):
@@ -182,8 +204,10 @@ def test_text_is_needed_exactly_when_declared(name, fitted, small):
         if fitted.needs_text:
             with pytest.raises(fr.DataError, match="needs review text"):
                 quick(name).fit(bare)
-        else:
+        elif fitted.predicts_ratings:
             assert mse(quick(name).fit(bare), small[2]) < 1.1 * small[2].ratings.var()
+        else:
+            assert quick(name).fit(bare).predict(small[2]).std() > 0
 
 
 def test_ctrl_c_leaves_the_earlier_fit_whole(name, fitted, small):

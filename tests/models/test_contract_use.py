@@ -133,7 +133,7 @@ def test_folding_in_learns_from_ratings_and_from_text(name, fitted, parts):
         )
 
     high, low = (predictions(ratings=np.full(len(rows), x), texts=None).mean() for x in (5, 1))
-    assert high > low or name in ("globalmean", "deepconn", "transnets", "mpcn")
+    assert high > low or name in ("globalmean", "deepconn", "transnets", "mpcn", "popular", "ease")
     reads_text = fitted.needs_text and getattr(fitted, "variant", "full") == "full"
     assert (predictions(texts=rows.texts[::-1]) != predictions()).any() or not reads_text
 
@@ -160,11 +160,13 @@ def test_an_explanations_terms_sum_to_the_prediction(grown, parts):
 def test_scikit_learn_can_clone_search_and_cross_validate(name, fitted, parts):
     frame, model = parts[0].to_frame(), clone(fitted)
     pairs, ratings = frame[["user", "item", "text"]], frame["rating"]
-    assert is_regressor(model)
+    assert is_regressor(model) == model.predicts_ratings
     assert not hasattr(model, "history_")
     np.testing.assert_array_equal(
         model.fit(X=pairs, y=ratings).predict(X=pairs), fitted.predict(parts[0])
     )
+    if not model.predicts_ratings:
+        return
     assert model.score(X=pairs, y=ratings) == fitted.score(pairs, ratings)
     model.set_params(epochs=1)
     assert np.isfinite(cross_val_score(model, pairs.to_numpy()[:200], ratings[:200], cv=2)).all()

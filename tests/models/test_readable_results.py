@@ -44,7 +44,7 @@ def test_an_explanation_has_no_term_that_is_zero_and_still_adds_up(name, small):
     user, item = small[0].users[0], small[0].items[0]
     for pair in (user, item), (user, "new"), ("new", item), ("new", "new"):
         explanation = model.explain(*pair, unknown="ignore")
-        assert min(map(abs, explanation.terms.values())) > 1e-8
+        assert all(abs(term) > 1e-8 for term in explanation.terms.values())
         assert sum(explanation.terms.values()) == pytest.approx(explanation.prediction, abs=1e-4)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import mse
-from quick_models import quick
+from quick_models import TOP_N_MODELS, quick
 
 import fastrev as fr
 from fastrev.core.registry import MODELS
@@ -46,7 +46,7 @@ def default(name):
 
 
 @pytest.mark.parametrize("ratings", RATINGS)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in TOP_N_MODELS])
 def test_defaults_never_diverge(name, ratings):
     sizes = [2, 6, 40, 200] if name in NETWORKS else [1, 2, 3, 6, 15, 40, 200, 6000]
     for n_rows in sizes:
@@ -54,6 +54,15 @@ def test_defaults_never_diverge(name, ratings):
         model = default(name).fit(reviews)
         # A diverged model is many times worse than the mean. ItemKNN leaves a row's own rating out.
         assert mse(model, reviews) <= 3 * reviews.ratings.var() + 1e-20 or name == "itemknn"
+
+
+@pytest.mark.parametrize("ratings", RATINGS)
+@pytest.mark.parametrize("name", TOP_N_MODELS)
+def test_a_top_n_model_fills_every_list(name, ratings):
+    for n_rows in 1, 2, 3, 6, 15, 40, 200, 1500:
+        reviews = odd_reviews(ratings, n_rows, list(RATINGS).index(ratings))
+        lists = default(name).fit(reviews).recommend(reviews.users[:20], 3, exclude_seen=False)
+        assert np.isfinite(lists.scores).all()
 
 
 @pytest.mark.parametrize("name", ["mf", "topicmf", "cmle"])

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Self, TypeVar
 
@@ -22,6 +22,33 @@ def usable_cores() -> int:
     import loky
 
     return int(loky.cpu_count())
+
+
+_blas_lock = threading.Lock()
+_blas_limits = contextlib.ExitStack()
+_n_blas_blocks = 0
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS to one thread, since it rounds differently at each thread count.
+
+    The limit holds for the whole process, so it ends with the last of any blocks that overlap.
+    """
+    from threadpoolctl import threadpool_limits
+
+    global _n_blas_blocks
+    with _blas_lock:
+        if not _n_blas_blocks:
+            _blas_limits.enter_context(threadpool_limits(1, "blas"))
+        _n_blas_blocks += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _n_blas_blocks -= 1
+            if not _n_blas_blocks:
+                _blas_limits.close()
 
 
 class ThreadPool:

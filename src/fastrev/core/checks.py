@@ -23,6 +23,16 @@ def require_rows(reviews: object, name: str) -> None:
     reviews.refuse_outliers()
 
 
+def require_ratings(reviews: Reviews, name: str, needed_by: str) -> None:
+    """Raise a DataError if these rows are purchases or clicks, which have no rating to predict."""
+    if not reviews.has_ratings:
+        raise DataError(
+            f"{needed_by} needs ratings, and the {name} has none. If it has a column of ratings, "
+            "name it with rating=NAME (--rating NAME). To recommend from purchases or clicks, "
+            "use Ranker (--model ranker)."
+        )
+
+
 def report_unknown_rows(policy: str, **rows_by_side: Int32s) -> None:
     """Warn if most users or most items are unknown or, under "error", raise if any is."""
     OneOf("warn", "ignore", "error").check("unknown", policy)

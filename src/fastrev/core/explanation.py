@@ -1,6 +1,7 @@
 """Why a model predicted what it did."""
 
 import dataclasses
+import html
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -43,10 +44,13 @@ class ScoreTerms(NamedTuple):
         Named parts that sum to the standardised score.
     evidence : tuple of Evidence
         The words or neighbours behind them.
+    reason : str
+        A sentence for the customer, if the model can give one.
     """
 
     terms: dict[str, float]
     evidence: tuple[Evidence, ...] = ()
+    reason: str = ""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -58,12 +62,17 @@ class Explanation(Tabular):
     user, item : str
         The pair that was asked about.
     prediction : float
-        The predicted rating.
+        The predicted rating, or a top-N model's score.
     terms : dict of str to float
         Named parts, in the ratings' units, that sum to the prediction. The first is the mean
-        training rating. Other terms are left out where they are zero.
+        training rating, except in a top-N model. Other terms are left out where they are zero.
     evidence : list of Evidence
         The topics, words, phrases, reviews or neighbours that the model drew on.
+    is_rating : bool
+        False if the prediction is a top-N model's score.
+    reason : str
+        Why the item is recommended, in a sentence that a customer can read. It is empty for a
+        model that gives none.
     """
 
     user: str
@@ -71,6 +80,8 @@ class Explanation(Tabular):
     prediction: float
     terms: dict[str, float]
     evidence: list[Evidence]
+    is_rating: bool = True
+    reason: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as plain values that JSON can hold."""
@@ -85,17 +96,21 @@ class Explanation(Tabular):
 
     def _tables(self) -> list[tuple[list[str], list[Any]]]:
         term_rows = [*self.terms.items(), ("= prediction", self.prediction)]
-        tables: list[tuple[list[str], list[Any]]] = [(["Term", "Rating"], term_rows)]
+        unit = "Rating" if self.is_rating else "Score"
+        tables: list[tuple[list[str], list[Any]]] = [(["Term", unit], term_rows)]
         if self.evidence:
             evidence_rows = [(each.kind, each.weight, each.text) for each in self.evidence]
             tables.append((["Evidence", "Weight", ""], evidence_rows))
         return tables
 
     def _repr_html_(self) -> str:
-        return "\n".join(as_html(*table) for table in self._tables())
+        reason = f"<p>{html.escape(self.reason)}</p>\n" if self.reason else ""
+        return reason + "\n".join(as_html(*table) for table in self._tables())
 
     def __repr__(self) -> str:
         heading = printable(f"User {self.user!r}, item {self.item!r}")
+        if self.reason:
+            heading += f"\n{printable(self.reason)}"
         return "\n\n".join([heading, *(aligned(*table) for table in self._tables())])
 
 
@@ -111,8 +126,13 @@ def numbered_terms(
     return terms
 
 
-def rating_terms(score_terms: dict[str, float], scale: RatingScale) -> dict[str, float]:
-    """The mean, then each of a score's terms in the ratings' units, unless it is zero."""
+def rating_terms(score_terms: dict[str, float], scale: RatingScale | None) -> dict[str, float]:
+    """The mean, then each of a score's terms in the ratings' units, unless it is zero.
+
+    A top-N model's score has no scale and no mean, and its terms stay as they are.
+    """
+    if scale is None:
+        return {name: float(term) for name, term in score_terms.items() if abs(term) > _ZERO}
     terms = {"mean": scale.mean}
     for name, term in score_terms.items():
         if abs(term) > _ZERO and scale.deviation:

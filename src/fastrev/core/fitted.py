@@ -22,8 +22,8 @@ class Epoch(NamedTuple):
     ----------
     epoch : int
         The epoch's number, counted from 1.
-    train_mse : float
-        The mean squared error on the training rows, in the ratings' units.
+    train_mse : float or None
+        The mean squared error on the training rows, in the ratings' units. A top-N model has none.
     validation_mse : float or None
         The same on the validation rows, if there are any.
     seconds : float
@@ -31,7 +31,7 @@ class Epoch(NamedTuple):
     """
 
     epoch: int
-    train_mse: float
+    train_mse: float | None
     validation_mse: float | None
     seconds: float
 

@@ -13,7 +13,6 @@ import numpy as np
 from fastrev._utils.memory import require_memory
 from fastrev._utils.settings import SEED, IntRange, Rules, check_fields
 from fastrev._utils.threads import ThreadPool
-from fastrev.core.checks import require_rows
 from fastrev.core.fitted import Epoch, Fitted
 from fastrev.core.predictor import Predictor
 from fastrev.core.tasks import HeldOut, RatingPrediction, RatingScale, Task
@@ -43,7 +42,7 @@ class _History:
         self._on_epoch = on_epoch
         self._started = time.perf_counter()
 
-    def record(self, train_mse: float, validation_mse: float | None) -> None:
+    def record(self, train_mse: float | None, validation_mse: float | None) -> None:
         seconds = time.perf_counter() - self._started
         epoch = Epoch(len(self.epochs) + 1, train_mse, validation_mse, seconds)
         self.epochs.append(epoch)
@@ -82,6 +81,9 @@ class Model(Predictor):
 
     Attributes
     ----------
+    predicts_ratings : bool
+        Set by the class: False for a top-N model, whose scores only order the items. Such a model
+        also takes rows without ratings.
     needs_text : bool
         Set by the class: whether the model can be fitted only on reviews with text.
     iterative : bool
@@ -129,14 +131,15 @@ class Model(Predictor):
         ----------
         X : Reviews, data frame or array
             The training rows. With `y`, it has the columns user, item and any text, as in
-            scikit-learn.
+            scikit-learn. A top-N model also takes a frame without `y`.
         y : array of shape (n_rows,) or None, default None
             The ratings, if `X` is not `Reviews`.
         validation : Reviews or None, default None
             Rows that choose the epoch: the one that predicts them best is kept, and training
             stops after `patience` epochs without a better one. Without them the last epoch is
             kept, except by DeepCoNN, TransNets(++) and MPCN. Unless `patience` is None, those
-            choose the epoch on a tenth of the training rows, and then fold that tenth in.
+            choose the epoch on a tenth of the training rows, and then fold that tenth in. A
+            top-N model has no epoch to choose, and does not read them.
         on_epoch : callable or None, default None
             Called after each epoch with its line of `history_`.
 
@@ -150,7 +153,7 @@ class Model(Predictor):
         SettingError
             If a setting has a value that it cannot take.
         DataError
-            If there are no rows, or the model needs text and the rows have none.
+            If there are no rows, or the model needs text or ratings and the rows have none.
         NotEnoughMemoryError
             If the fit would not fit in the free memory.
         DivergenceError
@@ -161,7 +164,7 @@ class Model(Predictor):
             raise DataError(
                 "The second argument is for ratings. Write fit(train, validation=rows)."
             )
-        given = X if y is None else reviews_from(X, y)
+        given = self._training_rows(X, y)
         self.check(given)
         self._warn_of_idle_settings()
         seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
@@ -186,7 +189,7 @@ class Model(Predictor):
             The rows that the model is to be fitted on.
         """
         check_fields(self)
-        require_rows(train, "training set")
+        self._require_usable(train, "training set")
         if self.needs_text and not train.has_text:
             found = "no text column" if train.text_column is None else "no words in their text"
             raise DataError(
@@ -245,6 +248,9 @@ class Model(Predictor):
 
     # The steps of `fit`.
 
+    def _training_rows(self, X: Any, y: Any) -> Any:
+        return X if y is None else reviews_from(X, y)
+
     def _warn_of_idle_settings(self) -> None:
         if self.iterative:
             return
@@ -284,7 +290,7 @@ class Model(Predictor):
         items, item_rows = IdIndex.build(train.item_column)
         held_out = None
         if validation is not None:
-            require_rows(validation, "validation set")
+            self._require_usable(validation, "validation set")
             held_out = HeldOut(
                 users=users.rows_beside(validation.user_column, train.user_column, user_rows),
                 items=items.rows_beside(validation.item_column, train.item_column, item_rows),
@@ -329,21 +335,24 @@ class Model(Predictor):
         kept_epoch = 0
         lowest_error = np.inf
         for epoch, (loss, weights) in enumerate(self._train(training), start=1):
-            if self.iterative and self._task.has_diverged(loss, len(training.ratings)):
-                raise self._diverged(f"in epoch {epoch}")
-            if held_out is None:
-                error = None
-                kept_weights = weights
-                kept_epoch = epoch
-            else:
+            train_mse = None
+            if loss is not None:
+                train_mse = loss * scale.deviation**2
+                if self.iterative and self._task.has_diverged(loss, len(training.ratings)):
+                    raise self._diverged(f"in epoch {epoch}")
+            error = None
+            if held_out is not None:
                 predict = functools.partial(self._ratings, weights, scale, clip=self.clip)
                 error = self._task.validation_error(predict, held_out)
-                if error < lowest_error:
-                    kept_weights = weights  # frees the last copy before the next is made
-                    kept_weights = weights.copy()
-                    kept_epoch = epoch
-                    lowest_error = error
-            history.record(loss * scale.deviation**2, error)
+            if error is None:
+                kept_weights = weights
+                kept_epoch = epoch
+            elif error < lowest_error:
+                kept_weights = weights  # frees the last copy before the next is made
+                kept_weights = weights.copy()
+                kept_epoch = epoch
+                lowest_error = error
+            history.record(train_mse, error)
             if self.patience and epoch - kept_epoch >= self.patience:
                 break
         return _Kept(kept_weights, kept_epoch)

@@ -13,7 +13,12 @@ from fastrev._utils.memory import require_memory
 from fastrev._utils.settings import Flag, IntRange, Rules
 from fastrev._utils.threads import ThreadPool
 from fastrev.core import model_file, recommending
-from fastrev.core.checks import report_unknown_ids, report_unknown_rows, require_rows
+from fastrev.core.checks import (
+    report_unknown_ids,
+    report_unknown_rows,
+    require_ratings,
+    require_rows,
+)
 from fastrev.core.estimator import Estimator
 from fastrev.core.explanation import Explanation, ScoreTerms, rating_terms
 from fastrev.core.fitted import Epoch, Fitted
@@ -41,6 +46,7 @@ _SETTINGS_OF_USE = "clip", "n_threads", "device"
 class Predictor(Estimator):
     """The half of `Model` that uses a fit."""
 
+    predicts_ratings: ClassVar[bool] = True
     divergence_remedy: ClassVar[str] = "Lower learning_rate, or raise l2."
 
     clip: bool = True
@@ -112,7 +118,7 @@ class Predictor(Estimator):
         Returns
         -------
         ndarray of shape (n_pairs,)
-            The predicted ratings.
+            The predicted ratings. A top-N model gives its scores, which only order the items.
         """
         users, items = self.locate(X)
         report_unknown_rows(unknown, user=users, item=items)
@@ -133,6 +139,11 @@ class Predictor(Estimator):
         float
             One minus the mean squared error over the variance of `y`.
         """
+        if not self.predicts_ratings:
+            raise DataError(
+                f"{type(self).__name__} predicts no ratings, so it has no R squared. Judge it by "
+                'fastrev.evaluate(model, test, metrics=["ndcg@10"]).'
+            )
         ratings = as_ratings(y)
         predictions = self.predict(X, unknown="ignore")
         if not len(ratings) == len(predictions) > 0:
@@ -325,7 +336,7 @@ class Predictor(Estimator):
         report_unknown_rows(unknown, user=users, item=items)
 
         score_terms = self._as_fitted(fitted)._account(int(users[0]), int(items[0]))
-        terms = rating_terms(score_terms.terms, fitted.scale)
+        terms = rating_terms(score_terms.terms, fitted.scale if self.predicts_ratings else None)
         predict = functools.partial(self._ratings, self._weights(), fitted.scale, users, items)
         prediction = float(predict(clip=self.clip)[0])
         unclipped = float(predict(clip=False)[0])
@@ -337,6 +348,8 @@ class Predictor(Estimator):
             prediction=prediction,
             terms=terms,
             evidence=list(score_terms.evidence),
+            is_rating=self.predicts_ratings,
+            reason=score_terms.reason,
         )
 
     def save(self, path: Pathlike) -> None:
@@ -393,7 +406,16 @@ class Predictor(Estimator):
         """The fit's weights, ready to predict."""
         return self.fitted_.weights
 
+    def _reads_ratings_of(self, reviews: Reviews) -> bool:
+        """Whether the fit would learn from these new rows' ratings, which must be on its scale."""
+        return self.predicts_ratings
+
     # What the methods above share.
+
+    def _require_usable(self, reviews: Reviews, name: str) -> None:
+        require_rows(reviews, name)
+        if self.predicts_ratings:
+            require_ratings(reviews, name, type(self).__name__)
 
     def _ratings(
         self, weights: Weights, scale: RatingScale, users: Int32s, items: Int32s, *, clip: bool
@@ -405,7 +427,7 @@ class Predictor(Estimator):
             scores[part] = weights.score(users[part], items[part])
         if not np.isfinite(scores).all():
             raise self._diverged("and predicts values that are not finite")
-        return scale.to_ratings(scores, clip=clip)
+        return scale.to_ratings(scores, clip=clip) if self.predicts_ratings else scores
 
     def _unclipped(self, users: Int32s, items: Int32s) -> Float64s:
         return self._ratings(self._weights(), self.fitted_.scale, users, items, clip=False)
@@ -414,8 +436,8 @@ class Predictor(Estimator):
         """Refuse rows that `fold_in` and `update` must not learn from."""
         Flag().check("check_scale", check_scale)
         fitted = self.fitted_
-        require_rows(reviews, name)
-        if check_scale:
+        self._require_usable(reviews, name)
+        if check_scale and self._reads_ratings_of(reviews):
             require_same_scale(fitted.scale, fitted.n_ratings, reviews.ratings)
 
     def _snapshot(self) -> Self:

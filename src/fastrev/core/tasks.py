@@ -79,8 +79,8 @@ class Task(Protocol):
     def scale_of(self, ratings: Float64s) -> RatingScale:
         """How the training ratings become the model's targets."""
 
-    def validation_error(self, predict: Predict, held_out: HeldOut) -> float:
-        """The figure by which the epoch is chosen. Lower is better."""
+    def validation_error(self, predict: Predict, held_out: HeldOut) -> float | None:
+        """The figure by which the epoch is chosen, if the task has one. Lower is better."""
 
     def has_diverged(self, training_loss: float, n_rows: int) -> bool:
         """Whether an epoch over `n_rows` rows that ended with this loss has failed."""
@@ -113,3 +113,18 @@ class RatingPrediction:
     def has_diverged(self, training_loss: float, n_rows: int) -> bool:
         """Whether the training MSE is NaN, or about twice that of predicting the mean."""
         return not training_loss < _DIVERGED_MSE + self.largest_sound_error**2 / n_rows
+
+
+class TopN:
+    """Ordering the items for each user, in one pass. Scores are not ratings, and have no error."""
+
+    def scale_of(self, ratings: Float64s) -> RatingScale:
+        """The scale that standardises the ratings, which a model may read as evidence."""
+        return RatingScale.of(ratings)
+
+    def validation_error(self, predict: Predict, held_out: HeldOut) -> None:
+        """None, as there is no epoch to choose."""
+
+    def has_diverged(self, training_loss: float, n_rows: int) -> bool:
+        """Never, as there are no epochs."""
+        return False

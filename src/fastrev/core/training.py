@@ -73,8 +73,8 @@ class Weights(Protocol):
 
 AnyWeights = TypeVar("AnyWeights", bound=Weights)
 
-Epochs = Iterator[tuple[float, Weights]]
-"""After each epoch: the mean squared error on the standardised training ratings, and weights."""
+Epochs = Iterator[tuple[float | None, Weights]]
+"""After each epoch: the MSE on the standardised training ratings, if any, and the weights."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

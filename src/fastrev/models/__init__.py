@@ -14,6 +14,8 @@ from fastrev.models.neural.narre import NARRE
 from fastrev.models.neural.neumf import NeuMF
 from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
+from fastrev.models.ranking.ease import EASE
+from fastrev.models.ranking.popular import Popular
 from fastrev.models.topic_mf.model import TopicMF
 
 _BUILT_IN = (
@@ -34,6 +36,8 @@ _BUILT_IN = (
     NARRE,
     MPCN,
     Blend,
+    Popular,
+    EASE,
 )
 for _kind in _BUILT_IN:
     register(_kind)
