@@ -9,8 +9,10 @@ from fastrev.cli.output import print_result
 from fastrev.core.registry import MODELS
 from fastrev.data.synthetic import synthetic_reviews
 from fastrev.io.read import read
-from fastrev.studies.arguments import labelled_models, seed_list
+from fastrev.studies.arguments import seed_list
 from fastrev.studies.compare import compare as compare_models
+from fastrev.studies.compare import entered_models, scoring_for
+from fastrev.studies.engine.tuning import check_budget
 
 OptionalFiles = Annotated[
     list[str] | None, typer.Argument(metavar="FILE...", help=options.FILES_HELP)
@@ -19,8 +21,18 @@ ModelNames = Annotated[
     str | None,
     typer.Option(
         metavar="A,B",
-        help=f"The models to compare, joined by commas. Any of: {', '.join(MODELS)}. Bias is "
-        "always included.  [default: bias, mf and, if there is text, hft and cmle]",
+        help=f"The models to compare, joined by commas. Any of: {', '.join(MODELS)}. The "
+        "baseline is always included.  [default: mf and, if there is text, hft and cmle; for "
+        "ranking metrics, ease and ranker]",
+    ),
+]
+MetricNames = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B",
+        help="Any of mse, mae, rmse, ndcg@K, recall@K, precision@K, hit_rate@K, map@K and mrr@K, "
+        "joined by commas. Tuning goes by the first ranking metric, or else by the first.  "
+        "[default: mse,mae; with a top-N model, no ratings or --min-rating, ndcg@10,recall@10]",
     ),
 ]
 Synthetic = Annotated[
@@ -32,6 +44,8 @@ Synthetic = Annotated[
 def compare(
     files: OptionalFiles = None,
     models: ModelNames = None,
+    metrics: MetricNames = None,
+    min_rating: options.MinRating = None,
     k_core: options.KCore = 0,
     seeds: options.Seeds = 5,
     tune: options.Tune = "1",
@@ -43,17 +57,20 @@ def compare(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Find which model predicts your ratings best.
+    """Find which model predicts your ratings best, or makes the best lists.
 
-    Each model is fitted on several random 80:10:10 splits. The table gives its test error, and its
-    difference from Bias (a baseline of user and item biases) with a 95% interval.
+    Each model is fitted on several random 80:10:10 splits. The table gives its test metrics, and
+    its difference from a baseline with a 95% interval. The baseline is Bias (user and item biases)
+    for rating errors, and Popular (the items with the most rows) for ranking metrics.
     """
     if synthetic == bool(files):
         raise typer.BadParameter("give either FILE or --synthetic.")
     # Refuse a mistyped setting before a long read.
     seed_list(seeds)
+    check_budget("tune", options.budget(tune))
+    scoring = scoring_for(models, metrics, min_rating)
     if models is not None:
-        labelled_models(models, threads)
+        entered_models(models, scoring, threads)
 
     reviews = synthetic_reviews() if synthetic else read(files, **reading)
     if k_core:
@@ -62,6 +79,8 @@ def compare(
         reviews,
         models,
         seeds,
+        metrics=metrics,
+        min_rating=min_rating,
         tune=options.budget(tune),
         n_threads=threads,
         device=device,

@@ -34,6 +34,14 @@ Tune = Annotated[
         "the validation rows. 1 uses the defaults; grid tries Sachdeva & McAuley's grid.",
     ),
 ]
+MinRating = Annotated[
+    float | None,
+    typer.Option(
+        metavar="R",
+        help="For ranking metrics, count only held-out ratings of R or more as items to find.  "
+        "[default: every held-out row]",
+    ),
+]
 Device = Annotated[
     str | None,
     typer.Option(

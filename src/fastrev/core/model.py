@@ -230,6 +230,14 @@ class Model(Predictor):
         """The names of the settings that tuning may change: those that the user has not chosen."""
         return self.unchanged_settings()
 
+    def for_ratings_only(self) -> Self:
+        """An unfitted model that predicts the same ratings, and skips work that only lists need.
+
+        Its `recommend` orders by predicted rating. Comparisons of rating error fit this one. Most
+        models have no such work, and give themselves.
+        """
+        return self
+
     # What a subclass writes: `_train` itself, or a `_trainer` for it to run.
 
     def _train(self, training: Training) -> Epochs:

@@ -4,7 +4,6 @@ import dataclasses
 import html
 import math
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,20 +15,11 @@ from fastrev.core.checks import report_unknown_rows, require_rows
 from fastrev.core.model import Model
 from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews, Step
-from fastrev.errors import DataError, DataWarning, SettingError
+from fastrev.errors import DataWarning, SettingError
 from fastrev.evaluation.intervals import Interval, error_interval, share_interval
-from fastrev.evaluation.names import (
-    DEFAULT_RANKING_METRICS,
-    MAE,
-    MSE,
-    RATING_METRICS,
-    RMSE,
-    Metric,
-    MetricNames,
-    named_metrics,
-    with_coverage,
-)
-from fastrev.evaluation.top_n import RankingBasis, check_min_rating, score_lists
+from fastrev.evaluation.names import MAE, MSE, RMSE, Metric, MetricNames
+from fastrev.evaluation.scoring import Scoring, relevance_note
+from fastrev.evaluation.top_n import RankingBasis, score_lists
 
 _HEADER = ["Metric", "Value", "95% from", "to"]
 
@@ -150,7 +140,9 @@ class Metrics(Tabular):
         notes = [
             f"{self.model}'s lists for {basis.n_users:,} users, from all {basis.n_items:,} items "
             "but the user's own training items.",
-            relevance_note(basis.min_rating, basis.n_relevant / self.n_rows),
+            relevance_note(
+                basis.min_rating, basis.n_relevant / self.n_rows, has_ratings=basis.has_ratings
+            ),
         ]
         if basis.n_new_users:
             notes.append(f"Unknown users, who get the list for a newcomer: {basis.n_new_users:,}.")
@@ -177,13 +169,6 @@ def coverage_in(values: dict[str, float]) -> float | None:
     return next((value for name, value in values.items() if name.startswith("coverage")), None)
 
 
-def relevance_note(min_rating: float | None, relevant_share: float) -> str:
-    """The sentence that says which test rows a list should find."""
-    if min_rating is None:
-        return "Every test row is relevant, since no min_rating was given."
-    return f"Relevant: ratings of {min_rating:g} or more, {relevant_share:.0%} of the test rows."
-
-
 def _seen_note(basis: RankingBasis) -> str:
     return (
         f"The model was trained on {basis.n_seen_rows:,} of the {basis.n_relevant:,} relevant "
@@ -199,48 +184,6 @@ def mean_squared(residuals: Float64s) -> float:
 def mean_absolute(residuals: Float64s) -> float:
     """The MAE, from each row's prediction less its rating."""
     return float(np.mean(np.abs(residuals)))
-
-
-def require_ratings(rows: Reviews, metrics: Sequence[Metric]) -> None:
-    """Raise a DataError if a rating metric is asked of purchases or clicks."""
-    errors = [metric.title for metric in metrics if not metric.is_ranking]
-    if errors and not rows.has_ratings:
-        raise DataError(
-            f"These rows have no ratings, so there is no {errors[0]} to measure. Ask for a ranking "
-            "metric, such as ndcg@10, of a top-N model such as Ranker."
-        )
-
-
-def _chosen_metrics(
-    model: Model, test: Reviews, names: MetricNames | None, min_rating: float | None
-) -> list[Metric]:
-    """The metrics to measure, once it is sure that they suit the model and the rows."""
-    check_min_rating(min_rating)
-    if names is None:
-        wants_lists = min_rating is not None or not (
-            getattr(model, "predicts_ratings", True) and test.has_ratings
-        )
-        return with_coverage(DEFAULT_RANKING_METRICS if wants_lists else RATING_METRICS)
-
-    metrics = named_metrics(names)
-    require_ratings(test, metrics)
-    errors = [metric.title for metric in metrics if not metric.is_ranking]
-    if errors and not getattr(model, "predicts_ratings", True):
-        raise SettingError(
-            f"{type(model).__name__} ranks items and predicts no ratings, so it has no "
-            f"{errors[0]}. Ask for a ranking metric, such as ndcg@10."
-        )
-    refuse_idle_min_rating(metrics, min_rating)
-    return with_coverage(metrics)
-
-
-def refuse_idle_min_rating(metrics: Sequence[Metric], min_rating: float | None) -> None:
-    """Raise a SettingError for a `min_rating` that none of the metrics would use."""
-    if min_rating is not None and not any(metric.is_ranking for metric in metrics):
-        raise SettingError(
-            "min_rating says which rows a list should find, and no ranking metric was named. "
-            "Add one, such as ndcg@10, or leave min_rating out."
-        )
 
 
 def _rating_errors(model: Model, test: Reviews) -> tuple[dict[Metric, float], dict[Metric, Any]]:
@@ -315,20 +258,22 @@ def evaluate(
     ```
     """
     require_rows(test, "test set")
-    chosen = _chosen_metrics(model, test, metrics, min_rating)
+    has_errors = model.predicts_ratings and test.has_ratings
+    scoring = Scoring.chosen(metrics, min_rating, needs_lists=not has_errors)
+    scoring.check_model(model)
+    scoring.check_rows(test, "test set")
     user_rows, item_rows = model.locate(test)
     report_unknown_rows(unknown, user=user_rows, item=item_rows)
 
     values: dict[Metric, float] = {}
     intervals: dict[Metric, Any] = {}
-    if getattr(model, "predicts_ratings", True) and test.has_ratings:
+    if has_errors:
         values, intervals = _rating_errors(model, test)
 
     basis = None
     by_user: dict[str, np.ndarray] = {}
-    ranking_metrics = [metric for metric in chosen if metric.is_ranking]
-    if ranking_metrics:
-        scores = score_lists(model, test, ranking_metrics, min_rating)
+    if scoring.ranking:
+        scores = score_lists(model, test, scoring)
         values |= scores.values
         basis = scores.basis
         by_user["user"] = scores.users
@@ -342,8 +287,8 @@ def evaluate(
         mse=values.get(MSE),
         mae=values.get(MAE),
         rmse=values.get(RMSE),
-        values={str(metric): values[metric] for metric in chosen},
-        intervals={str(metric): intervals[metric] for metric in chosen if intervals.get(metric)},
+        values={str(metric): values[metric] for metric in scoring.metrics},
+        intervals={str(each): intervals[each] for each in scoring.metrics if intervals.get(each)},
         by_user=by_user,
         ranking=basis,
         n_rows=len(test),

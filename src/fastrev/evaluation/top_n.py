@@ -1,9 +1,6 @@
 """Judges a model's top-N lists against held-out rows. The definitions are those of trec_eval."""
 
 import dataclasses
-import math
-import numbers
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +9,8 @@ from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s, Strings
 from fastrev.core.model import Model
 from fastrev.data.ids import UNKNOWN, IdColumn, IdIndex
 from fastrev.data.reviews import Reviews
-from fastrev.errors import DataError, SettingError
 from fastrev.evaluation.names import Metric
+from fastrev.evaluation.scoring import Scoring
 
 # Lists are asked for in blocks of this many entries, which bounds the memory.
 _ENTRIES_PER_CALL = 1 << 20
@@ -25,6 +22,8 @@ class RankingBasis:
 
     Attributes
     ----------
+    has_ratings : bool
+        False if the rows are purchases or clicks.
     min_rating : float or None
         The lowest rating that made a row relevant. None means that every row was.
     n_relevant : int
@@ -41,6 +40,7 @@ class RankingBasis:
         The number of relevant rows that the model was trained on, which are always missed too.
     """
 
+    has_ratings: bool
     min_rating: float | None
     n_relevant: int
     n_users: int
@@ -69,32 +69,6 @@ class ListScores(NamedTuple):
     users: Strings
     by_user: dict[Metric, Float64s]
     basis: RankingBasis
-
-
-def check_min_rating(min_rating: object) -> None:
-    """Raise a SettingError unless this is None or a finite number."""
-    if min_rating is None:
-        return
-    is_number = isinstance(min_rating, numbers.Real) and not isinstance(min_rating, bool)
-    if not is_number or not math.isfinite(min_rating):  # type: ignore[arg-type]
-        raise SettingError(f"min_rating must be a finite number or None, not {min_rating!r}.")
-
-
-def relevant_rows(rows: Reviews, min_rating: float | None, name: str) -> Bools:
-    """Mark the rows that a list should find. `name` is what an error calls the rows."""
-    if min_rating is None:
-        return np.ones(len(rows), bool)
-    if not rows.has_ratings:
-        raise DataError(
-            f"The {name} has no ratings, so every row is relevant. Leave out min_rating."
-        )
-    is_relevant = rows.ratings >= min_rating
-    if not is_relevant.any():
-        raise DataError(
-            f"No row of the {name} has a rating of {min_rating:g} or more: its ratings run from "
-            f"{rows.ratings.min():g} to {rows.ratings.max():g}. Lower min_rating."
-        )
-    return is_relevant
 
 
 def user_scores(metric: Metric, hits: Bools, n_relevant: Int64s) -> Float64s:
@@ -181,13 +155,12 @@ def _lists(model: Model, users: Strings, n: int, catalogue: IdIndex) -> Int32s:
     return lists
 
 
-def score_lists(
-    model: Model, test: Reviews, metrics: Sequence[Metric], min_rating: float | None
-) -> ListScores:
+def score_lists(model: Model, test: Reviews, scoring: Scoring) -> ListScores:
     """Ask the model for the list of each user who has a relevant test row, and judge them all."""
+    metrics = scoring.ranking
     fitted = model.fitted_
     n_items = len(fitted.items)
-    rows = test.take(relevant_rows(test, min_rating, "test set"))
+    rows = test.take(scoring.is_relevant(test))
     user_rows, item_rows = model.locate(rows)
     relevant = _RelevantItems(rows, item_rows, n_items)
     n_users = len(relevant.users)
@@ -207,7 +180,8 @@ def score_lists(
             marks[listed[listed != UNKNOWN]] = True
 
     basis = RankingBasis(
-        min_rating=None if min_rating is None else float(min_rating),
+        has_ratings=test.has_ratings,
+        min_rating=scoring.min_rating,
         n_relevant=len(rows),
         n_users=n_users,
         n_new_users=int((user_rows[relevant.first_rows] == UNKNOWN).sum()),

@@ -7,6 +7,7 @@ from fastrev._utils.settings import SEED, IntRange, check_fields
 from fastrev.core.model import Model
 from fastrev.core.registry import model_class
 from fastrev.errors import SettingError
+from fastrev.evaluation.names import Metric
 
 Models = str | Iterable[str | Model] | Mapping[str, str | Model]
 """Names joined by commas, a list of names and unfitted models, or a dict of labels for them."""
@@ -16,8 +17,8 @@ def _as_model(entry: str | Model) -> Model:
     return entry if isinstance(entry, Model) else model_class(entry)()
 
 
-def _by_label(models: Models) -> dict[str, Model]:
-    """A model that is given no label goes by its name."""
+def by_label(models: Models) -> dict[str, Model]:
+    """The models as they were given. One that has no label goes by its name."""
     entries: list[tuple[str | None, str | Model]]
     if isinstance(models, str):
         entries = [(None, name) for name in models.split(",") if name.strip()]
@@ -26,31 +27,40 @@ def _by_label(models: Models) -> dict[str, Model]:
     else:
         entries = [(None, entry) for entry in models]
 
-    by_label: dict[str, Model] = {}
+    labelled: dict[str, Model] = {}
     for given_label, entry in entries:
         model = _as_model(entry)
         label = str(given_label or model.name())
-        if label in by_label:
+        if label in labelled:
             raise SettingError(f"{label!r} is listed twice. For variants, pass a dict of labels.")
-        by_label[label] = model
-    return by_label
+        labelled[label] = model
+    if not labelled:
+        raise SettingError("No model was named.")
+    return labelled
 
 
-def labelled_models(models: Models, n_threads: int | None = None) -> dict[str, Model]:
-    """Checked, unfitted copies of the models by label, with Bias first even if it was not named.
+def baseline_of(metric: Metric) -> str:
+    """The name and label of the model that the others are compared with on this metric."""
+    return "popular" if metric.is_ranking else "bias"
+
+
+def labelled_models(
+    models: Models, n_threads: int | None = None, baselines: Iterable[str] = ("bias",)
+) -> dict[str, Model]:
+    """Checked, unfitted copies of the models by label, after the baselines, named or not.
 
     `n_threads` goes to the models that have not been given their own.
     """
-    given = _by_label(models)
-    if not given:
-        raise SettingError("No model was named.")
-    baseline_class = model_class("bias")
-    with_baseline = {"bias": baseline_class()} | given
-    if not isinstance(with_baseline["bias"], baseline_class):
-        raise SettingError("The label 'bias' is for the baseline. Give this model another one.")
+    defaults = {name: model_class(name)() for name in baselines}
+    with_baselines = defaults | by_label(models)
+    for name, default in defaults.items():
+        if not isinstance(with_baselines[name], type(default)):
+            raise SettingError(
+                f"The label {name!r} is for the baseline. Give this model another one."
+            )
 
     copies = {}
-    for label, model in with_baseline.items():
+    for label, model in with_baselines.items():
         copies[label] = dataclasses.replace(model, n_threads=model.n_threads or n_threads)
         check_fields(copies[label])
     return copies

@@ -7,10 +7,14 @@ from typing import Any
 from fastrev._utils.display import Tabular
 from fastrev._utils.terminal import printable
 from fastrev._version import __version__
+from fastrev.evaluation.metrics import coverage_in, value_named
+from fastrev.evaluation.names import Metric, named_metrics
 from fastrev.evaluation.paired import Difference
+from fastrev.evaluation.scoring import Scoring, relevance_note
+from fastrev.studies.arguments import baseline_of
 from fastrev.studies.report.notes import SearchSummary, as_ratio, origin_notes, tuning_notes
 
-_HEADER = ["Model", "Test MSE", "SD", "Test MAE", "MSE - Bias", "95% interval", "Fit (s)"]
+_RANKING_DECIMALS = 4
 # Less than this would print as 0.0 s.
 _MIN_SHARED_SECONDS_SHOWN = 0.05
 
@@ -19,14 +23,18 @@ _MIN_SHARED_SECONDS_SHOWN = 0.05
 class Run:
     """One model's result on one split, from the trial that did best on the validation rows.
 
+    `run["ndcg@10"]` is the value of that metric on the test rows.
+
     Attributes
     ----------
     seed : int
         The seed of the split and of the model.
-    mse : float
-        The mean squared error on the test rows.
-    mae : float
-        The mean absolute error on the test rows.
+    mse : float or None
+        The mean squared error on the test rows. None for a top-N model.
+    mae : float or None
+        The mean absolute error on the test rows. None for a top-N model.
+    values : dict of str to float
+        Each of the comparison's metrics on the test rows. A top-N model has no rating metric.
     fit_seconds : float
         The time of the chosen trial's fit, without the work that models share.
     best_epoch : int
@@ -37,64 +45,86 @@ class Run:
         The number of trials that diverged.
     trials : int
         The number of trials, diverged ones included. The first has the settings that were given.
-    validation_mse : float
-        The chosen trial's mean squared error on the validation rows.
+    validation_mse : float or None
+        The chosen trial's mean squared error on the validation rows. None for a top-N model.
+    validation_value : float or None
+        The main metric on the validation rows, which chose the trial. None if there was no choice.
     at_edge : dict of str to str
         Each setting whose chosen value was the `"lowest"` or `"highest"` that could be tried, so
         that a better one may lie beyond.
     """
 
     seed: int
-    mse: float
-    mae: float
+    mse: float | None
+    mae: float | None
+    values: dict[str, float]
     fit_seconds: float
     best_epoch: int
     tuned: dict[str, Any]
     diverged_trials: int
     trials: int
-    validation_mse: float
+    validation_mse: float | None
+    validation_value: float | None
     at_edge: dict[str, str]
+
+    def __getitem__(self, name: str) -> float:
+        return value_named(self.values, name)
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelResult:
     """One model's results over all the splits of a `Comparison`.
 
+    `result["ndcg@10"]` is the mean of that metric over the splits.
+
     Attributes
     ----------
-    mse : float
-        The mean of the splits' test MSEs.
-    mae : float
-        The mean of the splits' test MAEs.
+    mse : float or None
+        The mean of the splits' test MSEs. None for a top-N model.
+    mae : float or None
+        The mean of the splits' test MAEs. None for a top-N model.
+    values : dict of str to float
+        The mean of each of the comparison's metrics. A top-N model has no rating metric.
+    differences : dict of str to Difference
+        For each of those, the mean of this model's value less the baseline's on the same split,
+        with its 95% interval. The baseline is Popular for a ranking metric and Bias for an error.
     fit_seconds : float
         The mean time of a fit.
-    mse_vs_bias : Difference
-        The mean of this model's test MSE less Bias's on the same split, with its 95% interval.
-        Below zero is better than Bias.
+    mse_vs_bias : Difference or None
+        The entry of `differences` for the MSE, if there is one. Below zero is better than Bias.
     settings : dict
         The settings that were given, before any tuning and without `random_state`.
     runs : list of Run
         The result on each split, in the order of the seeds.
     """
 
-    mse: float
-    mae: float
+    mse: float | None
+    mae: float | None
+    values: dict[str, float]
+    differences: dict[str, Difference]
     fit_seconds: float
-    mse_vs_bias: Difference
+    mse_vs_bias: Difference | None
     settings: dict[str, Any]
     runs: list[Run]
+
+    def __getitem__(self, name: str) -> float:
+        return value_named(self.values, name)
+
+    @property
+    def coverage(self) -> float | None:
+        """The mean share of the catalogue that is in some user's list, or None without lists."""
+        return coverage_in(self.values)
 
     @property
     def mse_deviation(self) -> float | None:
         """The sample standard deviation of the splits' test MSEs, or None with a single split."""
-        if len(self.runs) < 2:
-            return None
-        return statistics.stdev(run.mse for run in self.runs)
+        errors = [run.mse for run in self.runs if run.mse is not None]
+        return statistics.stdev(errors) if len(errors) > 1 else None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Comparison(Tabular):
-    """Several models' errors on the same splits, with all that is needed to repeat them.
+    """Several models' metrics on the same splits, with all that is needed to repeat them.
 
     `compare` returns this. It prints as a table, and `comparison["mf"]` is the `ModelResult` of
     the model with that label.
@@ -102,19 +132,20 @@ class Comparison(Tabular):
     Attributes
     ----------
     models : dict of str to ModelResult
-        Each model's results by its label, with `"bias"` first.
+        Each model's results by its label, with the baseline, `"bias"` or `"popular"`, first.
     data : dict
         The data set's `fingerprint`; its numbers of `rows`, `users`, `items` and `twins`; whether
-        it is `synthetic`; the rows `dropped` and the files `merged` in reading it; and the
-        `k_core` that it was cut to.
+        it is `synthetic` and `has_ratings`; the rows `dropped` and the files `merged` in reading
+        it; and the `k_core` that it was cut to.
     protocol : dict
         The `steps` that made the data set, the kind of `split` and of `interval`, and the
-        options `fractions`, `group_twins` and `tune`.
+        options `fractions`, `group_twins`, `metrics`, `min_rating` and `tune`.
     seeds : list of int
         The seed of each split.
     splits : list of dict
         For each split: its `seed`, `train_rows`, `validation_rows` and `test_rows`, and the test
-        rows with an id that training lacks, as `test_unknown_users` and `test_unknown_items`.
+        rows with an id that training lacks, as `test_unknown_users` and `test_unknown_items`. With
+        ranking metrics, also the numbers of `relevant_rows`, `ranked_users` and `catalogue_items`.
     machine : dict
         The number of `cores`, the `processor`, and the instruction set of the `kernels`.
     shared_seconds : float
@@ -135,6 +166,13 @@ class Comparison(Tabular):
     def __getitem__(self, name: str) -> ModelResult:
         return self.models[name]
 
+    @property
+    def n_users(self) -> float | None:
+        """The mean number of users whose lists were judged on a split, or None without lists."""
+        if not _scoring(self).ranking:
+            return None
+        return statistics.fmean(split["ranked_users"] for split in self.splits)
+
     def __str__(self) -> str:
         return "\n".join([*_heading(self), "", *_table(self), "", *_footnotes(self)])
 
@@ -150,7 +188,9 @@ class Comparison(Tabular):
         """
         record = dataclasses.asdict(self)
         for label, result in self.models.items():
-            record["models"][label]["mse_vs_bias"] = result.mse_vs_bias._asdict()
+            differences = {name: each._asdict() for name, each in result.differences.items()}
+            record["models"][label]["differences"] = differences
+            record["models"][label]["mse_vs_bias"] = differences.get("mse")
         return record
 
     def to_columns(self) -> dict[str, list[Any]]:
@@ -159,19 +199,28 @@ class Comparison(Tabular):
         Returns
         -------
         dict of str to list
-            The columns `model`, `mse`, `mae`, `mse_vs_bias`, the ends `low` and `high` of its
-            interval, and `fit_seconds`.
+            The columns `model`; one for each metric; the main metric's difference from the
+            baseline, such as `mse_vs_bias` or `ndcg@10_vs_popular`, and the ends `low` and `high`
+            of its interval; `n_users` if there are ranking metrics; and `fit_seconds`.
         """
         results = self.models.values()
-        return {
-            "model": list(self.models),
-            "mse": [result.mse for result in results],
-            "mae": [result.mae for result in results],
-            "mse_vs_bias": [result.mse_vs_bias.mean for result in results],
-            "low": [result.mse_vs_bias.low for result in results],
-            "high": [result.mse_vs_bias.high for result in results],
-            "fit_seconds": [result.fit_seconds for result in results],
-        }
+        main = _scoring(self).main
+        differences = [result.differences[str(main)] for result in results]
+        columns: dict[str, list[Any]] = {"model": list(self.models)}
+        for name in self.protocol["metrics"]:
+            columns[name] = [result.values.get(name) for result in results]
+        columns[f"{main}_vs_{baseline_of(main)}"] = [each.mean for each in differences]
+        columns["low"] = [each.low for each in differences]
+        columns["high"] = [each.high for each in differences]
+        if self.n_users is not None:
+            columns["n_users"] = [self.n_users] * len(results)
+        columns["fit_seconds"] = [result.fit_seconds for result in results]
+        return columns
+
+
+def _scoring(comparison: Comparison) -> Scoring:
+    metrics = named_metrics(comparison.protocol["metrics"])
+    return Scoring(tuple(metrics), comparison.protocol["min_rating"])
 
 
 def _heading(comparison: Comparison) -> list[str]:
@@ -180,56 +229,86 @@ def _heading(comparison: Comparison) -> list[str]:
     protocol = comparison.protocol
     splits = comparison.splits
     kind = "synthetic reviews" if data["synthetic"] else "reviews"
+    if not data["has_ratings"]:
+        kind = "rows without ratings"
     noun = "split" if len(splits) == 1 else "splits"
     ratio = as_ratio(protocol["fractions"])
     twins = "kept with their copies" if protocol["group_twins"] else "split like any row"
     n_test_rows = sum(split["test_rows"] for split in splits)
     new_users = sum(split["test_unknown_users"] for split in splits) / n_test_rows
     new_items = sum(split["test_unknown_items"] for split in splits) / n_test_rows
-    return [
+    lines = [
         f"{data['rows']:,} {kind}, {data['users']:,} users, {data['items']:,} items.",
         *origin_notes(data),
         f"{len(splits)} random {ratio} {noun}; {data['twins']:,} twins, {twins}.",
         f"Test rows with an unseen user: {new_users:.1%}; with an unseen item: {new_items:.1%}.",
     ]
+    if comparison.n_users is not None:
+        n_items = statistics.fmean(split["catalogue_items"] for split in splits)
+        relevant_share = sum(split["relevant_rows"] for split in splits) / n_test_rows
+        lines += [
+            f"Lists for {comparison.n_users:,.0f} users a split, from all {n_items:,.0f} items but "
+            "the user's own training items.",
+            relevance_note(protocol["min_rating"], relevant_share, has_ratings=data["has_ratings"]),
+        ]
+    return lines
 
 
-def _decimal_places(typical_mse: float) -> int:
-    """Four decimals on a five-star scale, and about as many digits on any other."""
-    _, _, exponent_text = f"{typical_mse:e}".partition("e")
+def _decimal_places(comparison: Comparison, metric: Metric) -> int:
+    """An error gets four decimals on a five-star scale, and about as many digits on any other."""
+    if metric.is_ranking:
+        return _RANKING_DECIMALS
+    _, _, exponent_text = f"{comparison['bias'].mse:e}".partition("e")
     exponent = int(exponent_text)
     if exponent < 0:
         return 3 - exponent
     return max(0, 4 - exponent)
 
 
-def _row(label: str, result: ModelResult, places: int) -> list[str]:
-    deviation = "" if result.mse_deviation is None else f"{result.mse_deviation:.{places}f}"
-    vs_bias = result.mse_vs_bias
-    difference = f"{vs_bias.mean:+.{places}f}"
-    if label == "bias":
-        difference = ""
-        interval = ""
-    elif vs_bias.low is None:
-        interval = "needs 2 seeds"
+def _header(scoring: Scoring) -> list[str]:
+    header = ["Model"]
+    for metric in scoring.metrics:
+        header.append(metric.title if metric.is_ranking else f"Test {metric.title}")
+        if metric == scoring.main:
+            header.append("SD")
+    baseline = baseline_of(scoring.main).capitalize()
+    return [*header, f"{scoring.main.title} - {baseline}", "95% interval", "Fit (s)"]
+
+
+def _difference_cells(difference: Difference, places: int) -> list[str]:
+    interval = "needs 2 seeds"
+    if difference.low is not None:
+        interval = f"{difference.low:+.{places}f} to {difference.high:+.{places}f}"
+    return [f"{difference.mean:+.{places}f}", interval]
+
+
+def _figure(value: float | None, places: int) -> str:
+    return "" if value is None else f"{value:.{places}f}"
+
+
+def _row(comparison: Comparison, label: str, scoring: Scoring) -> list[str]:
+    result = comparison[label]
+    main = scoring.main
+    of_splits = [run[str(main)] for run in result.runs]
+    deviation = statistics.stdev(of_splits) if len(of_splits) > 1 else None
+
+    cells = [printable(label)]
+    for metric in scoring.metrics:
+        places = _decimal_places(comparison, metric)
+        cells.append(_figure(result.values.get(str(metric)), places))
+        if metric == main:
+            cells.append(_figure(deviation, places))
+    if label == baseline_of(main):
+        cells += ["", ""]
     else:
-        interval = f"{vs_bias.low:+.{places}f} to {vs_bias.high:+.{places}f}"
-    return [
-        printable(label),
-        f"{result.mse:.{places}f}",
-        deviation,
-        f"{result.mae:.{places}f}",
-        difference,
-        interval,
-        f"{result.fit_seconds:.3f}",
-    ]
+        cells += _difference_cells(result.differences[str(main)], _decimal_places(comparison, main))
+    return [*cells, f"{result.fit_seconds:.3f}"]
 
 
 def _table(comparison: Comparison) -> list[str]:
     """The table's lines, with the labels aligned to the left and the figures to the right."""
-    places = _decimal_places(comparison["bias"].mse)
-    rows = [_HEADER]
-    rows += [_row(label, result, places) for label, result in comparison.models.items()]
+    scoring = _scoring(comparison)
+    rows = [_header(scoring), *(_row(comparison, label, scoring) for label in comparison.models)]
     label_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for label, *figures in rows:
@@ -247,23 +326,39 @@ def _tuning_footnotes(comparison: Comparison) -> list[str]:
             n_diverged += run.diverged_trials
     return [
         *tuning_notes(comparison.protocol["tune"], searches),
-        f"{n_diverged} trials diverged. Times are the chosen fit's.",
+        f"{_scoring(comparison).main.title} chose the trial. {n_diverged} trials diverged. "
+        "Times are the chosen fit's.",
     ]
+
+
+def _error_footnotes(comparison: Comparison, scoring: Scoring) -> list[str]:
+    units = "MAE is in rating points, and MSE, its SD and its interval in squared rating points."
+    if comparison.protocol["metrics"] != ["mse", "mae"]:
+        units = "MSE is in squared rating points, and MAE and RMSE in rating points."
+    reading = "Lower is better. An interval that spans 0 does not show a difference from Bias."
+    if scoring.ranking:
+        reading = "Lower errors are better. A top-N model predicts no ratings, so it has none."
+    unclipped = [
+        printable(label)
+        for label, result in comparison.models.items()
+        if result.mse is not None and not result.settings["clip"]
+    ]
+    exceptions = f", except for {', '.join(unclipped)}" if unclipped else ""
+    return [units, reading, f"Predictions are clipped to the training ratings' range{exceptions}."]
 
 
 def _footnotes(comparison: Comparison) -> list[str]:
     """The lines below the table, on how to read it and how it was made."""
-    unclipped = [
-        printable(label)
-        for label, result in comparison.models.items()
-        if not result.settings["clip"]
-    ]
-    exceptions = f", except for {', '.join(unclipped)}" if unclipped else ""
-    lines = [
-        "MAE is in rating points, and MSE, its SD and its interval in squared rating points.",
-        "Lower is better. An interval that spans 0 does not show a difference from Bias.",
-        f"Predictions are clipped to the training ratings' range{exceptions}.",
-    ]
+    scoring = _scoring(comparison)
+    lines = []
+    if scoring.ranking:
+        lines += [
+            "Higher is better. An interval that spans 0 does not show a difference from Popular.",
+            "Coverage is the share of the items that are in some user's list.",
+            "Unseen users count. An unseen item is a miss, and so is a listed validation item.",
+        ]
+    if scoring.errors:
+        lines += _error_footnotes(comparison, scoring)
     if comparison.protocol["tune"] != 1:
         lines += _tuning_footnotes(comparison)
     if comparison.shared_seconds >= _MIN_SHARED_SECONDS_SHOWN:

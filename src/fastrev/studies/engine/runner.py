@@ -55,7 +55,7 @@ class TrialRunner:
 
     def run(self, trial: Trial, n_threads: int) -> Outcome:
         """Fit and measure. Unusable data, divergence and a lack of memory give a failed outcome."""
-        model = dataclasses.replace(trial.model, n_threads=n_threads)
+        model = dataclasses.replace(trial.model.for_ratings_only(), n_threads=n_threads)
         started = time.perf_counter()
         try:
             train, validation, test = self._split(trial.fingerprint, trial.split_spec)

@@ -7,6 +7,10 @@ from collections.abc import Callable, Iterable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from fastrev.core.model import Model
+from fastrev.data.reviews import Reviews
+from fastrev.evaluation.metrics import evaluate
+from fastrev.evaluation.names import MSE
+from fastrev.evaluation.scoring import Scoring
 from fastrev.studies.engine.tuning import Tuner
 
 
@@ -18,8 +22,8 @@ class TrialResult(Protocol):
         """Why the trial has no result, such as divergence. None if it succeeded."""
 
     @property
-    def validation_mse(self) -> float:
-        """The error on the validation rows, if it succeeded."""
+    def validation_loss(self) -> float:
+        """How it did on the validation rows, if it succeeded. Lower is better."""
 
 
 Result = TypeVar("Result", bound=TrialResult)
@@ -36,6 +40,17 @@ def validation_mse_of(model: Model) -> float:
     """The validation error of the epoch that a fitted model kept."""
     kept_epoch = model.history_[model.best_epoch_ - 1]
     return kept_epoch.validation_mse or 0.0
+
+
+def validation_value_of(model: Model, validation: Reviews, scoring: Scoring) -> float:
+    """A fitted model's value of the main metric, on the validation rows that its fit was given."""
+    if scoring.main == MSE:
+        return validation_mse_of(model)
+    name = str(scoring.main)
+    measured = evaluate(
+        model, validation, metrics=name, min_rating=scoring.min_rating, unknown="ignore"
+    )
+    return measured[name]
 
 
 class Search(Generic[Result]):
@@ -58,7 +73,7 @@ class Search(Generic[Result]):
 
     @property
     def best(self) -> Tried[Result]:
-        """The trial with the lowest validation error, or the first trial if they all failed.
+        """The trial with the lowest validation loss, or the first trial if they all failed.
 
         A tie goes to the earlier trial.
         """
@@ -86,11 +101,11 @@ class Search(Generic[Result]):
                 self._batch = []
 
     def _record(self, model: Model, result: Result) -> float | None:
-        """Count a trial, and return what the tuner is told of it: its error, or None."""
+        """Count a trial, and return what the tuner is told of it: its loss, or None."""
         self.n_trials += 1
         if result.failure is not None:
             self.failed.append(Tried(model, result))
             return None
-        if self._best is None or result.validation_mse < self._best.result.validation_mse:
+        if self._best is None or result.validation_loss < self._best.result.validation_loss:
             self._best = Tried(model, result)
-        return result.validation_mse
+        return result.validation_loss

@@ -135,6 +135,11 @@ class Outcome:
     coldness_errors: list[float] = dataclasses.field(default_factory=list)
     topics: list[list[str]] = dataclasses.field(default_factory=list)
 
+    @property
+    def validation_loss(self) -> float:
+        """What tuning minimises."""
+        return self.validation_mse
+
 
 class TrialStore:
     """A JSON file for each finished trial, named by its key. With no folder, nothing is kept."""

@@ -1,4 +1,4 @@
-"""Which settings to try for a model. Only validation errors ever come back here."""
+"""Which settings to try for a model. Only validation losses ever come back here."""
 
 import dataclasses
 import functools
@@ -175,6 +175,8 @@ class Tuner:
 
     def _grid(self) -> SearchSpace:
         """The paper's L2 is weight decay on a mean loss, so it is rescaled for a summed loss."""
+        if not self.model.predicts_ratings:
+            return {}  # the paper's grid is for rating models
         scales = {"weight decay": 1, "once": self.size.rows / 2, "per visit": self.size.ids / 4}
         scale = scales[self.model.l2_form]
         return {

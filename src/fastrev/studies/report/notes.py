@@ -37,6 +37,7 @@ def describe(reviews: Reviews) -> dict[str, Any]:
     return {
         "fingerprint": reviews.fingerprint,
         "synthetic": reviews.is_synthetic,
+        "has_ratings": reviews.has_ratings,
         "rows": len(reviews),
         "users": reviews.n_users,
         "items": reviews.n_items,
