@@ -3,10 +3,12 @@
 import csv
 import dataclasses
 import functools
+import inspect
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import kendalltau
 
 import fastrev as fr
 from fastrev._utils.display import spelled
@@ -69,6 +71,28 @@ def verdict():
         interval = paired_difference((real - control).tolist(), 1 / 8, 0.975)
         rows.append([real.mean(), control.mean(), *interval, 100 * (real.mean() / bias - 1)])
     yield "verdict", rows
+
+
+def ranking():
+    """Blend is fitted whole, and asked for its order by rating."""
+    measured = []
+    for model in [fr.Popular(), *MODELS.values()]:
+        by_split = []
+        for seed in SEEDS:
+            train, validation, test = data().split(seed)
+            fitted = dataclasses.replace(model, random_state=seed, clip=False)
+            fitted.fit(train, validation=validation)
+            if "by" in inspect.signature(fitted.recommend).parameters and fitted.predicts_ratings:
+                fitted.recommend = functools.partial(fitted.recommend, by="rating")
+            result = fr.evaluate(fitted, test, metrics="ndcg@10,recall@10", unknown="ignore")
+            by_split.append([result.mse or np.nan, *result.values.values()])
+        measured.append(by_split)
+    popular, *others = np.array(measured)
+    means = np.mean(others, axis=1)
+    yield "ranking-verdict", [[kendalltau(-means[:, 0], means[:, x]).statistic] for x in (1, 2)]
+    gaps = [paired_difference((x[:, 1] - popular[:, 1]).tolist(), 1 / 8) for x in others]
+    rows = [[*mean, *gap] for mean, gap in zip(means, gaps, strict=True)]
+    yield "ranking", [popular.mean(axis=0)[1:], *rows]
 
 
 def sachdeva_table():
@@ -169,6 +193,7 @@ def alpha():
 
 BY_HAND = {
     "text": verdict,
+    "ranking": ranking,
     "sachdeva-table": sachdeva_table,
     "k-core": k_core,
     "coldness": coldness,

@@ -37,8 +37,8 @@ class Watched(fr.MF):
 
 models = {"mf": Watched(), "gpu": Watched(device="auto"), "hft": "hft", "cmle": "cmle"}
 reviews = fr.synthetic_reviews(1500, 80, 60, words_per_review=12)
-report = fr.study("sachdeva-table", reviews, models=models, seeds=3, **OPTIONS)
-print(json.dumps([report.tables[0].rows, "ray" in sys.modules]))
+report = fr.study("sachdeva-table,ranking", reviews, models=models, seeds=3, **OPTIONS)
+print(json.dumps([[table.rows for table in report.tables], "ray" in sys.modules]))
 """
 
 

@@ -273,12 +273,13 @@ def test_bad_options_name_their_cause(reviews, options, cause):
         fr.study("text", reviews, **options)
 
 
-def test_study_and_reproduce_name_the_same_options():
+def test_study_and_reproduce_name_the_same_options_but_for_those_of_the_ranking_study():
     _, *of_study = inspect.signature(fr.study).parameters.values()
     _, *of_reproduce = inspect.signature(fr.reproduce).parameters.values()
-    assert of_study == of_reproduce
+    assert [x for x in of_study if x.name not in ("metrics", "min_rating")] == of_reproduce
     for option in of_study:
         assert f"{option.name} : " in fr.study.__doc__
+    for option in of_reproduce:
         assert f"{option.name} : " in fr.reproduce.__doc__
 
 

@@ -1,5 +1,6 @@
-"""`fastrev study` and `fastrev reproduce`, which differ only in their first argument."""
+"""`fastrev study` and `fastrev reproduce`, which share most of their options."""
 
+import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -26,6 +27,14 @@ ModelNames = Annotated[
         metavar="A,B",
         help="The models to run, joined by commas; `fastrev compare --help` lists them. Bias is "
         "always included.  [default: the study's or the paper's own]",
+    ),
+]
+MetricNames = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B",
+        help="The ranking study's metrics, joined by commas; `fastrev compare --help` lists them.  "
+        "[default: ndcg@10,recall@10]",
     ),
 ]
 MinTrainingRows = Annotated[
@@ -59,6 +68,7 @@ _STUDY_HELP = """Test whether text helps, or run one of the papers' experiments.
 
 \b
 text            Does a model do better with real texts than shuffled ones?
+ranking         Do the models with lower MSE make better top-N lists?
 sachdeva-table  Sachdeva & McAuley's Table 1: each model's test MSE.
 k-core          Test MSE on ever denser subsets of the data.
 coldness        The gain on Bias, by how many training ratings an item has.
@@ -74,7 +84,7 @@ _REPRODUCE_HELP = """Make a paper's tables and figures from your data.
 sachdeva2020  Sachdeva & McAuley, on how useful reviews are.
 zhang2016     Zhang et al., the paper of CMLE.
 
-This runs all of the paper's studies (see `fastrev study --help`), and tests whether text helps its
+This runs the paper's studies (see `fastrev study --help`), and tests whether text helps its
 models. The neural models can take hours on a large file, so start with --seeds 2 or with --models.
 """
 
@@ -82,12 +92,13 @@ models. The neural models can take hours on a large file, so start with --seeds 
 def _command(run: Callable[..., Report], name_argument: Any, help_text: str) -> Callable[..., None]:
     """A command that passes its first argument, its files and its options to `run`."""
 
-    @options.reads_files
     def command(
         name: Annotated[str, name_argument],
         files: DataSets,
         models: ModelNames = None,
         seeds: options.Seeds = 5,
+        metrics: MetricNames = None,
+        min_rating: options.MinRating = None,
         tune: options.Tune = "1",
         k_core: options.KCore = 0,
         min_training_rows: MinTrainingRows = 10,
@@ -100,6 +111,7 @@ def _command(run: Callable[..., Report], name_argument: Any, help_text: str) -> 
         *,
         reading: dict[str, Any],
     ) -> None:
+        of_ranking = {"metrics": metrics, "min_rating": min_rating}
         report = run(
             name,
             files,
@@ -114,12 +126,17 @@ def _command(run: Callable[..., Report], name_argument: Any, help_text: str) -> 
             device=device,
             progress=not quiet,
             reading=reading,
+            **{option: value for option, value in of_ranking.items() if value is not None},
         )
         print_result(report, as_json=as_json)
         print_status(f"The report is {out}/report.html", quiet=quiet)
 
     command.__doc__ = help_text
-    return command
+    # The command shows the options of ranking only if `run` takes them.
+    hidden = {"metrics", "min_rating"} - inspect.signature(run).parameters.keys()
+    shown = [p for name, p in inspect.signature(command).parameters.items() if name not in hidden]
+    vars(command)["__signature__"] = inspect.Signature(shown)
+    return options.reads_files(command)
 
 
 study = _command(

@@ -9,7 +9,7 @@ from fastrev.evaluation.intervals import t_quantile
 
 
 class Difference(NamedTuple):
-    """The mean difference between two models' errors on the same splits, and its interval.
+    """The mean difference between two models' metrics on the same splits, and its interval.
 
     Attributes
     ----------
@@ -24,6 +24,15 @@ class Difference(NamedTuple):
     mean: float
     low: float | None
     high: float | None
+
+    @property
+    def sign(self) -> int:
+        """1 if the whole interval lies above zero, -1 if below, and otherwise 0."""
+        if self.low is not None and self.low > 0:
+            return 1
+        if self.high is not None and self.high < 0:
+            return -1
+        return 0
 
 
 def paired_difference(

@@ -11,6 +11,8 @@ from fastrev._utils.files import Pathlike, refuse_to_overwrite
 from fastrev._utils.settings import IntRange, OneOf
 from fastrev.core.model import Model
 from fastrev.errors import DataError, SettingError
+from fastrev.evaluation.names import MetricNames
+from fastrev.evaluation.scoring import Scoring
 from fastrev.io.parts import source_files
 from fastrev.studies.arguments import Models, labelled_models, seed_list
 from fastrev.studies.engine.ray_cluster import RayCluster
@@ -31,6 +33,8 @@ def study(
     *,
     models: Models | None = None,
     seeds: int | Iterable[int] = 5,
+    metrics: MetricNames | None = None,
+    min_rating: float | None = None,
     tune: Budget = 1,
     k_core: int = 0,
     min_training_rows: int = 10,
@@ -52,6 +56,7 @@ def study(
         One of these studies, or several joined by commas:
 
         - `"text"`: whether each model does better with its texts than with them shuffled.
+        - `"ranking"`: whether the models with lower MSE also make better top-N lists.
         - `"sachdeva-table"`: Sachdeva & McAuley's Table 1, for the 0-core and the 5-core.
         - `"k-core"`: test MSE on ever denser k-cores, on one split.
         - `"coldness"`: the gain on Bias, by the item's number of training rows.
@@ -66,6 +71,11 @@ def study(
         The models, as for `compare`, in place of the study's own. Bias is always added.
     seeds : int or iterable of int, default 5
         The number of splits, whose seeds count from 0, or the seeds themselves.
+    metrics : str or list of str, optional
+        The ranking metrics of the study `"ranking"`, as for `evaluate`. The first is the one that
+        its conclusion and its figure go by. The default is NDCG@10 and recall@10.
+    min_rating : float, optional
+        The lowest rating that makes a test row relevant to those metrics. By default every row is.
     tune : int or "grid", default 1
         The most trials for each model on each split, as for `compare`. 1 tunes nothing, and
         `"grid"` tries Sachdeva & McAuley's grid.
@@ -120,6 +130,7 @@ def study(
     options = _Options(
         models=models,
         seeds=seeds,
+        scoring=_scoring(names, metrics, min_rating),
         tune=tune,
         k_core=k_core,
         min_training_rows=min_training_rows,
@@ -211,6 +222,7 @@ def reproduce(
     options = _Options(
         models=models,
         seeds=seeds,
+        scoring=Scoring(metrics=()),
         tune=tune,
         k_core=k_core,
         min_training_rows=min_training_rows,
@@ -230,6 +242,7 @@ class _Options:
 
     models: Models | None
     seeds: int | Iterable[int]
+    scoring: Scoring
     tune: Budget
     k_core: int
     min_training_rows: int
@@ -239,6 +252,21 @@ class _Options:
     device: str | None
     progress: bool
     reading: Mapping[str, Any] | None
+
+
+def _scoring(studies: list[str], metrics: MetricNames | None, min_rating: float | None) -> Scoring:
+    """The checked ranking metrics. They are refused if none of the studies would use them."""
+    if "ranking" not in studies:
+        if metrics is not None or min_rating is not None:
+            raise SettingError('metrics and min_rating are only for the study "ranking".')
+        return Scoring(metrics=())
+    scoring = Scoring.chosen(metrics, min_rating, needs_lists=True)
+    if scoring.errors:
+        raise SettingError(
+            'The study "ranking" always measures the MSE. Name only ranking metrics, such as '
+            f"ndcg@10, and not {scoring.errors[0]}."
+        )
+    return scoring
 
 
 def _check_options(options: _Options) -> None:
@@ -268,6 +296,7 @@ def _run(title: str, studies: Sequence[Study], data: Data, options: _Options) ->
                 reviews=reviews.k_core(options.k_core) if options.k_core else reviews,
                 seeds=seeds,
                 callers_models=models,
+                scoring=options.scoring,
                 min_training_rows=options.min_training_rows,
                 budget=options.tune,
                 device=options.device,
@@ -283,11 +312,15 @@ def _run(title: str, studies: Sequence[Study], data: Data, options: _Options) ->
     start_workers = functools.partial(_start_workers, experiments, options)
     Schedule(experiments, store).run(start_workers, options.progress)
 
+    protocol: dict[str, Any] = {"seeds": seeds, "tune": options.tune}
+    if options.scoring.metrics:
+        protocol["metrics"] = list(map(str, options.scoring.metrics))
+        protocol["min_rating"] = options.scoring.min_rating
     report = Report(
         title=title,
         tables=[table for plan in plans for table in plan.tables()],
         data={plan.name: _data_record(plan) for plan in plans},
-        protocol={"seeds": seeds, "tune": options.tune},
+        protocol=protocol,
         runs=[record for plan in plans for record in _run_records(plan)],
     )
     if out is not None:
@@ -335,7 +368,7 @@ def _run_records(plan: Plan) -> list[dict[str, Any]]:
         search = experiment.search
         model, outcome = search.best
         settings = settings_that_matter(model)
-        key = repr((experiment.label, experiment.split_spec, settings))
+        key = repr((experiment.label, experiment.split_spec, settings, experiment.scoring))
         records[key] = {
             "data": plan.name,
             "model": experiment.label,
@@ -344,6 +377,6 @@ def _run_records(plan: Plan) -> list[dict[str, Any]]:
             "trials": search.n_trials,
             "at_edge": {} if outcome.failure else experiment.tuner.edges(model),
             "failures": [tried.result.failure for tried in search.failed],
-            "outcome": None if outcome.failure else dataclasses.asdict(outcome),
+            "outcome": None if outcome.failure else outcome.record(),
         }
     return list(records.values())

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import time
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, DivergenceError
 from fastrev.evaluation.metrics import mean_absolute, mean_squared
 from fastrev.evaluation.ranking import hit_rate
-from fastrev.studies.engine.search import validation_mse_of
+from fastrev.evaluation.scoring import Scoring
+from fastrev.evaluation.top_n import score_lists
+from fastrev.studies.engine.search import validation_mse_of, validation_value_of
 from fastrev.studies.engine.splits import Split, SplitSpec, twins_in_training
 from fastrev.studies.engine.trials import Outcome, Trial
 
@@ -42,6 +45,45 @@ def _topic_words(model: Model) -> list[list[str]]:
     return list(top_words(_WORDS_PER_TOPIC))
 
 
+def _measure_ratings(model: Model, split: Split, top_rating: float, seed: int) -> dict[str, Any]:
+    """The fields of an `Outcome` that come from predicted ratings."""
+    test = split.test
+    predictions = model.predict(test, unknown="ignore")
+    residuals = predictions - test.ratings
+    bands = _coldness_bands(split.train, test)
+    hits = hit_rate(
+        users=test.user_column.codes,
+        ratings=test.ratings,
+        scores=predictions,
+        top_rating=top_rating,
+        seed=seed,
+    )
+    return {
+        "validation_mse": validation_mse_of(model),
+        "mse": mean_squared(residuals),
+        "mae": mean_absolute(residuals),
+        "hit_rate": hits.rate,
+        "hit_users": hits.n_users,
+        "coldness_rows": np.bincount(bands).tolist(),
+        "coldness_errors": np.bincount(bands, weights=residuals**2).tolist(),
+    }
+
+
+def _measure_lists(model: Model, split: Split, scoring: Scoring) -> dict[str, Any]:
+    """The fields of an `Outcome` that come from the model's lists."""
+    scoring.check_rows(split.test, "test set")
+    scores = score_lists(model, split.test, scoring)
+    measured: dict[str, Any] = {
+        "ranking": {str(metric): scores.values[metric] for metric in scoring.ranking},
+        "ranked_users": scores.basis.n_users,
+        "relevant_share": scores.basis.n_relevant / len(split.test),
+    }
+    if not model.predicts_ratings:
+        scoring.check_rows(split.validation, "validation set")
+        measured["validation_ranking"] = validation_value_of(model, split.validation, scoring)
+    return measured
+
+
 class TrialRunner:
     """Runs trials on some data sets. It keeps the last splits, and so their word vectors."""
 
@@ -58,35 +100,24 @@ class TrialRunner:
         model = dataclasses.replace(trial.model.for_ratings_only(), n_threads=n_threads)
         started = time.perf_counter()
         try:
-            train, validation, test = self._split(trial.fingerprint, trial.split_spec)
-            model.fit(train, validation=validation)
-            predictions = model.predict(test, unknown="ignore")
+            split = self._split(trial.fingerprint, trial.split_spec)
+            model.fit(split.train, validation=split.validation)
+            measured: dict[str, Any] = {}
+            if model.predicts_ratings:
+                top_rating = self._data[trial.fingerprint].ratings.max()
+                measured |= _measure_ratings(model, split, top_rating, trial.split_spec.seed)
+            if trial.scoring:
+                measured |= _measure_lists(model, split, trial.scoring)
         except (DataError, DivergenceError, MemoryError) as error:
             return Outcome(
                 failure=f"{type(error).__name__}: {error}",
                 lasting=not isinstance(error, MemoryError),
             )
-
-        residuals = predictions - test.ratings
-        bands = _coldness_bands(train, test)
-        hits = hit_rate(
-            users=test.user_column.codes,
-            ratings=test.ratings,
-            scores=predictions,
-            top_rating=self._data[trial.fingerprint].ratings.max(),
-            seed=trial.split_spec.seed,
-        )
         return Outcome(
-            validation_mse=validation_mse_of(model),
-            mse=mean_squared(residuals),
-            mae=mean_absolute(residuals),
             best_epoch=model.best_epoch_,
             seconds=time.perf_counter() - started,
-            rows=[len(train), len(validation), len(test)],
-            test_twins=twins_in_training(train, test),
-            hit_rate=hits.rate,
-            hit_users=hits.n_users,
-            coldness_rows=np.bincount(bands).tolist(),
-            coldness_errors=np.bincount(bands, weights=residuals**2).tolist(),
+            rows=[len(part) for part in split],
+            test_twins=twins_in_training(split.train, split.test),
             topics=_topic_words(model),
+            **measured,
         )

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from fastrev.core.model import Model
 from fastrev.data.reviews import Reviews
+from fastrev.evaluation.scoring import Scoring
 from fastrev.studies.engine.progress import FitProgress
 from fastrev.studies.engine.search import Search
 from fastrev.studies.engine.splits import SplitSpec
@@ -37,12 +38,15 @@ class Experiment:
         How it is split.
     tuner : Tuner
         Holds the model, and proposes its settings.
+    scoring : Scoring or None
+        The ranking metrics to measure, if any.
     """
 
     label: str
     reviews: Reviews
     split_spec: SplitSpec
     tuner: Tuner
+    scoring: Scoring | None = None
 
     @functools.cached_property
     def search(self) -> Search[Outcome]:
@@ -135,6 +139,7 @@ class Schedule:
             split_spec=experiment.split_spec,
             model=model,
             code=self._digests[type(model)],
+            scoring=experiment.scoring,
         )
         if trial.key in self._outcomes:
             return trial

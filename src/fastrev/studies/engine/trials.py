@@ -13,9 +13,22 @@ from fastrev._kernels.common import cpu
 from fastrev._utils.files import write_whole
 from fastrev._version import __version__
 from fastrev.core.model import Model
+from fastrev.evaluation.scoring import Scoring
 from fastrev.studies.engine.own_code import fastrev_digest, library_versions
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.engine.user_code import digest_of
+
+# The fields of an outcome that come from a model's lists, and from its predicted ratings.
+_OF_LISTS = "ranking", "ranked_users", "relevant_share"
+_OF_RATINGS = (
+    "validation_mse",
+    "mse",
+    "mae",
+    "hit_rate",
+    "hit_users",
+    "coldness_rows",
+    "coldness_errors",
+)
 
 
 class CodeDigests(NamedTuple):
@@ -53,12 +66,15 @@ class Trial:
         The unfitted model, with the settings to try.
     code : CodeDigests
         The code that the fit must run.
+    scoring : Scoring or None
+        The ranking metrics to measure, if any.
     """
 
     fingerprint: str
     split_spec: SplitSpec
     model: Model
     code: CodeDigests
+    scoring: Scoring | None = None
 
     @functools.cached_property
     def identity(self) -> dict[str, Any]:
@@ -72,6 +88,8 @@ class Trial:
             "design": self.split_spec._asdict(),
             "model": f"{kind.__module__}.{kind.__qualname__}",
             "settings": json.loads(settings_json),
+            "metrics": list(map(str, self.scoring.metrics)) if self.scoring else [],
+            "min_rating": self.scoring.min_rating if self.scoring else None,
             "files": [[file.st_size, file.st_mtime_ns] for file in files],
             "version": __version__,
             "code": self.code._asdict(),
@@ -118,6 +136,14 @@ class Outcome:
         The sums of those rows' squared errors.
     topics : list of list of str
         Each topic's top words, for a model that gives its users or items topics.
+    ranking : dict of str to float
+        The ranking metrics on the test rows, if the trial asked for any.
+    ranked_users : int
+        The number of users that they rest on.
+    relevant_share : float
+        The share of the test rows that the lists were to find.
+    validation_ranking : float or None
+        For a top-N model, which has no errors, the main ranking metric on the validation rows.
     """
 
     failure: str | None = None
@@ -134,11 +160,24 @@ class Outcome:
     coldness_rows: list[int] = dataclasses.field(default_factory=list)
     coldness_errors: list[float] = dataclasses.field(default_factory=list)
     topics: list[list[str]] = dataclasses.field(default_factory=list)
+    ranking: dict[str, float] = dataclasses.field(default_factory=dict)
+    ranked_users: int = 0
+    relevant_share: float = 0.0
+    validation_ranking: float | None = None
 
     @property
     def validation_loss(self) -> float:
         """What tuning minimises."""
-        return self.validation_mse
+        if self.validation_ranking is None:
+            return self.validation_mse
+        return -self.validation_ranking
+
+    def record(self) -> dict[str, Any]:
+        """The fields as plain values, without those that were not measured."""
+        unmeasured = [] if self.ranking else list(_OF_LISTS)
+        unmeasured += ["validation_ranking"] if self.validation_ranking is None else _OF_RATINGS
+        fields = dataclasses.asdict(self)
+        return {name: value for name, value in fields.items() if name not in unmeasured}
 
 
 class TrialStore:
@@ -162,5 +201,5 @@ class TrialStore:
     def put(self, trial: Trial, outcome: Outcome) -> None:
         """Store an outcome, unless it is a failure that another attempt might not meet."""
         if self._folder is not None and outcome.lasting:
-            record = trial.identity | {"outcome": dataclasses.asdict(outcome)}
+            record = trial.identity | {"outcome": outcome.record()}
             write_whole(self._folder / f"{trial.key}.json", json.dumps(record))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fastrev.studies.papers import sachdeva, zhang
 from fastrev.studies.papers.plan import Study
 from fastrev.studies.papers.published import SACHDEVA_MODELS, ZHANG_MODELS
+from fastrev.studies.papers.ranking import mse_and_ranking
 from fastrev.studies.papers.verdict import text_verdict
 
 
@@ -46,4 +47,10 @@ _ZHANG = Paper(
 )
 
 PAPERS = {"sachdeva2020": _SACHDEVA, "zhang2016": _ZHANG}
-STUDIES: dict[str, Study] = {"text": text_verdict, **_SACHDEVA.own_studies, **_ZHANG.own_studies}
+STUDIES: dict[str, Study] = {
+    "text": text_verdict,
+    # Not part of a reproduction, since a network takes long to score the whole catalogue.
+    "ranking": mse_and_ranking,
+    **_SACHDEVA.own_studies,
+    **_ZHANG.own_studies,
+}

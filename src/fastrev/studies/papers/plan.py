@@ -9,6 +9,8 @@ from fastrev.core.model import Model
 from fastrev.core.registry import model_class
 from fastrev.core.training import Size
 from fastrev.data.reviews import Reviews
+from fastrev.errors import SettingError
+from fastrev.evaluation.scoring import Scoring
 from fastrev.studies.engine.devices import on_device
 from fastrev.studies.engine.schedule import Experiment
 from fastrev.studies.engine.splits import SplitSpec
@@ -88,6 +90,8 @@ class Plan:
         The seed of each split.
     callers_models : dict of str to Model, or None
         The models, by label, that the caller named in place of a study's own.
+    scoring : Scoring
+        The ranking metrics, for a study that judges lists.
     min_training_rows : int
         Zhang et al.'s protocol drops the ids that have fewer training rows.
     budget : int or "grid"
@@ -102,6 +106,7 @@ class Plan:
     reviews: Reviews
     seeds: list[int]
     callers_models: dict[str, Model] | None
+    scoring: Scoring
     min_training_rows: int
     budget: Budget
     device: str | None
@@ -135,6 +140,7 @@ class Plan:
         seeds: Sequence[int] | None = None,
         protocol: Mapping[str, Any] = {},
         varied: Mapping[str, Any] = {},
+        with_lists: bool = False,
     ) -> Runs:
         """Ask for a model to be tuned and fitted on each seed's split.
 
@@ -153,7 +159,17 @@ class Plan:
             is then not tuned.
         varied : mapping, optional
             The settings that the figure is said to be of. They always apply, and are not tuned.
+        with_lists : bool, default False
+            Whether to measure the plan's ranking metrics too. Only then may it be a top-N model.
         """
+        if with_lists:
+            self.scoring.check_rows(self.reviews, "data set")
+        elif not model.predicts_ratings:
+            raise SettingError(
+                f"{type(model).__name__} predicts no ratings, and this study measures rating "
+                'error. Leave it out, or use compare or the study "ranking".'
+            )
+        scoring = self.scoring if with_lists else None
         if not self.reviews.has_text and (model.needs_text or spec.shuffled):
             return Runs([])
         spec = self._without_idle_steps(spec)
@@ -172,7 +188,7 @@ class Plan:
                 size=self._training_size(seeded_spec),
                 fixed=tuple(fixed),
             )
-            experiments.append(Experiment(label, self.reviews, seeded_spec, tuner))
+            experiments.append(Experiment(label, self.reviews, seeded_spec, tuner, scoring))
         self.experiments += experiments
         return Runs(experiments)
 

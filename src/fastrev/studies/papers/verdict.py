@@ -63,13 +63,9 @@ def text_verdict(plan: Plan, default_models: Sequence[str] = _DEFAULT_MODELS) ->
 
 
 def _verdict(effect: Difference) -> str:
-    if effect.low is None or effect.high is None:
+    if effect.low is None:
         return "needs 2 splits"
-    if effect.high < 0:
-        return "helps"
-    if effect.low > 0:
-        return "hurts"
-    return "no clear effect"
+    return {-1: "helps", 0: "no clear effect", 1: "hurts"}[effect.sign]
 
 
 def _summary(plan: Plan, n_models: int, verdicts: dict[str, str]) -> str:

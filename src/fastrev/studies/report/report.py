@@ -44,7 +44,7 @@ class Report:
         For each data set's name, the facts that `Comparison.data` has, and the `steps` that made
         its rows.
     protocol : dict
-        The `seeds`, and the option `tune`.
+        The `seeds`, and the option `tune`. The study `"ranking"` adds `metrics` and `min_rating`.
     runs : list of dict
         An entry for each model on each split, with these keys:
 
@@ -55,7 +55,8 @@ class Report:
         - `at_edge`: the settings that tuning took to their `"lowest"` or `"highest"` value.
         - `failures`: the cause of each trial that failed.
         - `outcome`: the best trial's `mse`, `mae`, `validation_mse`, `best_epoch`, `seconds` and
-          other measurements, or None if every trial failed.
+          other measurements, or None if every trial failed. In the study `"ranking"`, the key
+          `ranking` holds the ranking metrics, and a top-N model has no errors.
     version : str
         The version of fastrev.
     """

@@ -31,6 +31,26 @@ class Plot(NamedTuple):
     joined: bool = True
 
 
+class Scatter(NamedTuple):
+    """A figure with a point for each row. A row that has no x is drawn as a horizontal line.
+
+    Attributes
+    ----------
+    x, y : str
+        The headings of the columns on the two axes.
+    interval : tuple of str
+        The headings of an estimate and of its interval's two ends. A point's bar reaches as far
+        below and above it as those ends lie from the estimate.
+    note : str
+        What the bars are.
+    """
+
+    x: str
+    y: str
+    interval: tuple[str, str, str]
+    note: str
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class Table(Tabular):
     """One table of a `Report`. It prints as text, and shows as HTML in a notebook.
@@ -48,10 +68,10 @@ class Table(Tabular):
         None marks one that does not apply.
     notes : sequence of str
         How the figures were made, and how to read them.
-    plot : Plot or None
+    plot : Plot, Scatter or None
         How the table is drawn, if it has a figure.
     summary : str or None
-        The finding in one sentence, for the verdict on text.
+        The finding in words, for a verdict.
     data : str
         The name of the data set.
     unit : str
@@ -63,7 +83,7 @@ class Table(Tabular):
     columns: Sequence[str]
     rows: Sequence[Sequence[Value]]
     notes: Sequence[str] = ()
-    plot: Plot | None = None
+    plot: Plot | Scatter | None = None
     summary: str | None = None
     data: str = ""
     unit: str = ""
