@@ -8,7 +8,7 @@ from fastrev._version import __version__
 from fastrev.core.explanation import Evidence, Explanation, ScoreTerms
 from fastrev.core.loading import load
 from fastrev.core.model import Model
-from fastrev.core.recommending import Rankings
+from fastrev.core.rankings import Rankings
 from fastrev.core.registry import register
 from fastrev.core.training import Trainer
 from fastrev.data.reviews import Reviews

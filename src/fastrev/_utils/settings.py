@@ -18,6 +18,9 @@ import numpy as np
 
 from fastrev.errors import SettingError
 
+# The plain type comes first because it is much quicker to test for.
+_INTEGERS = int, numbers.Integral
+
 
 class Rule:
     """A condition on a value. Its `str` completes the sentence "x must be ..."."""
@@ -46,7 +49,7 @@ class IntRange(Rule):
 
     def allows(self, value: Any) -> bool:
         """Whether the value is in the range. True and False are not numbers here."""
-        is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        is_integer = isinstance(value, _INTEGERS) and not isinstance(value, bool)
         return is_integer and bool(self.low <= value <= self.high)
 
     def __str__(self) -> str:

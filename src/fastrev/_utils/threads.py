@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -60,19 +61,24 @@ class ThreadPool:
     ----------
     n_threads : int or None, default None
         The number of threads, counting the caller's. None takes every usable core.
-
-    Attributes
-    ----------
-    size : int
-        The number of threads.
     """
 
     def __init__(self, n_threads: int | None = None) -> None:
-        self.size = int(n_threads or usable_cores())
-        helper_ids: list[int] = []
-        self._helper_ids = helper_ids
+        self._n_threads = n_threads
+        self._helper_ids: list[int] = []
         self._last_placement = (-1, 0)  # the caller's core, and the number of helpers
-        self._helpers = ThreadPoolExecutor(
+
+    # These two are made only when needed, since one small task takes less time than they do.
+
+    @functools.cached_property
+    def size(self) -> int:
+        """The number of threads."""
+        return int(self._n_threads or usable_cores())
+
+    @functools.cached_property
+    def _helpers(self) -> ThreadPoolExecutor:
+        helper_ids = self._helper_ids
+        return ThreadPoolExecutor(
             max_workers=max(1, self.size - 1),
             thread_name_prefix="fastrev",
             initializer=lambda: helper_ids.append(threading.get_native_id()),
@@ -82,7 +88,8 @@ class ThreadPool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._helpers.shutdown()
+        if "_helpers" in vars(self):
+            self._helpers.shutdown()
 
     def _keep_helpers_off_this_core(self) -> None:
         """Linux wakes a helper on its waker's core, where a short task ends before it is moved."""
@@ -113,9 +120,9 @@ class ThreadPool:
             The results, in the order of the tasks.
         """
         waiting = deque(enumerate(tasks))
-        n_helpers = min(self.size, len(waiting)) - 1
-        if n_helpers < 1:
+        if len(waiting) < 2 or self.size == 1:
             return [work(task) for _, task in waiting]
+        n_helpers = min(self.size, len(waiting)) - 1
         results: dict[int, Result] = {}
 
         def work_until_none_waits() -> None:

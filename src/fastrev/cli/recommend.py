@@ -1,18 +1,20 @@
 """`fastrev recommend`."""
 
+import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
 import typer
 
-from fastrev._utils.settings import IntRange
+from fastrev._utils.settings import IntRange, OneOf
 from fastrev.cli import options
 from fastrev.cli.output import RowOutput
 from fastrev.core.checks import report_unknown_ids
 from fastrev.core.loading import load
-from fastrev.core.recommending import Rankings
+from fastrev.core.rankings import Rankings
 from fastrev.data.ids import IdColumn, IdIndex
-from fastrev.errors import DataError
+from fastrev.errors import DataError, UnknownIdWarning
 from fastrev.io.id_lists import read_ids
 
 UserIds = Annotated[
@@ -29,6 +31,20 @@ UsersFile = Annotated[
 CandidatesFile = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Recommend only the items in a file, such as your stock."),
+]
+Exclusions = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ITEM|FILE",
+        help="Never list this item, or the items in this file. Repeat it for more.",
+    ),
+]
+Order = Annotated[
+    str | None,
+    typer.Option(
+        metavar="rating",
+        help="Make Blend list the highest predicted ratings, and not the likeliest choices.",
+    ),
 ]
 IncludeSeen = Annotated[
     bool, typer.Option("--include-seen", help="Allow items that the user has already rated.")
@@ -50,7 +66,8 @@ UserColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of ids in the --users file.")
 ]
 ItemColumn = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The column of ids in the --candidates file.")
+    str | None,
+    typer.Option(metavar="NAME", help="The column of ids in the --candidates and --exclude files."),
 ]
 
 # Lists are made and written in batches of about this many rows, and of no more than about this
@@ -65,6 +82,8 @@ def recommend(
     n: ListLength = 10,
     users: UsersFile = None,
     candidates: CandidatesFile = None,
+    exclude: Exclusions = None,
+    by: Order = None,
     include_seen: IncludeSeen = False,
     include_unknown: IncludeUnknown = False,
     like: LikeItems = None,
@@ -76,13 +95,21 @@ def recommend(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
 ) -> None:
-    """List each user's items with the highest predicted ratings."""
-    if like and (ids or users or candidates or include_seen):
-        raise typer.BadParameter("--like takes no users, --candidates or --include-seen.")
-    if (user and not users) or (item and not candidates):
-        raise typer.BadParameter("--user and --item name a column of --users and --candidates.")
+    """List the best items for each user, or the items that are most like others.
+
+    Blend and the top-N models list what a user is most likely to choose. The other models list the
+    highest predicted ratings.
+    """
+    if like and (ids or users or include_seen or include_unknown):
+        raise typer.BadParameter("--like takes no users, --include-seen or --include-unknown.")
+    if (user and not users) or (item and not candidates and not exclude):
+        raise typer.BadParameter(
+            "--user and --item name a column of --users, and of --candidates or --exclude."
+        )
     IntRange(1).check("-n", n)
+    OneOf("rating").check("--by", by, optional=True)
     sources = [path for path in (users, candidates) if path]
+    sources += filter(os.path.exists, exclude or [])
     output = RowOutput(out, as_json=as_json, model=model, sources=sources)
 
     loaded = load(model)
@@ -91,17 +118,22 @@ def recommend(
     candidate_ids = None
     if candidates is not None:
         candidate_ids = _candidate_ids(candidates, known.items, reading, include_unknown)
+    excluded_ids = _excluded_ids(exclude or [], known.items, reading)
     user_ids = _user_ids(ids or [], users, known.users, reading)
 
     def rank(batch: list[str]) -> Rankings:
         """The lists for some of the queries."""
         if like:
-            return loaded.similar_items(batch, n)
+            return loaded.similar_items(
+                batch, n, candidates=candidate_ids, exclude=excluded_ids, by=by
+            )
         return loaded.recommend(
             batch,
             n,
             candidates=candidate_ids,
+            exclude=excluded_ids,
             exclude_seen=not include_seen,
+            by=by,
             unknown="ignore",  # they were named above, once and not for each batch
         )
 
@@ -151,6 +183,24 @@ def _candidate_ids(
         raise DataError(f"The model knows no candidate (first: {listed[0]!r}). {remedy}")
     _warn_of_unknown(listed, index, "candidates", f"They were left out. {remedy}")
     return known
+
+
+def _excluded_ids(values: list[str], index: IdIndex, reading: dict[str, Any]) -> list[str]:
+    """The items of each `--exclude`. A misspelt name is an error, since it would let items in."""
+    excluded = []
+    for value in values:
+        is_item = index.row(value) >= 0
+        if is_item:
+            excluded.append(value)
+        elif os.path.exists(value):
+            listed = _ids_in_file(value, "item", index, reading | {"may_be_empty": True})
+            if listed and all(index.row(item) < 0 for item in listed):
+                message = f"The model knows no item in {value} (first: {listed[0]!r})."
+                warnings.warn(message, UnknownIdWarning, stacklevel=1)
+            excluded += listed
+        else:
+            raise DataError(f"--exclude {value!r} is neither an item of this model nor a file.")
+    return excluded
 
 
 def _ranked_rows(

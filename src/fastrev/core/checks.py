@@ -10,6 +10,8 @@ from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, UnknownIdWarning
 
+UNKNOWN_POLICY = OneOf("warn", "ignore", "error")
+
 _IDS_SHOWN = 3
 
 
@@ -33,18 +35,25 @@ def require_ratings(reviews: Reviews, name: str, needed_by: str) -> None:
         )
 
 
-def report_unknown_rows(policy: str, **rows_by_side: Int32s) -> None:
+def report_unknown_rows(
+    policy: str,
+    *,
+    outcome: str = "Their predictions fall back to the biases.",
+    **rows_by_side: Int32s,
+) -> None:
     """Warn if most users or most items are unknown or, under "error", raise if any is."""
-    OneOf("warn", "ignore", "error").check("unknown", policy)
+    UNKNOWN_POLICY.check("unknown", policy)
     for side, rows in rows_by_side.items():
         is_unknown = rows == UNKNOWN
-        n_unknown = int(is_unknown.sum())
+        n_unknown = np.count_nonzero(is_unknown)
+        if not n_unknown:
+            continue
         found = f"{n_unknown:,} of {len(rows):,} rows have an unknown {side}"
-        if policy == "error" and n_unknown:
+        if policy == "error":
             raise DataError(f"{found} (first: row {np.argmax(is_unknown) + 1:,}).")
         if policy == "warn" and 2 * n_unknown > len(rows):
-            advice = "Their predictions fall back to the biases. Are these the training ids?"
-            warnings.warn(f"{found}. {advice}", UnknownIdWarning, stacklevel=3)
+            message = f"{found}. {outcome} Are these the training ids?"
+            warnings.warn(message, UnknownIdWarning, stacklevel=3)
 
 
 def report_unknown_ids(policy: str, ids: Strings, rows: Int32s, noun: str, outcome: str) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -119,10 +119,14 @@ class Fitted:
         object
             The table.
         """
-        tables: dict[str, Table] = vars(self).setdefault("_tables", {})
-        if name not in tables:
-            tables.setdefault(name, build())
-        return tables[name]
+        table: Table | None = self._tables.get(name)
+        if table is None:
+            table = cast(Table, self._tables.setdefault(name, build()))
+        return table
+
+    @functools.cached_property
+    def _tables(self) -> dict[str, Any]:
+        return {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -15,7 +15,7 @@ EMPTY = -1
 """In a list of items, a place for which no item was left."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class ListRequest:
     """A call of `recommend` or `similar_items`, with rows of the model's tables in place of ids.
 
@@ -24,9 +24,9 @@ class ListRequest:
     fitted : Fitted
         The fit that is to answer.
     rows : ndarray of shape (n_asked,)
-        The users, who may be UNKNOWN, or the items, which are all known.
+        The users, who may be UNKNOWN, or the items, which are all known. There is at least one.
     n : int
-        The length of a list, from 1 to the number of items.
+        The length of a list, from 1 to the number of allowed items.
     candidates : ndarray or None
         The known items to choose from, in rising order and without those in `excluded`. There is
         at least one. None is every item.
@@ -54,6 +54,14 @@ class ListRequest:
             allowed[self.candidates] = True
         allowed[self.excluded] = False
         return allowed
+
+    @property
+    def allowed_by_popularity(self) -> Int32s:
+        """The allowed items from the most rated to the least, which is the order for ties."""
+        if self.candidates is not None:
+            return self.candidates[np.argsort(self.fitted.popularity_ranks[self.candidates])]
+        order = self.fitted.by_popularity
+        return order[self.allowed[order]]
 
     def blocks(self, size: int) -> Iterator[slice]:
         """Slices that divide `rows` into blocks of this size, or of one row if it is less."""

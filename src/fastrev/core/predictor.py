@@ -9,11 +9,10 @@ import numpy as np
 
 from fastrev._utils.arrays import Float64s, Int32s, Strings
 from fastrev._utils.files import Pathlike
-from fastrev._utils.memory import require_memory
-from fastrev._utils.settings import Flag, IntRange, Rules
-from fastrev._utils.threads import ThreadPool
+from fastrev._utils.settings import Flag, IntRange, OneOf, Rules
 from fastrev.core import model_file, recommending
 from fastrev.core.checks import (
+    UNKNOWN_POLICY,
     report_unknown_ids,
     report_unknown_rows,
     require_ratings,
@@ -23,21 +22,29 @@ from fastrev.core.estimator import Estimator
 from fastrev.core.explanation import Explanation, ScoreTerms, rating_terms
 from fastrev.core.fitted import Epoch, Fitted
 from fastrev.core.fold_in import FoldInData, with_new_ids
+from fastrev.core.listing import FoundIds, ItemChoice, listed_ids
 from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.recommending import Rankings, RankingVectors, Similarity
+from fastrev.core.rankings import Rankings
 from fastrev.core.scale_check import require_same_scale
 from fastrev.core.tasks import RatingScale
 from fastrev.core.training import Weights
 from fastrev.core.update import UpdateData, updated
 from fastrev.data.frames import id_pairs
-from fastrev.data.ids import UNKNOWN, IdColumn
+from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews
 from fastrev.data.values import as_ratings
-from fastrev.errors import DataError, DivergenceError, MissingMethodError, NotFittedError
+from fastrev.errors import (
+    DataError,
+    DivergenceError,
+    MissingMethodError,
+    NotFittedError,
+    SettingError,
+)
 
 _PAIRS_PER_CALL = 1 << 17
-_BYTES_PER_LIST_ENTRY = 48
+_LIST_LENGTH = IntRange(1)
+_FLAG = Flag()
 # These take effect at once. A change to any other setting waits for the next fit.
 _SETTINGS_OF_USE = "clip", "n_threads", "device"
 
@@ -120,9 +127,10 @@ class Predictor(Estimator):
         ndarray of shape (n_pairs,)
             The predicted ratings. A top-N model gives its scores, which only order the items.
         """
-        users, items = self.locate(X)
+        model = self._snapshot()
+        users, items = model.locate(X)
         report_unknown_rows(unknown, user=users, item=items)
-        return self._ratings(self._weights(), self.fitted_.scale, users, items, clip=self.clip)
+        return model._ratings(model._weights(), model.fitted_.scale, users, items, clip=self.clip)
 
     def score(self, X: Any, y: Any) -> float:
         """Compute R squared, as scikit-learn's regressors do. `evaluate` gives MSE and MAE.
@@ -158,13 +166,16 @@ class Predictor(Estimator):
         n: int = 10,
         *,
         candidates: Any = None,
+        exclude: Any = None,
         exclude_seen: bool = True,
+        by: str | None = None,
         unknown: str = "warn",
     ) -> Rankings:
-        """List each user's items with the highest predicted ratings, before clipping.
+        """List the best items for each user.
 
-        Ties go to the item that was rated more often. An unknown user gets the items that score
-        best for someone of whom nothing is known.
+        Blend and the top-N models list what the user is most likely to choose. The other models
+        list the highest predicted ratings, before clipping. Ties go to the item that was rated
+        more often. An unknown user gets the list for someone of whom nothing is known.
 
         Parameters
         ----------
@@ -174,59 +185,59 @@ class Predictor(Estimator):
             The length of each list.
         candidates : sequence of ids or None, default None
             The items to choose from. None is every known item. An unknown candidate is scored as
-            an average item.
+            an item of which nothing is known.
+        exclude : id, sequence of ids or None, default None
+            Items that no list may hold, even if they are candidates. They need not be known.
         exclude_seen : bool, default True
             Whether to leave out the items that the user has rated.
+        by : {"rating"} or None, default None
+            "rating" makes Blend list the highest predicted ratings. None is the model's own order.
         unknown : {"warn", "ignore", "error"}, default "warn"
             "warn" warns if most users or any candidate is unknown, and "error" raises a
-            `DataError` if any id is.
+            `DataError` if any user or candidate is.
 
         Returns
         -------
         Rankings
             One list for each user.
         """
-        IntRange(1).check("n", n)
-        Flag().check("exclude_seen", exclude_seen)
-        model = self._snapshot()
+        _LIST_LENGTH.check("n", n)
+        _FLAG.check("exclude_seen", exclude_seen)
+        model = self._model_for_lists(by)
         fitted = model.fitted_
-        asked = _id_column(users, "user")
-        user_rows = fitted.users.rows(asked)
-        item_rows, item_ids = _candidate_items(fitted, candidates)
-        report_unknown_rows(unknown, user=user_rows)
-        report_unknown_ids(
-            unknown, item_ids, item_rows, "candidates", "They are scored as average items."
+        asked = FoundIds.of(users, fitted.users, "user")
+        choice = ItemChoice.of(fitted.items, candidates, exclude)
+        report_unknown_rows(unknown, outcome="They get the list for a new user.", user=asked.rows)
+        if choice.candidates is not None:
+            outcome = "They are scored as average items."
+            report_unknown_ids(unknown, *choice.candidates, "candidates", outcome)
+        items, scores = listed_ids(
+            model._top_items,
+            fitted,
+            asked.rows,
+            n,
+            choice,
+            n_threads=self.n_threads,
+            exclude_seen=exclude_seen,
+            predict=model._unclipped,
         )
+        return Rankings(asked.ids, items, scores)
 
-        n = max(1, min(n, len(item_rows)))
-        known = np.sort(item_rows[item_rows != UNKNOWN])
-        unknown_ids = item_ids[item_rows == UNKNOWN][:n]
-        _require_memory_for_lists(len(user_rows), n)
-        lists = TopLists.empty(len(user_rows), 1)
-        if len(known):
-            with ThreadPool(self.n_threads) as team:
-                request = ListRequest(
-                    fitted=fitted,
-                    rows=user_rows,
-                    n=min(n, len(known)),
-                    candidates=None if candidates is None else known,
-                    excluded=known[:0],
-                    exclude_seen=exclude_seen,
-                    team=team,
-                )
-                lists = model._top_items(request)
-        if len(unknown_ids):
-            scores = model._unclipped(user_rows, np.full_like(user_rows, UNKNOWN))
-            lists = recommending.with_unknown_items(
-                lists, scores, len(fitted.items), len(unknown_ids)
-            )
-        return Rankings(asked.raw(), *recommending.named(lists, n, fitted, unknown_ids))
-
-    def similar_items(self, items: Any, n: int = 10) -> Rankings:
+    def similar_items(
+        self,
+        items: Any,
+        n: int = 10,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        by: str | None = None,
+        unknown: str = "warn",
+    ) -> Rankings:
         """List the items that are most like some others.
 
-        Similarity is the cosine between the model's item vectors. ItemKNN uses its own, and a
-        model without item vectors uses the cosine between two items' sets of raters.
+        Similarity is the cosine between the model's item vectors. Blend, Ranker, EASE and ItemKNN
+        use their own, and the other models without item vectors use the cosine between two items'
+        sets of raters.
 
         Parameters
         ----------
@@ -234,26 +245,35 @@ class Predictor(Estimator):
             The items, which must be known.
         n : int, default 10
             The most to list for each. Only items of positive similarity are listed.
+        candidates : sequence of ids or None, default None
+            The items to choose from. None is every known item. Unknown ones are left out.
+        exclude : id, sequence of ids or None, default None
+            Items that no list may hold, even if they are candidates. They need not be known.
+        by : {"rating"} or None, default None
+            "rating" makes Blend use the cosine between sets of raters. None is the model's own
+            similarity.
+        unknown : {"warn", "ignore", "error"}, default "warn"
+            What to do if a candidate is unknown.
 
         Returns
         -------
         Rankings
             One list for each item.
         """
-        IntRange(1).check("n", n)
-        model = self._snapshot()
+        _LIST_LENGTH.check("n", n)
+        UNKNOWN_POLICY.check("unknown", unknown)
+        model = self._model_for_lists(by)
         fitted = model.fitted_
-        asked = _id_column(items, "item")
-        rows = fitted.items.rows(asked)
-        if (rows == UNKNOWN).any():
-            first_unknown = asked.raw()[rows == UNKNOWN][0]
-            raise DataError(f"The item {first_unknown!r} is not in the training data.")
-        n = min(n, len(fitted.items))
-        _require_memory_for_lists(len(rows), n)
-        with ThreadPool(self.n_threads) as team:
-            lists = model._similar_items(ListRequest(fitted, rows, n, None, rows[:0], False, team))
-        similar, scores = recommending.named(lists, n, fitted, fitted.items.ids[:0])
-        return Rankings(asked.raw(), similar, scores, label="like")
+        asked = FoundIds.of(items, fitted.items, "item")
+        if UNKNOWN in asked.rows.tolist():
+            raise DataError(f"The item {asked.unknown_ids[0]!r} is not in the training data.")
+        choice = ItemChoice.of(fitted.items, candidates, exclude)
+        if choice.candidates is not None:
+            report_unknown_ids(unknown, *choice.candidates, "candidates", "They are left out.")
+        similar, scores = listed_ids(
+            model._similar_items, fitted, asked.rows, n, choice, n_threads=self.n_threads
+        )
+        return Rankings(asked.ids, similar, scores, label="like")
 
     def fold_in(self, reviews: Reviews, *, check_scale: bool = True) -> Self:
         """Learn new users and items from their rows, without training again.
@@ -335,9 +355,10 @@ class Predictor(Estimator):
         items = fitted.items.rows(item_column)
         report_unknown_rows(unknown, user=users, item=items)
 
-        score_terms = self._as_fitted(fitted)._account(int(users[0]), int(items[0]))
+        model = self._as_fitted(fitted)
+        score_terms = model._account(int(users[0]), int(items[0]))
         terms = rating_terms(score_terms.terms, fitted.scale if self.predicts_ratings else None)
-        predict = functools.partial(self._ratings, self._weights(), fitted.scale, users, items)
+        predict = functools.partial(self._ratings, model._weights(), fitted.scale, users, items)
         prediction = float(predict(clip=self.clip)[0])
         unclipped = float(predict(clip=False)[0])
         if prediction != unclipped:
@@ -384,23 +405,19 @@ class Predictor(Estimator):
 
     def _top_items(self, request: ListRequest) -> TopLists:
         """Each user's list. A model that can do without scoring every pair writes its own."""
-        return recommending.top_items(request, self._unclipped, self._ranking_vectors())
+        return recommending.top_by_scores(request, self._unclipped)
 
     def _similar_items(self, request: ListRequest) -> TopLists:
-        """Each item's list. A model that can do without comparing every pair writes its own."""
-        return recommending.similar_items(request, self._item_similarity())
+        """Each item's list. `recommending` has the usual ways to make one."""
+        return recommending.similar_by_rows(request, recommending.shared_raters(request.fitted))
+
+    def _own_lister(self) -> "Predictor":
+        """The model that makes this one's lists, unless they are asked for by rating."""
+        return self
 
     def _account(self, user: int, item: int) -> ScoreTerms:
         """Split one pair's standardised score into named terms."""
         raise self._missing_method("_account", "explain a prediction")
-
-    def _ranking_vectors(self) -> RankingVectors | None:
-        """Vectors that let `recommend` use its fused kernel, or None to score every pair."""
-        return None
-
-    def _item_similarity(self) -> Similarity:
-        """What `similar_items` ranks by."""
-        return recommending.shared_raters(self.fitted_)
 
     def _weights(self) -> Weights:
         """The fit's weights, ready to predict."""
@@ -425,7 +442,7 @@ class Predictor(Estimator):
         for start in range(0, len(users), _PAIRS_PER_CALL):
             part = slice(start, start + _PAIRS_PER_CALL)
             scores[part] = weights.score(users[part], items[part])
-        if not np.isfinite(scores).all():
+        if np.count_nonzero(np.isfinite(scores)) < len(scores):
             raise self._diverged("and predicts values that are not finite")
         return scale.to_ratings(scores, clip=clip) if self.predicts_ratings else scores
 
@@ -434,11 +451,23 @@ class Predictor(Estimator):
 
     def _check_further_rows(self, reviews: Reviews, name: str, *, check_scale: bool) -> None:
         """Refuse rows that `fold_in` and `update` must not learn from."""
-        Flag().check("check_scale", check_scale)
+        _FLAG.check("check_scale", check_scale)
         fitted = self.fitted_
         self._require_usable(reviews, name)
         if check_scale and self._reads_ratings_of(reviews):
             require_same_scale(fitted.scale, fitted.n_ratings, reviews.ratings)
+
+    def _model_for_lists(self, by: str | None) -> "Predictor":
+        model = self._snapshot()
+        if by is None:
+            return model._own_lister()
+        OneOf("rating").check("by", by, optional=True)
+        if not self.predicts_ratings:
+            raise SettingError(
+                f"{type(self).__name__} predicts no ratings, so it cannot order by them. Leave out "
+                "by (--by), or use Blend."
+            )
+        return model
 
     def _snapshot(self) -> Self:
         """A shallow copy, which keeps its fit even if another thread replaces this model's."""
@@ -482,26 +511,3 @@ class Predictor(Estimator):
 
     def _diverged(self, when: str) -> DivergenceError:
         return DivergenceError(f"{type(self).__name__} diverged {when}. {self.divergence_remedy}")
-
-
-def _require_memory_for_lists(n_asked: int, n: int) -> None:
-    require_memory(_BYTES_PER_LIST_ENTRY * n_asked * n, "These lists", "Ask for fewer at a time.")
-
-
-def _id_column(ids: Any, side: str) -> IdColumn:
-    """One id may come without a list around it."""
-    is_collection = hasattr(ids, "__array__") or hasattr(ids, "__iter__")
-    if isinstance(ids, str | bytes | np.generic) or not is_collection:
-        ids = [ids]
-    elif isinstance(ids, set):
-        ids = sorted(ids, key=str)
-    return IdColumn.of(ids, side)
-
-
-def _candidate_items(fitted: Fitted, candidates: Any) -> tuple[Int32s, Strings]:
-    """The rows and the ids of the distinct candidates, or of all items if there are none."""
-    if candidates is None:
-        return np.arange(len(fitted.items), dtype=np.int32), fitted.items.ids
-    column = _id_column(candidates, "item")
-    distinct = IdColumn(column.names, column.used())
-    return fitted.items.rows(distinct), distinct.raw()

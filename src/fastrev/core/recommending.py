@@ -1,125 +1,81 @@
-"""Top-n lists in bounded memory: items for users, and items that are like other items."""
+"""The usual ways to make top-n lists, in bounded memory: by products of vectors, or by scores."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, overload
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrev._kernels.common.topk import PackedItems, top_k
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Strings
-from fastrev._utils.display import Tabular
+from fastrev._kernels.common.arrays import row_slices
+from fastrev._kernels.common.topk import PackedItems, SeenItems, top_k
+from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev.core.fitted import Fitted
 from fastrev.core.lists import EMPTY, ListRequest, TopLists
 from fastrev.core.tasks import Predict
-from fastrev.core.training import ITEMS, USERS
 
-RankingVectors = Callable[[int, Int32s], Float32s]
-"""Takes a side and some of its ids, and gives vectors whose products order items as scores do."""
 Similarity = Callable[[Int32s], Any]
 """Takes some items, and gives for each a row of its similarity to every item."""
 
 _SCORES_PER_BLOCK = 1 << 20
 _PRODUCTS_PER_TASK = 1 << 30
-_MOST_USERS_PER_TASK = 4096
+_MOST_ROWS_PER_TASK = 4096
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Rankings(Tabular, Sequence[list[str]]):
-    """For each user or item that was asked about, a list of item ids with the best first.
+class RankingVectors(NamedTuple):
+    """Tables by which `user_factors[u] . item_factors[i] + item_biases[i]` orders a user's items.
 
-    It is a sequence: `rankings[0]` is the list for the first id.
-
-    Attributes
-    ----------
-    asked : ndarray of shape (n_asked,)
-        The ids that were asked about.
-    items : ndarray of shape (n_asked, n)
-        The lists. Where there were too few items, a row ends in None.
-    scores : ndarray of shape (n_asked, n)
-        Each item's unclipped predicted rating, or its similarity. It is NaN where `items` is None.
-    label : str
-        The heading of the asked ids in a table: "user", or "like" for similar items.
+    An unknown user's factors count as zero. With no biases, `item_biases` is None.
     """
 
-    asked: Strings
-    items: Strings
-    scores: Float64s
-    label: str = "user"
-
-    def __len__(self) -> int:
-        return len(self.asked)
-
-    @overload
-    def __getitem__(self, at: int) -> list[str]: ...
-    @overload
-    def __getitem__(self, at: slice) -> list[list[str]]: ...
-    def __getitem__(self, at: int | slice) -> Any:
-        if isinstance(at, slice):
-            return [self[n] for n in range(len(self))[at]]
-        return [item for item in self.items[at] if item is not None]
-
-    def to_columns(self) -> dict[str, list[Any]]:
-        """The asked id, `rank` (from 1), `item` and `score`, with a row for each listed item."""
-        rows, ranks = np.nonzero(~np.isnan(self.scores))
-        return {
-            self.label: self.asked[rows].tolist(),
-            "rank": (ranks + 1).tolist(),
-            "item": self.items[rows, ranks].tolist(),
-            "score": self.scores[rows, ranks].tolist(),
-        }
+    user_factors: Float32s
+    item_factors: Float32s
+    item_biases: Float32s | None
 
 
-def top_items(request: ListRequest, predict: Predict, vectors: RankingVectors | None) -> TopLists:
-    """Each user's items with the highest predictions.
-
-    With `vectors`, a fused kernel ranks by their products, and only the winners are predicted.
-    """
+def top_by_products(request: ListRequest, vectors: RankingVectors, predict: Predict) -> TopLists:
+    """Each user's best items. A fused kernel chooses them, and only those are predicted."""
     fitted = request.fitted
-    users = request.rows
-    items = fitted.by_popularity[request.allowed[fitted.by_popularity]]
-    seen = fitted.seen if request.exclude_seen else type(fitted.seen)(fitted.seen.shape)
-    seen = seen[:, items]
-    lists = TopLists.empty(len(users), request.n)
-    positions = lists.items
-    if vectors:
-        item_vectors = vectors(ITEMS, items)
-        packed = PackedItems(item_vectors)
-
-        def choose(block: slice) -> None:
-            user_vectors = vectors(USERS, users[block])
-            positions[block] = packed.top_k(user_vectors, seen[users[block]], request.n)
-
-        users_per_task = min(
-            _PRODUCTS_PER_TASK // item_vectors.size,
-            _SCORES_PER_BLOCK // request.n,
-            _MOST_USERS_PER_TASK,
-        )
-        request.team.map(choose, request.blocks(users_per_task))
-    else:
-        for block in request.blocks(_SCORES_PER_BLOCK // len(items)):
-            block_users = users[block]
-            scores = predict(np.repeat(block_users, len(items)), np.tile(items, len(block_users)))
-            scores = scores.reshape(-1, len(items))
-            # Centred, so that float32 keeps their differences on any scale of ratings.
-            centred = (scores - scores.mean()).astype(np.float32)
-            positions[block] = top_k(centred, seen[block_users], request.n)
-
-    is_filled = positions != EMPTY
-    lists.items[is_filled] = items[positions[is_filled]]
-    listed_users = np.repeat(users, request.n)[is_filled.ravel()]
-    lists.scores[is_filled] = predict(listed_users, lists.items[is_filled])
-    return lists
+    seen = fitted.cached("seen", lambda: SeenItems(fitted.seen)) if request.exclude_seen else None
+    lists = _largest_products(request, vectors, seen, similar=False)
+    return _with_predictions(request, lists.items, predict)
 
 
-def similar_items(request: ListRequest, similarity: Similarity) -> TopLists:
-    """For each item, up to n others of positive similarity."""
+def top_by_scores(request: ListRequest, predict: Predict) -> TopLists:
+    """Each user's best items, found by predicting every pair."""
     from scipy.sparse import csr_array
 
-    fitted = request.fitted
-    order = fitted.by_popularity[request.allowed[fitted.by_popularity]]
+    items = request.allowed_by_popularity
+    chosen = TopLists.empty(len(request.rows), request.n).items
+    for block in request.blocks(_SCORES_PER_BLOCK // len(items)):
+        users = request.rows[block]
+        scores = predict(np.repeat(users, len(items)), np.tile(items, len(users)))
+        scores = scores.reshape(-1, len(items))
+        # Centred, so that float32 keeps their differences on any scale of ratings.
+        centred = (scores - scores.mean()).astype(np.float32)
+        if request.exclude_seen:
+            seen = request.fitted.seen[users][:, items]
+        else:
+            seen = csr_array(scores.shape)
+        positions = top_k(centred, seen, request.n)
+        chosen[block] = np.where(positions == EMPTY, EMPTY, items[positions])
+    return _with_predictions(request, chosen, predict)
+
+
+def similar_by_cosine(request: ListRequest, item_vectors: Callable[[], Any]) -> TopLists:
+    """For each item, up to n others whose vectors have a positive cosine with its own.
+
+    `item_vectors` is called once for a fit.
+    """
+    unit = request.fitted.cached("unit vectors", lambda: _centred_unit_vectors(item_vectors()))
+    return _largest_products(request, RankingVectors(unit, unit, None), None, similar=True)
+
+
+def similar_by_rows(request: ListRequest, similarity: Similarity) -> TopLists:
+    """For each item, up to n others of positive similarity, found by comparing every pair."""
+    from scipy.sparse import csr_array
+
+    order = request.allowed_by_popularity
     lists = TopLists.empty(len(request.rows), request.n)
-    for block in request.blocks(_SCORES_PER_BLOCK // len(fitted.items)):
+    for block in request.blocks(_SCORES_PER_BLOCK // len(request.fitted.items)):
         items = request.rows[block]
         similarities = np.array(similarity(items), np.float32)
         similarities[np.arange(len(items)), items] = 0  # not like itself
@@ -131,37 +87,58 @@ def similar_items(request: ListRequest, similarity: Similarity) -> TopLists:
     return lists
 
 
-def cosines(vectors: Any) -> Similarity:
-    """The cosine between items' vectors, less their mean, which says nothing about any one item."""
-    unit = vectors - vectors.mean(axis=0, dtype=np.float64)
-    unit /= np.linalg.norm(unit, axis=1, keepdims=True) + 1e-300
-    return lambda items: unit[items] @ unit.T
-
-
 def shared_raters(fitted: Fitted) -> Similarity:
     """The cosine between two items' sets of users."""
-    by_user = fitted.seen[:, :-1].astype(np.float32)
-    by_item = by_user.T.tocsr()
-    norms = np.sqrt(np.maximum(np.diff(by_item.indptr), 1))
-    return lambda items: (by_item[items] @ by_user).toarray() / norms[items, None] / norms
+
+    def build() -> Similarity:
+        by_user = fitted.seen[:, :-1].astype(np.float32)
+        by_item = by_user.T.tocsr()
+        norms = np.sqrt(np.maximum(np.diff(by_item.indptr), 1))
+        return lambda items: (by_item[items] @ by_user).toarray() / norms[items, None] / norms
+
+    return fitted.cached("shared raters", build)
 
 
-def with_unknown_items(lists: TopLists, scores: Float64s, first: int, n_unknown: int) -> TopLists:
-    """Add to each list the items numbered from `first`, which all have that list's score."""
-    shape = len(scores), n_unknown
-    items = np.broadcast_to(np.arange(first, first + n_unknown, dtype=np.int32), shape)
-    return TopLists(
-        items=np.hstack([lists.items, items]),
-        scores=np.hstack([lists.scores, np.broadcast_to(scores[:, None], shape)]),
+def _largest_products(
+    request: ListRequest, vectors: RankingVectors, seen: SeenItems | None, *, similar: bool
+) -> TopLists:
+    fitted = request.fitted
+
+    def pack(items: Int32s) -> PackedItems:
+        return PackedItems(vectors.item_factors, items, vectors.item_biases)
+
+    if request.candidates is None:
+        name = "packed for similar items" if similar else "packed for users"
+        packed = fitted.cached(name, lambda: pack(fitted.by_popularity))
+    else:
+        packed = pack(request.allowed_by_popularity)
+
+    def choose(rows: Int32s) -> tuple[Int32s, Float64s]:
+        return packed.top_k(vectors.user_factors, rows, request.n, seen, request.excluded, similar)
+
+    if len(request.rows) == 1:
+        return TopLists(*choose(request.rows))
+    rows_per_task = min(
+        _PRODUCTS_PER_TASK // (vectors.item_factors.size + len(fitted.items)),
+        _SCORES_PER_BLOCK // request.n,
+        _MOST_ROWS_PER_TASK,
     )
+    tasks = [request.rows[block] for block in request.blocks(rows_per_task)]
+    items, scores = zip(*request.team.map(choose, tasks), strict=True)
+    return TopLists(np.concatenate(items), np.concatenate(scores))
 
 
-def named(
-    lists: TopLists, n: int, fitted: Fitted, unknown_ids: Strings
-) -> tuple[Strings, Float64s]:
-    """Sort each list by falling score and then by popularity, and give its first n as ids."""
-    names = np.concatenate([fitted.items.ids, unknown_ids, [None]])
-    ranks = np.r_[fitted.popularity_ranks, np.arange(len(fitted.items), len(names))]
-    scores = np.where(lists.items == EMPTY, np.nan, lists.scores)
-    order = np.lexsort((ranks[lists.items], -scores))[:, :n]
-    return names[np.take_along_axis(lists.items, order, 1)], np.take_along_axis(scores, order, 1)
+def _with_predictions(request: ListRequest, items: Int32s, predict: Predict) -> TopLists:
+    """An EMPTY place is predicted as an unknown item, and then ignored."""
+    scores = predict(request.rows.repeat(request.n), items.ravel())
+    return TopLists(items, scores.reshape(items.shape))
+
+
+def _centred_unit_vectors(vectors: Any) -> Float32s:
+    """The vectors less their mean, which says nothing about any one item, at a length of 1."""
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    unit = np.empty(vectors.shape, np.float32)
+    for rows in row_slices(vectors):
+        centred = vectors[rows] - mean
+        unit[rows] = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300)
+    return unit

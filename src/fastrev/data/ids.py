@@ -21,6 +21,8 @@ UNKNOWN = -1
 
 def canonical_id(value: object) -> str:
     """The id as a string, which is empty if the id is missing."""
+    if type(value) is str:
+        return value.strip()
     if isinstance(value, str | bytes):
         return as_text(value).strip()
     if is_missing(value):

@@ -14,7 +14,14 @@ from fastrev.io.records import ReadContext, RecordSource
 _HEADER_WORDS = KNOWN_NAMES | {"id", "ids", "code", "codes", "name", "names", "number"}
 
 
-def read_ids(source: Any, role: str, is_known: Callable[[str], bool], **options: Any) -> list[str]:
+def read_ids(
+    source: Any,
+    role: str,
+    is_known: Callable[[str], bool],
+    *,
+    may_be_empty: bool = False,
+    **options: Any,
+) -> list[str]:
     """Read the ids that a file lists, in order.
 
     Parameters
@@ -25,6 +32,8 @@ def read_ids(source: Any, role: str, is_known: Callable[[str], bool], **options:
         What the ids stand for.
     is_known : callable
         Tells whether the model knows an id. That settles whether a first line is an id or a header.
+    may_be_empty : bool, default False
+        Whether a file that lists no id is accepted.
     **options
         `encoding`, `sheet`, and the column's name under the key `role`, as for `fastrev.read`.
     """
@@ -47,7 +56,7 @@ def read_ids(source: Any, role: str, is_known: Callable[[str], bool], **options:
         line = location.position
         raise DataError(f"{source} is no list of {role} ids: line {line:,} has {problem}.")
     ids = [listed for listed in map(canonical_id, cells) if listed]
-    if not ids:
+    if not ids and not may_be_empty:
         raise DataError(f"{source} is no list of {role} ids: it is empty.")
     return ids
 

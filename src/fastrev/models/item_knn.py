@@ -12,16 +12,17 @@ from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.explanation import Evidence, ScoreTerms
 from fastrev.core.fold_in import FoldInData
+from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.recommending import Similarity
+from fastrev.core.recommending import similar_by_rows
 from fastrev.core.training import ITEMS, SIDES, USERS, Epochs, Training
 from fastrev.data.ids import UNKNOWN
 
 _ROWS_FOR_TRAINING_ERROR = 300
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class RatingLists:
     """ItemKNN's weights, which are the training ratings themselves.
 
@@ -34,8 +35,10 @@ class RatingLists:
     stages : ndarray of shape (n_stages, 2)
         The numbers of users and items after the fit, and then after each fold-in. A pair sees the
         ratings of the first stage that has both its ids, so later ones cannot move its prediction.
-    n_neighbors, shrinkage, n_threads
+    n_neighbors, shrinkage
         The model's settings.
+    n_threads : int or None
+        The model's setting as it is when they are used. It is the one field that may change.
     """
 
     ids: tuple[Int32s, Int32s]
@@ -229,8 +232,14 @@ class ItemKNN(Model):
             stages=np.vstack([old.stages, new.sizes]),
         )
 
-    def _item_similarity(self) -> Similarity:
-        return lambda items: [self._lists.search.similarities(item) for item in items]
+    def _weights(self) -> RatingLists:
+        lists = self._lists
+        lists.n_threads = self.n_threads
+        return lists
+
+    def _similar_items(self, request: ListRequest) -> TopLists:
+        search = self._weights().search
+        return similar_by_rows(request, lambda items: [search.similarities(item) for item in items])
 
     def _account(self, user: int, item: int) -> ScoreTerms:
         lists = self._lists

@@ -1,10 +1,11 @@
 /* Each user's n highest-scoring items, leaving out those that the user has seen. */
 #pragma once
+#include "coarse.h"
 #include "simd.h"
 
 typedef struct {
     float score;
-    int32_t index; /* the item */
+    int32_t index; /* the item's position among those that are scored */
 } HeapEntry;
 #include "heap.h"
 
@@ -15,32 +16,52 @@ enum { USERS_PER_TILE = 6, ITEMS_PER_PANEL = 2 * LANES };
 /* Every user is scored against about this many floats of item vectors before the next are read. */
 enum { FLOATS_IN_CACHE = 80000 };
 
+/* So few users do not fill a tile, and are quicker one at a time through the coarse copy. */
+enum { MOST_USERS_TO_SCAN = 5 };
+
 typedef struct {
-    HeapEntry *heaps; /* (n_users, n), written; they start as (-infinity, -1) */
+    HeapEntry *heaps; /* (n_users, n), written; they start as (the score to beat, -1) */
     int64_t n_users;
     int64_t n;
     int64_t n_items;
-    const int64_t *seen_starts; /* (n_users + 1,): where each user's items start in `seen` */
-    const int32_t *seen;        /* each user's seen items, in rising order */
+    /* The item at each position, in which terms the next fields name items. NULL is 0, 1, ... */
+    const int32_t *items;       /* (n_items,) */
+    const int32_t *rows;        /* (n_users,): each user's row in `seen_starts`, or -1 for none */
+    const int64_t *seen_starts; /* where each row's items start in `seen`, or NULL */
+    const int32_t *seen;        /* each row's seen items, in rising order */
+    const int32_t *excluded;    /* (n_excluded,): left out for every user, in rising order */
+    int64_t n_excluded;
+    int skip_own_row; /* the "users" are items, and none may list itself */
     /* Either score(u, i) = users[u] . items[i], with the items packed into panels, ... */
     const float *users;  /* (n_users, n_factors) */
     const float *panels; /* (n_panels, n_factors, ITEMS_PER_PANEL) */
+    const CoarseItems *coarse; /* or NULL, to score every item exactly */
+    int16_t *coarse_products;  /* (n_groups, ITEMS_PER_GROUP), scratch */
+    HeapEntry *group_queue;    /* (n_groups,), scratch */
     int64_t n_factors;
     /* ... or the scores are given. */
     const float *scores; /* (n_users, n_items), or NULL */
 } TopKJob;
 
-/* A binary search of the user's seen items. */
-INLINE int has_seen(const TopKJob *job, int64_t user, int64_t item) {
-    const int64_t stop = job->seen_starts[user + 1];
-    int64_t low = job->seen_starts[user];
+/* A binary search of sorted[start:stop]. */
+INLINE int contains(const int32_t *sorted, int64_t start, int64_t stop, int32_t item) {
+    int64_t low = start;
     int64_t high = stop;
     while (low < high) {
         const int64_t middle = (low + high) / 2;
-        if (job->seen[middle] < item) low = middle + 1;
+        if (sorted[middle] < item) low = middle + 1;
         else high = middle;
     }
-    return low < stop && job->seen[low] == item;
+    return low < stop && sorted[low] == item;
+}
+
+INLINE int is_left_out(const TopKJob *job, int64_t user, int64_t position) {
+    const int32_t item = job->items ? job->items[position] : position;
+    const int32_t row = job->rows[user];
+    if (job->skip_own_row && item == row) return 1;
+    if (contains(job->excluded, 0, job->n_excluded, item)) return 1;
+    if (!job->seen_starts || row < 0) return 0;
+    return contains(job->seen, job->seen_starts[row], job->seen_starts[row + 1], item);
 }
 
 /* The score that an item has to beat to enter the user's heap. */
@@ -48,15 +69,14 @@ INLINE float score_to_beat(const TopKJob *job, int64_t user) {
     return job->heaps[user * job->n].score;
 }
 
-/* Offer the user's heap `count` items from `first` on, whose scores are scores[0:count].
-   Items come in rising order, so of two equal scores the earlier stays. */
+/* Offer the user's heap `count` items from `first` on, whose scores are scores[0:count]. */
 static void offer_items(const TopKJob *job, int64_t user, const float *scores, int64_t first,
                         int64_t count) {
     HeapEntry *heap = job->heaps + user * job->n;
     for (int64_t item = first; item < first + count && item < job->n_items; item++) {
         const HeapEntry entry = {.score = scores[item - first], .index = item};
-        if (!(entry.score > heap[0].score)) continue;
-        if (has_seen(job, user, item)) continue;
+        if (!weaker(heap[0], entry)) continue;
+        if (is_left_out(job, user, item)) continue;
         replace_weakest(heap, job->n, entry);
     }
 }
@@ -103,10 +123,71 @@ INLINE void score_tiles(const TopKJob *job, int64_t first_user, int64_t first_it
     }
 }
 
+/* Whether an item at this position, with this score, would enter the user's heap. */
+INLINE int would_enter(const TopKJob *job, int64_t user, float score, int64_t position) {
+    return weaker(job->heaps[user * job->n], (HeapEntry){.score = score, .index = position});
+}
+
+/* Score one panel for one user, with the same arithmetic as in a tile, and offer its items. */
+INLINE void score_panel(const TopKJob *job, int64_t user, int64_t first_item) {
+    const float *row = job->users + user * job->n_factors;
+    const vec *panel = (const vec *)(job->panels + first_item * job->n_factors);
+    vec sums[2] = {{0}};
+    for (int64_t k = 0; k < job->n_factors; k++) {
+        sums[0] += row[k] * panel[2 * k];
+        sums[1] += row[k] * panel[2 * k + 1];
+    }
+    offer_items(job, user, (const float *)sums, first_item, ITEMS_PER_PANEL);
+}
+
+/* No coarse product is this low. It takes their place in a panel that has been scored. */
+enum { SCORED = INT16_MIN };
+
+/* A heap's root is its weakest entry, so the queue of groups holds bounds and groups negated. */
+INLINE HeapEntry queue_entry(const TopKJob *job, const CoarseUser *user, int64_t group) {
+    const int16_t *products = job->coarse_products + group * ITEMS_PER_GROUP;
+    const int16_t highest = highest_of(products, ITEMS_PER_GROUP);
+    const float bound = highest_score(job->coarse, user, group, highest);
+    return (HeapEntry){.score = highest == SCORED ? INFINITY : -bound, .index = -group};
+}
+
+/* Score the panels in falling order of their bounds, until no other item could enter the heap. */
+INLINE void scan_coarsely(const TopKJob *job, int64_t user) {
+    CoarseUser coarse_user;
+    coarsen_user(job->coarse, job->users + user * job->n_factors, &coarse_user);
+
+    HeapEntry *queue = job->group_queue;
+    const int64_t n_groups = (job->n_items + ITEMS_PER_GROUP - 1) / ITEMS_PER_GROUP;
+    for (int64_t group = 0; group < n_groups; group++) {
+        int16_t *products = job->coarse_products + group * ITEMS_PER_GROUP;
+        coarse_products(job->coarse, &coarse_user, group, products);
+        queue[group] = queue_entry(job, &coarse_user, group);
+    }
+    heapify(queue, n_groups);
+
+    for (;;) {
+        const int64_t group = -queue[0].index;
+        const int64_t start = group * ITEMS_PER_GROUP;
+        if (!would_enter(job, user, -queue[0].score, start)) return;
+
+        int16_t *products = job->coarse_products + start;
+        const int16_t highest = highest_of(products, ITEMS_PER_GROUP);
+        int first = 0;
+        while (highest_of(products + first, ITEMS_PER_PANEL) < highest) first += ITEMS_PER_PANEL;
+        score_panel(job, user, start + first);
+        for (int n = 0; n < ITEMS_PER_PANEL; n++) products[first + n] = SCORED;
+        replace_weakest(queue, n_groups, queue_entry(job, &coarse_user, group));
+    }
+}
+
 INLINE double fill_heaps_body(TopKJob *job) {
     if (job->scores) {
         for (int64_t user = 0; user < job->n_users; user++)
             offer_items(job, user, job->scores + user * job->n_items, 0, job->n_items);
+        return 0;
+    }
+    if (job->coarse) {
+        for (int64_t user = 0; user < job->n_users; user++) scan_coarsely(job, user);
         return 0;
     }
     const int64_t panels_in_cache = 1 + FLOATS_IN_CACHE / job->n_factors / ITEMS_PER_PANEL;

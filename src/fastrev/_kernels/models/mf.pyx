@@ -117,6 +117,15 @@ def sgd_epoch(
     return math.fsum(squared_errors)
 
 
+cdef bint are_rows_or_unknown(const int32_t[::1] ids, Py_ssize_t n_rows) noexcept:
+    """For the ten items of one list, NumPy would take longer over this than the scores do."""
+    cdef Py_ssize_t n
+    for n in range(ids.shape[0]):
+        if not -1 <= ids[n] < n_rows:
+            return False
+    return True
+
+
 def score(
     const float[:, ::1] user_rows not None,
     const float[:, ::1] item_rows not None,
@@ -126,8 +135,8 @@ def score(
     """b_u + b_i + p_u . q_i for each pair."""
     cdef Py_ssize_t width = factor_width(user_rows, item_rows)
     require(users.shape[0] == items.shape[0], "columns are uneven")
-    require_indexes(users, user_rows.shape[0], "users", -1)
-    require_indexes(items, item_rows.shape[0], "items", -1)
+    require(are_rows_or_unknown(users, user_rows.shape[0]), "users are out of range")
+    require(are_rows_or_unknown(items, item_rows.shape[0]), "items are out of range")
     scores_array = np.zeros(users.shape[0])
     cdef double[::1] scores = scores_array
     cdef Py_ssize_t n, vector, lane

@@ -175,6 +175,11 @@ class Blend(Model):
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> BlendWeights:
         return BlendWeights.restored(stored, sizes, padded(self.n_factors))
 
+    def _weights(self) -> BlendWeights:
+        weights = self._blend
+        weights.n_threads = self.n_threads
+        return weights
+
     def _fold_in(self, new: FoldInData) -> BlendWeights:
         """New ids get profiles as in a fit. The encoder and the stacker stay as they are."""
         weights = self._blend

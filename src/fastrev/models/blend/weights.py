@@ -17,9 +17,9 @@ from fastrev.models.blend.rows import RatingThresholds
 from fastrev.models.blend.stacker import Stacker
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class BlendWeights:
-    """A fitted Blend. Nothing changes it once it is made.
+    """A fitted Blend. Nothing but `n_threads` changes once it is made.
 
     Attributes
     ----------

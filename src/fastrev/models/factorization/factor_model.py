@@ -1,17 +1,17 @@
 """The base class of the models that predict by biases and a product of factors."""
 
 import dataclasses
-import functools
 from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.arrays import Float64s
 from fastrev._utils.display import as_frame
 from fastrev._utils.settings import OneOf
 from fastrev.core import recommending
 from fastrev.core.explanation import Evidence, ScoreTerms, numbered_terms
 from fastrev.core.fold_in import FoldInData
+from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import Model
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import ITEMS, SIDE_NAMES, USERS, Size
@@ -138,12 +138,21 @@ class FactorModel(Model):
             terms["offset (this model does not add the mean)"] = weights.offset
         return ScoreTerms(terms, tuple(self._evidence(user, item)))
 
-    def _ranking_vectors(self) -> recommending.RankingVectors:
-        return functools.partial(_ranking_vectors, self._factors)
+    def _top_items(self, request: ListRequest) -> TopLists:
+        """The user's bias and the offset are the same for all items, so they change no order."""
+        weights = self._factors
+        vectors = recommending.RankingVectors(
+            user_factors=weights.factors(USERS),
+            item_factors=weights.factors(ITEMS),
+            item_biases=weights.biases(ITEMS),
+        )
+        return recommending.top_by_products(request, vectors, self._unclipped)
 
-    def _item_similarity(self) -> recommending.Similarity:
+    def _similar_items(self, request: ListRequest) -> TopLists:
         factors = self._factors.factors(ITEMS)
-        return recommending.cosines(factors) if factors.any() else super()._item_similarity()
+        if not request.fitted.cached("has factors", factors.any):
+            return super()._similar_items(request)
+        return recommending.similar_by_cosine(request, lambda: factors)
 
 
 def _factor_terms(weights: Factors, user: int, item: int) -> dict[str, float]:
@@ -151,19 +160,3 @@ def _factor_terms(weights: Factors, user: int, item: int) -> dict[str, float]:
     products = weights.factors(USERS)[user].astype(float) * weights.factors(ITEMS)[item]
     by_size = np.argsort(-np.abs(products), kind="stable")
     return numbered_terms("factor", products, by_size, _FACTORS_SHOWN)
-
-
-def _ranking_vectors(weights: Factors, side: int, ids: Int32s) -> Float32s:
-    """Vectors whose product is the score without the user's bias, which changes no order.
-
-    A user's is (factors, 1, 1) and an item's is (factors, bias, offset).
-    """
-    ones = np.ones(len(ids), np.float32)
-    columns = [weights.factors(side)[ids], ones if side == USERS else weights.biases(side)[ids]]
-    if weights.offset:
-        columns.append(ones if side == USERS else ones * np.float32(weights.offset))
-    is_known = ids != UNKNOWN
-    vectors: Float32s = np.column_stack(columns) * is_known[:, None]
-    if side == USERS:
-        vectors[:, weights.n_factors] = 1  # an unknown user still meets the items' biases
-    return np.ascontiguousarray(vectors)

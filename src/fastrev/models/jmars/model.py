@@ -12,6 +12,7 @@ from fastrev.core import recommending
 from fastrev.core.checks import report_unknown_rows
 from fastrev.core.explanation import ScoreTerms, numbered_terms
 from fastrev.core.fold_in import FoldInData
+from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import WIDTHS, Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import ITEMS, USERS, Size, Training
@@ -285,6 +286,8 @@ class JMARS(Model):
         evidence = topic_evidence(weights.counts.words, aspect_counts, theta, "aspect")
         return ScoreTerms(terms, tuple(evidence))
 
-    def _item_similarity(self) -> recommending.Similarity:
+    def _similar_items(self, request: ListRequest) -> TopLists:
         weights = self._aspect_weights
-        return recommending.cosines(np.hstack([weights.factors(ITEMS), weights.logits(ITEMS)]))
+        return recommending.similar_by_cosine(
+            request, lambda: np.hstack([weights.factors(ITEMS), weights.logits(ITEMS)])
+        )

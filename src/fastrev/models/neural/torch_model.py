@@ -17,6 +17,7 @@ from fastrev._utils.settings import FloatRange, IntRange, Rules, Text
 from fastrev.core import recommending
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fold_in import FoldInData
+from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import WIDTHS, Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.tasks import RatingPrediction, Task
@@ -316,6 +317,8 @@ class TorchModel(Model):
     def _account(self, user: int, item: int) -> ScoreTerms:
         return self._weights().explain(user, item, self.fitted_)
 
-    def _item_similarity(self) -> recommending.Similarity:
-        encodings = self._weights().encodings_by_id(ITEMS)
-        return recommending.cosines(encodings) if encodings.size else super()._item_similarity()
+    def _similar_items(self, request: ListRequest) -> TopLists:
+        encodings = functools.partial(self._weights().encodings_by_id, ITEMS)
+        if not request.fitted.cached("has encodings", lambda: encodings().size):
+            return super()._similar_items(request)
+        return recommending.similar_by_cosine(request, encodings)

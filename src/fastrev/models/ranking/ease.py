@@ -11,9 +11,10 @@ from fastrev._utils.settings import FloatRange, Rules
 from fastrev._utils.threads import ThreadPool, one_blas_thread
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fold_in import FoldInData
+from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.recommending import Similarity
+from fastrev.core.recommending import Similarity, similar_by_rows
 from fastrev.core.training import ITEMS, USERS, Epochs, Training
 from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews
@@ -183,6 +184,9 @@ class EASE(TopNModel):
         with one_blas_thread():
             columns = scaled - old.table[:, :n_sources] @ scaled
         return ItemWeights(histories, np.hstack([old.table, columns]), old.precisions)
+
+    def _similar_items(self, request: ListRequest) -> TopLists:
+        return similar_by_rows(request, self._item_similarity())
 
     def _item_similarity(self) -> Similarity:
         weights = self._item_weights

@@ -5,11 +5,12 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
+from fastrev._utils.arrays import Float64s, Int32s, Int64s
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fold_in import FoldInData
+from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.recommending import RankingVectors
+from fastrev.core.recommending import RankingVectors, top_by_products
 from fastrev.core.training import ITEMS, Epochs, Training
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.ranking.base import TopNModel
@@ -95,14 +96,17 @@ class Popular(TopNModel):
         new_items = new.new_ids(ITEMS)
         return ItemCounts(np.r_[self._counts.counts, np.bincount(new_items.row_ids)])
 
-    def _ranking_vectors(self) -> RankingVectors:
-        counts = self._counts
+    def _top_items(self, request: ListRequest) -> TopLists:
+        def counts_as_biases() -> RankingVectors:
+            n_users, n_items = request.fitted.sizes
+            return RankingVectors(
+                user_factors=np.zeros((n_users, 0), np.float32),
+                item_factors=np.zeros((n_items, 0), np.float32),
+                item_biases=self._counts.counts.astype(np.float32),
+            )
 
-        def vectors(side: int, ids: Int32s) -> Float32s:
-            column = counts.score(ids, ids) if side == ITEMS else np.ones(len(ids))
-            return column.astype(np.float32)[:, None]
-
-        return vectors
+        vectors = request.fitted.cached("counts as biases", counts_as_biases)
+        return top_by_products(request, vectors, self._unclipped)
 
     def _account(self, user: int, item: int) -> ScoreTerms:
         count = 0 if item == UNKNOWN else self._counts.counts[item]
