@@ -47,6 +47,7 @@ nav:
       - Tutorial: tutorial.md
       - Which model to pick: choosing.md
       - Data: data.md
+      - Measuring a model: metrics.md
       - Studies: studies.md
       - Model files: model-files.md
   - The models:

@@ -6,11 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
+from scipy import stats
 from typer.testing import CliRunner
 
 import fastrev as fr
 from fastrev.cli import app
-from fastrev.evaluation.paired import paired_difference
+from fastrev.evaluation.paired import paired_difference, paired_difference_by_user
 from fastrev.studies import compare as compare_module
 
 
@@ -46,6 +47,11 @@ def test_every_figure_is_that_of_evaluate_on_the_same_split(reviews):
             gaps = values - [each[name] for each in by_hand["popular"]]
             assert result[label][name] == pytest.approx(values.mean())
             expected = paired_difference(gaps.tolist(), 1 / 8)
+            if name in measured[0].by_user:
+                pairs = zip(measured, by_hand["popular"], strict=True)
+                of_users = [ours.by_user[name] - theirs.by_user[name] for ours, theirs in pairs]
+                users = [each.by_user["user"] for each in measured]
+                expected = paired_difference_by_user(of_users, users, 1 / 8)
             assert result[label].differences[name] == pytest.approx(expected)
     assert result.n_users == np.mean([each.n_users for each in by_hand["mf"]])
     assert result.to_columns()["map@5_vs_popular"][1] == result["ease"].differences["map@5"].mean
@@ -149,15 +155,29 @@ def test_only_a_comparison_of_lists_pays_for_them(reviews):
     assert fitted_with == [False, False, True]
 
 
-def test_the_paired_interval_covers_the_difference_that_new_data_sets_show():
-    """Each data set is drawn afresh, so its splits share rows as real ones do."""
-    results = [fr.compare(two_tastes(seed, 80, 40), "ease", n_threads=1) for seed in range(100)]
+def test_the_interval_over_users_is_students_and_gains_nothing_from_a_repeated_split():
+    gaps = np.random.default_rng(0).normal(size=30)
+    users = np.array([f"user{n}" for n in range(30)], object)
+    students = stats.ttest_1samp(gaps, 0).confidence_interval()
+    assert paired_difference_by_user([gaps], [users], 1 / 8)[1:] == pytest.approx(students)
+    repeated = paired_difference_by_user([gaps, gaps[::-1]], [users, users[::-1]], 1 / 8)
+    assert repeated[1:] == pytest.approx(students)
+    far_apart = paired_difference_by_user([gaps, gaps + 9], [users, users], 1 / 8)
+    assert far_apart == pytest.approx(paired_difference([gaps.mean(), gaps.mean() + 9], 1 / 8))
+    assert paired_difference_by_user([gaps[:1]], [users[:1]], 1 / 8) == (gaps[0], None, None)
+
+
+@pytest.mark.parametrize(("n_splits", "n_sets"), [(1, 200), (5, 120)])
+def test_the_paired_interval_covers_the_difference_that_new_data_sets_show(n_splits, n_sets):
+    """Each data set is drawn afresh, and its splits share rows as real ones do."""
+    data_sets = (two_tastes(seed, 80, 40) for seed in range(n_sets))
+    results = [fr.compare(rows, "ease", n_splits, n_threads=1)["ease"] for rows in data_sets]
     for name in "ndcg@10", "recall@10":
-        means, lows, highs = np.transpose([each["ease"].differences[name] for each in results])
+        means, lows, highs = np.transpose([each.differences[name] for each in results])
         truth = means.mean()
-        assert np.mean((lows <= truth) & (truth <= highs)) >= 0.9
-        # An interval could cover by being useless. Five splits' t alone gives 2.8 deviations.
-        assert np.mean(highs - means) < 4 * means.std()
+        assert np.sum((lows <= truth) & (truth <= highs)) >= stats.binom.ppf(0.01, n_sets, 0.95)
+        # An interval could cover by being useless.
+        assert np.mean(highs - means) < 2.8 * means.std()
 
 
 @pytest.mark.parametrize(

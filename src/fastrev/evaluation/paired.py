@@ -5,6 +5,10 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from fastrev._utils.arrays import Float64s, Strings
+from fastrev.data.ids import IdColumn
 from fastrev.evaluation.intervals import t_quantile
 
 
@@ -16,9 +20,10 @@ class Difference(NamedTuple):
     mean : float
         The mean over the splits.
     low : float or None
-        The lower end of the confidence interval. None with a single split, which shows no spread.
+        The lower end of the confidence interval. None if there is nothing to show a spread, as
+        for an error on a single split.
     high : float or None
-        The upper end. None with a single split.
+        The upper end, or None likewise.
     """
 
     mean: float
@@ -64,6 +69,41 @@ def paired_difference(
         return Difference(mean, low=None, high=None)
     standard_error = math.sqrt((1 / n_splits + test_to_train) * statistics.variance(differences))
     margin = t_quantile(n_splits - 1, level) * standard_error
+    return Difference(mean, low=mean - margin, high=mean + margin)
+
+
+def paired_difference_by_user(
+    differences: Sequence[Float64s], users: Sequence[Strings], test_to_train: float
+) -> Difference:
+    """The wider of two 95% intervals: that over the splits, and one over the users.
+
+    A few splits can agree by chance, and the first interval is then too short. The second takes
+    the users as the sample, each with all of their splits, so it needs only one split. It does not
+    see how the fits vary, and so is too short by itself if there are several.
+
+    Parameters
+    ----------
+    differences : sequence of ndarray
+        For each split, each user's value under one model less that under the other.
+    users : sequence of ndarray
+        For each split, the ids of those users.
+    test_to_train : float
+        The number of test rows over the number of training rows.
+    """
+    over_splits = paired_difference([float(each.mean()) for each in differences], test_to_train)
+    column = IdColumn.of(np.concatenate(users), "user")
+    n_users = len(column.names)
+    if n_users < 2:
+        return over_splits
+
+    # How far each user moves the mean over the splits.
+    shifts = [(each - each.mean()) / (len(each) * len(differences)) for each in differences]
+    shift_by_user = np.bincount(column.codes, weights=np.concatenate(shifts))
+    variance = float(np.sum(shift_by_user**2)) * n_users / (n_users - 1)
+    margin = t_quantile(n_users - 1) * math.sqrt(variance)
+    mean = over_splits.mean
+    if over_splits.high is not None:
+        margin = max(margin, over_splits.high - mean)
     return Difference(mean, low=mean - margin, high=mean + margin)
 
 

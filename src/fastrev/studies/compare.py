@@ -17,8 +17,8 @@ from fastrev.data.reviews import Reviews
 from fastrev.data.splits import DEFAULT_FRACTIONS, checked_fractions
 from fastrev.errors import DataError, DivergenceError, SettingError
 from fastrev.evaluation.metrics import Metrics, evaluate
-from fastrev.evaluation.names import MAE, MSE, MetricNames
-from fastrev.evaluation.paired import paired_difference
+from fastrev.evaluation.names import MAE, MSE, Metric, MetricNames
+from fastrev.evaluation.paired import Difference, paired_difference, paired_difference_by_user
 from fastrev.evaluation.scoring import Scoring
 from fastrev.studies.arguments import Models, baseline_of, by_label, labelled_models, seed_list
 from fastrev.studies.comparison import Comparison, ModelResult, Run
@@ -142,6 +142,7 @@ def compare(
     spec = SplitSpec(fractions=tuple(shares), group_twins=group_twins)
 
     runs: dict[str, list[Run]] = {label: [] for label in entrants}
+    tests: dict[str, list[Metrics]] = {label: [] for label in entrants}
     splits = []
     with FitProgress(show=progress) as display:
         for model in entrants.values():
@@ -157,13 +158,18 @@ def compare(
                 tuner = Tuner(dataclasses.replace(model, random_state=seed), tune, training_size)
                 run, measured = fitter.run(label, tuner, split)
                 runs[label].append(run)
+                tests[label].append(measured)
             splits.append(_split_record(seed, split, measured))
 
+    results = {}
+    for label, model in entrants.items():
+        differences = {
+            str(metric): _difference(metric, tests[label], tests[baseline_of(metric)], spec)
+            for metric in _metrics_of(model, scoring)
+        }
+        results[label] = _model_result(model, runs[label], differences)
     return Comparison(
-        models={
-            label: _model_result(model, runs[label], runs, scoring, spec.test_to_train)
-            for label, model in entrants.items()
-        },
+        models=results,
         data=describe(reviews),
         protocol=_protocol_record(reviews, spec, scoring, tune),
         seeds=seeds,
@@ -206,6 +212,11 @@ def _default_models(reviews: Reviews, scoring: Scoring) -> list[str]:
     if scoring.errors:
         names += _DEFAULT_RATING_MODELS
     return [name for name in names if reviews.has_text or not model_class(name).needs_text]
+
+
+def _metrics_of(model: Model, scoring: Scoring) -> Sequence[Metric]:
+    """Those of the metrics that this model has."""
+    return scoring.metrics if model.predicts_ratings else scoring.ranking
 
 
 def _count_fits(
@@ -251,13 +262,11 @@ class _Fitter:
         best = search.best.result
         if best.failure is not None:
             raise best.failure
-        scoring = self._scoring
-        metrics = scoring.metrics if best.model.predicts_ratings else scoring.ranking
         measured = evaluate(
             best.model,
             split.test,
-            metrics=map(str, metrics),
-            min_rating=scoring.min_rating,
+            metrics=map(str, _metrics_of(best.model, self._scoring)),
+            min_rating=self._scoring.min_rating,
             unknown="ignore",
         )
         return _run_record(tuner, search, measured), measured
@@ -330,6 +339,9 @@ def _split_record(seed: int, split: Split, measured: Metrics) -> dict[str, int]:
 def _protocol_record(
     reviews: Reviews, spec: SplitSpec, scoring: Scoring, budget: Budget
 ) -> dict[str, Any]:
+    interval = "95% paired t, corrected for overlapping splits"
+    if scoring.ranking:
+        interval += "; for a ranking metric, at least as wide as the paired t over users"
     return {
         "steps": list(reviews.protocol),
         "split": "random",
@@ -338,7 +350,7 @@ def _protocol_record(
         "metrics": list(map(str, scoring.metrics)),
         "min_rating": scoring.min_rating,
         "tune": budget,
-        "interval": "95% paired t, corrected for overlapping splits",
+        "interval": interval,
     }
 
 
@@ -352,30 +364,28 @@ def _mean(values: list[float | None]) -> float | None:
     return statistics.fmean(present) if present else None
 
 
-def _model_result(
-    model: Model,
-    runs: list[Run],
-    all_runs: dict[str, list[Run]],
-    scoring: Scoring,
-    test_to_train: float,
-) -> ModelResult:
-    values = {}
-    differences = {}
-    for metric in scoring.metrics:
-        name = str(metric)
-        if name not in runs[0].values:
-            continue
-        pairs = zip(runs, all_runs[baseline_of(metric)], strict=True)
-        gaps = [ours[name] - theirs[name] for ours, theirs in pairs]
-        values[name] = statistics.fmean(run[name] for run in runs)
-        differences[name] = paired_difference(gaps, test_to_train)
+def _difference(
+    metric: Metric, ours: list[Metrics], theirs: list[Metrics], spec: SplitSpec
+) -> Difference:
+    """One model's metric less another's, from their results on each split."""
+    name = str(metric)
+    pairs = list(zip(ours, theirs, strict=True))
+    if name not in ours[0].by_user:
+        gaps = [our[name] - their[name] for our, their in pairs]
+        return paired_difference(gaps, spec.test_to_train)
+    # The test rows alone decide the users and their order, so the two models' arrays match.
+    gaps_by_user = [our.by_user[name] - their.by_user[name] for our, their in pairs]
+    users = [our.by_user["user"] for our in ours]
+    return paired_difference_by_user(gaps_by_user, users, spec.test_to_train)
 
+
+def _model_result(model: Model, runs: list[Run], differences: dict[str, Difference]) -> ModelResult:
     settings = model.settings()
     del settings["random_state"]  # each run has its own
     return ModelResult(
         mse=_mean([run.mse for run in runs]),
         mae=_mean([run.mae for run in runs]),
-        values=values,
+        values={name: statistics.fmean(run[name] for run in runs) for name in differences},
         differences=differences,
         fit_seconds=statistics.fmean(run.fit_seconds for run in runs),
         mse_vs_bias=differences.get("mse"),
