@@ -50,6 +50,7 @@ from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
 from fastrev.models.ranking.ease import EASE
 from fastrev.models.ranking.popular import Popular
+from fastrev.models.ranking.ranker.model import Ranker
 from fastrev.models.topic_mf.model import TopicMF
 
 # Notes the state of the source files now, so that a study can tell if they change after import.
@@ -95,6 +96,7 @@ __all__ = [
     "NotEnoughMemoryError",
     "NotFittedError",
     "Popular",
+    "Ranker",
     "Rankings",
     "Report",
     "Reviews",

@@ -99,6 +99,7 @@ def test_a_model_says_that_it_reads_text_if_text_can_change_it(name, fitted, sma
 def test_rows_outside_training_change_nothing(name, fitted, small):
     train, _, test = small
     odd = {"users": "x", "items": "y", "ratings": 99, "texts": "zebra regret price the " * 50}
+    odd["times"] = 2e9
     whole = fr.Reviews.from_arrays(**{k: [v, *getattr(train, k)] for k, v in odd.items()})
     altered = rebuilt(test, ratings=test.ratings * 0, texts=["awful"] * len(test))
     np.testing.assert_array_equal(quick(name).fit(whole[1:]).predict(altered), fitted.predict(test))
@@ -106,7 +107,9 @@ def test_rows_outside_training_change_nothing(name, fitted, small):
 
 @pytest.mark.parametrize(("stretch", "shift"), [(1 / 4, -0.25), (2048, -5000)])
 def test_any_rating_scale_gives_the_same_model(name, fitted, small, stretch, shift):
-    model = quick(name).fit(rebuilt(small[0], ratings=small[0].ratings * stretch + shift))
+    train = small[0]
+    rescaled = rebuilt(train, ratings=train.ratings * stretch + shift, times=train.times)
+    model = quick(name).fit(rescaled)
     restored = model.predict(small[2])
     if model.predicts_ratings:
         restored = (restored - shift) / stretch

@@ -77,7 +77,7 @@ def test_every_inconsistent_array_is_refused(fitted, tmp_path):
         arrays = {name: file.get_tensor(name) for name in names}
     for name, array in arrays.items():
         faults = [np.stack([array, array]), np.zeros(array.shape, np.float16)]
-        if array.size and array.dtype != bool:
+        if array.size and array.dtype not in (bool, np.int8):  # any value of those is sound
             faults.append(
                 np.full_like(array, {"f": np.nan, "i": -(2**30), "u": 0}[array.dtype.kind])
             )
@@ -159,7 +159,7 @@ def test_an_explanations_terms_sum_to_the_prediction(grown, parts):
 
 def test_scikit_learn_can_clone_search_and_cross_validate(name, fitted, parts):
     frame, model = parts[0].to_frame(), clone(fitted)
-    pairs, ratings = frame[["user", "item", "text"]], frame["rating"]
+    pairs, ratings = frame[["user", "item", "text", "time"]], frame["rating"]
     assert is_regressor(model) == model.predicts_ratings
     assert not hasattr(model, "history_")
     np.testing.assert_array_equal(
@@ -169,7 +169,9 @@ def test_scikit_learn_can_clone_search_and_cross_validate(name, fitted, parts):
         return
     assert model.score(X=pairs, y=ratings) == fitted.score(pairs, ratings)
     model.set_params(epochs=1)
-    assert np.isfinite(cross_val_score(model, pairs.to_numpy()[:200], ratings[:200], cv=2)).all()
+    assert np.isfinite(
+        cross_val_score(model, pairs.to_numpy()[:200, :3], ratings[:200], cv=2)
+    ).all()
     search = GridSearchCV(model, {"clip": [True]}, cv=2, scoring="neg_mean_squared_error")
     assert search.fit(pairs[:200], ratings[:200]).best_score_ < 0
 

@@ -16,6 +16,7 @@ from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
 from fastrev.models.ranking.ease import EASE
 from fastrev.models.ranking.popular import Popular
+from fastrev.models.ranking.ranker.model import Ranker
 from fastrev.models.topic_mf.model import TopicMF
 
 _BUILT_IN = (
@@ -38,6 +39,7 @@ _BUILT_IN = (
     Blend,
     Popular,
     EASE,
+    Ranker,
 )
 for _kind in _BUILT_IN:
     register(_kind)

@@ -31,7 +31,7 @@ from fastrev.studies.report.notes import describe
 
 _DEFAULT_RATING_MODELS = "bias", "mf", "hft", "cmle"
 # Each with the most items for which it is a default. EASE's time grows with their cube.
-_DEFAULT_TOP_N_MODELS = {"popular": math.inf, "ease": 20_000}
+_DEFAULT_TOP_N_MODELS = {"popular": math.inf, "ease": 20_000, "ranker": math.inf}
 
 
 def compare(

@@ -1,0 +1,151 @@
+"""Trains the small network that orders a shortlist. rerank.h runs it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastrev._kernels.models.rerank import N_FEATURES, N_HIDDEN
+from fastrev._utils.arrays import Float32s, Int64s
+from fastrev.core.training import Training
+from fastrev.models.ranking.ranker.examples import Examples
+from fastrev.models.ranking.ranker.features import FIRST_STAGE
+
+# The network is the mean of this many narrower ones, which are trained side by side.
+_N_MEMBERS = 2
+_LISTS_PER_STEP = 64
+_MOST_STEPS = 500
+_MOST_EPOCHS = 20
+_LEARNING_RATE = 0.01
+_WARM_UP_STEPS = 20
+_WEIGHT_DECAY = 2.0
+# Before any training, the logit is this times the first stage's input.
+_FIRST_STAGE_WEIGHT = 2.0
+_LISTS_FOR_STATISTICS = 2000
+# A list's logit is the output SHARED plus that of its own head, so each head learns from both.
+_SHARED, _ANY_TIME, _FUTURE = range(3)
+_N_OUTPUTS = 3
+
+
+class _Layers(NamedTuple):
+    """A member's weights, or their gradients. The outputs are x @ direct + relu(...) @ output."""
+
+    hidden: Float32s
+    biases: Float32s
+    output: Float32s
+    direct: Float32s
+
+
+class _Inputs(NamedTuple):
+    """An input is (sign(f) * log(1 + |f| * scale) - mean) * inverse_deviation, of a feature f."""
+
+    scales: Float32s
+    means: Float32s
+    inverse_deviations: Float32s
+
+
+def train_network(examples: Examples, training: Training) -> Float32s:
+    """Minimise the softmax loss of the hidden items. The examples are overwritten.
+
+    Returns the floats of the struct `Network` in rerank.h.
+    """
+    inputs = _standardise(examples)
+    compressed = examples.features[:, :, FIRST_STAGE] / (
+        inputs.inverse_deviations[FIRST_STAGE] or 1
+    )
+    examples.offsets[:] += _FIRST_STAGE_WEIGHT * compressed
+    streams = training.rng("network").spawn(_N_MEMBERS)
+    members = training.team.map(lambda rng: _train_member(examples, rng), streams)
+
+    heads = np.zeros((_N_OUTPUTS, 2), np.float32)
+    heads[[_SHARED, _ANY_TIME], 0] = 1
+    heads[[_SHARED, _FUTURE if examples.is_future.any() else _ANY_TIME], 1] = 1
+    hidden = np.hstack([member.hidden for member in members]) * inputs.inverse_deviations[:, None]
+    biases = np.hstack([member.biases for member in members]) - inputs.means @ hidden
+    output = np.vstack([member.output for member in members]) @ heads / _N_MEMBERS
+    direct = np.mean([member.direct for member in members], axis=0) @ heads
+    direct *= inputs.inverse_deviations[:, None]
+    direct[FIRST_STAGE] += _FIRST_STAGE_WEIGHT
+    arrays = inputs.scales, hidden, biases, output.T, direct.T
+    return np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
+
+
+def _standardise(examples: Examples) -> _Inputs:
+    """Turn the features into inputs, in place. One that never varies becomes zero."""
+    if not len(examples.features):
+        zeros = np.zeros(N_FEATURES, np.float32)
+        return _Inputs(np.ones(N_FEATURES, np.float32), zeros, zeros)
+    some = slice(None, None, 1 + len(examples.features) // _LISTS_FOR_STATISTICS)
+    sample = examples.features[some][examples.is_present[some]]
+    sizes = np.abs(sample).mean(axis=0, dtype=np.float64)
+    scales = (2 / np.maximum(sizes, 1e-6)).astype(np.float32)
+
+    def compressed(features: Float32s) -> Any:
+        return np.copysign(np.log(1 + np.abs(features) * scales), features)
+
+    sample = compressed(sample)
+    means = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    deviations = (sample - means).std(axis=0)
+    inverses = np.where(deviations > 1e-3, 1 / (deviations + 1e-9), 0).astype(np.float32)
+    for first in range(0, len(examples.features), _LISTS_PER_STEP):
+        block = examples.features[first : first + _LISTS_PER_STEP]
+        block[:] = (compressed(block) - means) * inverses
+    return _Inputs(scales, means, inverses)
+
+
+def _train_member(examples: Examples, rng: np.random.Generator) -> _Layers:
+    """AdamW (Loshchilov and Hutter, 2019), at a rate that falls linearly to zero."""
+    width = N_HIDDEN // _N_MEMBERS
+    layers = _Layers(
+        hidden=rng.standard_normal((N_FEATURES, width), np.float32) * (0.7 / math.sqrt(N_FEATURES)),
+        biases=np.zeros(width, np.float32),
+        output=np.zeros((width, _N_OUTPUTS), np.float32),
+        direct=np.zeros((N_FEATURES, _N_OUTPUTS), np.float32),
+    )
+    n_lists = len(examples.gains)
+    n_steps = min(_MOST_STEPS, _MOST_EPOCHS * n_lists // _LISTS_PER_STEP)
+    if not n_steps:
+        return layers
+    totals = examples.gains.sum(axis=1, dtype=np.float64)
+    batches = rng.choice(n_lists, (n_steps, _LISTS_PER_STEP), p=totals / totals.sum())
+    means = [np.zeros_like(layer) for layer in layers]
+    squares = [np.zeros_like(layer) for layer in layers]
+    for step, lists in enumerate(batches, start=1):
+        rate = _LEARNING_RATE * min(1, step / _WARM_UP_STEPS) * (1 - (step - 1) / n_steps)
+        unbiased_rate = rate * math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
+        gradients = _gradients(layers, examples, lists)
+        for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient**2 - square)
+            layer *= 1 - rate * _WEIGHT_DECAY
+            layer -= unbiased_rate * mean / (np.sqrt(square) + 1e-6)
+    return layers
+
+
+def _gradients(layers: _Layers, examples: Examples, lists: Int64s) -> _Layers:
+    """Of the mean over these lists of the cross-entropy between their gains and their softmax."""
+    n_lists = len(lists)
+    inputs = examples.features[lists].reshape(-1, N_FEATURES)
+    heads = np.zeros((n_lists, _N_OUTPUTS), np.float32)
+    heads[:, _SHARED] = 1
+    heads[np.arange(n_lists), np.where(examples.is_future[lists], _FUTURE, _ANY_TIME)] = 1
+
+    hidden = inputs @ layers.hidden
+    hidden += layers.biases
+    np.maximum(hidden, 0, out=hidden)
+    outputs = (hidden @ layers.output + inputs @ layers.direct).reshape(n_lists, -1, _N_OUTPUTS)
+    logits = (outputs @ heads[:, :, None])[:, :, 0] + examples.offsets[lists]
+    chances = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -40))
+    chances /= chances.sum(axis=1, keepdims=True)
+
+    gains = examples.gains[lists]
+    by_logit = (chances - gains / gains.sum(axis=1, keepdims=True)) / n_lists
+    by_output = (by_logit[:, :, None] * heads[:, None]).reshape(-1, _N_OUTPUTS)
+    by_hidden = by_output @ layers.output.T
+    by_hidden *= hidden > 0
+    return _Layers(
+        hidden=inputs.T @ by_hidden,
+        biases=np.ones(len(inputs), np.float32) @ by_hidden,
+        output=hidden.T @ by_output,
+        direct=inputs.T @ by_output,
+    )

@@ -1,0 +1,158 @@
+"""Turns each review into a vector by latent semantic analysis, in memory that stays small."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastrev._kernels.models.tables import VECTOR_WIDTH, Vectors
+from fastrev._kernels.text.spans import Spans
+from fastrev._utils.arrays import Float32s, Int64s, Strings
+from fastrev._utils.threads import ThreadPool
+from fastrev.core.model_file import ArrayReader, prefixed
+from fastrev.core.training import ITEMS, Training
+from fastrev.data.text.bags import row_sums, weighted
+from fastrev.data.text.stop_words import is_stop_word
+from fastrev.data.text.vocabulary import Vocabulary
+from fastrev.models.ranking.ranker.links import from_matrix
+from fastrev.models.ranking.ranker.vectors import (
+    computed,
+    restored_vectors,
+    singular_vectors,
+    stored_vectors,
+)
+
+_VOCABULARY_SIZE = 30_000
+# The basis and the words' frequencies come from a sample of at most this size.
+_MOST_REVIEWS_SAMPLED = 50_000
+_MOST_TOKENS_SAMPLED = 4_000_000
+# Past about this many reviews, an item's text stops gaining weight in the basis.
+_ENOUGH_REVIEWS = 20
+
+
+class Texts(NamedTuple):
+    """The texts of the rows that are being learned.
+
+    Attributes
+    ----------
+    spans : Spans
+        Their words.
+    vectors : Vectors
+        A row for each text, which is zero if it has no known word.
+    keyword_shares : ndarray of shape (n_words,)
+        The share of reviews that has each word, or 0 for a word that cannot be a keyword.
+    """
+
+    spans: Spans
+    vectors: Vectors
+    keyword_shares: Float32s
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TextEncoder:
+    """Gives a review the vector tf_idf @ basis - mean, where tf_idf has a length of 1.
+
+    Attributes
+    ----------
+    words : ndarray of shape (n_words,)
+        The vocabulary.
+    shares : ndarray of shape (n_words,)
+        The share of the training reviews that has each word. Its idf is minus the logarithm.
+    basis : Vectors
+        For each word, its part in the leading directions of the items' joined texts.
+    mean : ndarray of shape (64,)
+        The mean of tf_idf @ basis over the training reviews that are not blank.
+    """
+
+    words: Strings
+    shares: Float32s
+    basis: Vectors
+    mean: Float32s
+
+    @classmethod
+    def learn(cls, training: Training) -> tuple[Self, Texts]:
+        """The encoder for these rows, which must have text, and their encoded texts."""
+        from scipy.sparse import diags_array
+
+        texts = training.reviews.text_column
+        assert texts is not None
+        vocabulary = Vocabulary.of(texts, _VOCABULARY_SIZE, team=training.team)
+        spans = vocabulary.spans(texts)
+        n_texts = np.count_nonzero(spans.lengths)
+        sample = _sample(spans, training)
+        frequencies = _term_frequencies(spans, sample)
+
+        # A word that the sample hardly has is rare, and then seldom comes twice in a review.
+        n_with_word = np.bincount(frequencies.indices, minlength=len(vocabulary))
+        rare_shares = np.minimum(vocabulary.counts / (n_texts + 1), 1 / (len(sample) + 1))
+        shares = np.maximum(n_with_word / (len(sample) + 1), rare_shares).astype(np.float32)
+        tf_idf = weighted(frequencies, -np.log(shares))
+
+        _, items, counts = np.unique(
+            training.ids[ITEMS][sample], return_inverse=True, return_counts=True
+        )
+        scales = (counts * (1 + counts / _ENOUGH_REVIEWS)) ** -0.5
+        documents = diags_array(scales.astype(np.float32)) @ row_sums(items, len(counts), tf_idf)
+        # The first direction is what all texts have in common.
+        basis = singular_vectors(documents, training.rng("text basis"), training.team, skip=1)
+        mean = tf_idf.sum(axis=0) @ basis / len(sample)
+        compact = computed(len(basis), basis.__getitem__, training.team)
+        encoder = cls(vocabulary.words, shares, compact, mean.astype(np.float32))
+        return encoder, encoder.encode(spans, training.team)
+
+    @functools.cached_property
+    def keyword_shares(self) -> Float32s:
+        """`shares`, with 0 for the function words, which say nothing about an item."""
+        return np.where(is_stop_word(self.words), np.float32(0), self.shares)
+
+    def encode(self, spans: Spans, team: ThreadPool) -> Texts:
+        """The vectors of some reviews, whose spans are in this vocabulary."""
+        idf = -np.log(self.shares)
+
+        def project(block: slice) -> Float32s:
+            tf_idf = weighted(_term_frequencies(spans, np.arange(block.start, block.stop)), idf)
+            vectors = self.basis.pooled(from_matrix(tf_idf), 0, tf_idf.shape[0])
+            vectors[np.diff(tf_idf.indptr) > 0] -= self.mean
+            return vectors
+
+        return Texts(spans, computed(spans.n_texts, project, team), self.keyword_shares)
+
+    def stored(self) -> dict[str, Any]:
+        """The entries of the model file."""
+        return {
+            "words": self.words,
+            "shares": self.shares,
+            "mean": self.mean,
+            **prefixed("basis", stored_vectors(self.basis)),
+        }
+
+    @classmethod
+    def restored(cls, stored: ArrayReader) -> Self:
+        """Read back what `stored` gave."""
+        words = stored.strings("words")
+        return cls(
+            words=words,
+            shares=stored.within("shares", np.float32, len(words), low=1e-20, below=1),
+            basis=restored_vectors(stored.under("basis"), len(words)),
+            mean=stored.array("mean", np.float32, VECTOR_WIDTH),
+        )
+
+
+def _sample(spans: Spans, training: Training) -> Int64s:
+    """Random reviews that are not blank."""
+    rows = training.rng("text sample").permutation(np.flatnonzero(spans.lengths))
+    rows = rows[:_MOST_REVIEWS_SAMPLED]
+    n_rows = 1 + np.searchsorted(np.cumsum(spans.lengths[rows]), _MOST_TOKENS_SAMPLED)
+    return np.sort(rows[:n_rows])
+
+
+def _term_frequencies(spans: Spans, texts: Int64s) -> Any:
+    """A CSR matrix of some texts by the words, which holds 1 + log(count) where a word occurs."""
+    from scipy.sparse import csr_array
+
+    sizes, entries = spans.bags(texts, np.arange(len(texts) + 1))
+    words, counts = entries.T
+    frequencies = 1 + np.log(counts, dtype=np.float32)
+    starts = np.r_[0, np.cumsum(sizes)].astype(np.int32)
+    return csr_array((frequencies, words.copy(), starts), shape=(len(texts), spans.n_words))
