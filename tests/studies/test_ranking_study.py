@@ -54,6 +54,17 @@ def test_the_conclusion_follows_the_data(good_items_sell, verdict, words):
     assert table.summary.startswith(words)
 
 
+def test_the_papers_hit_rate_stands_beside_the_others_if_enough_users_have_one():
+    dense = fr.synthetic_reviews(12_000, 60, 400, words_per_review=1)
+    report = fr.study("ranking", dense, models="mf", seeds=2, workers=1)
+    rates = [run["outcome"]["hit_rate"] for run in report.runs if run["model"] == "mf"]
+    assert report["ranking"].to_columns()["HR@1 of 6"][::2] == [None, np.mean(rates)]
+    assert report["ranking-verdict"].rows[-1][0] == "HR@1 of 6"
+    sparse = fr.study("ranking", dense[:1500], models="mf", seeds=2, workers=1)
+    assert "HR@1 of 6" not in str(sparse)
+    assert "HR@1 is left out" in str(sparse)
+
+
 def test_chance_differences_in_ranking_seldom_give_a_verdict():
     rng = np.random.default_rng(0)
     errors = {str(n): (n + rng.normal(0, 0.01, 5)).tolist() for n in range(6)}
@@ -111,6 +122,7 @@ def test_a_model_that_fails_or_cannot_run_is_shown_and_left_out_of_the_verdict(t
     ("name", "options", "cause"),
     [
         ("sachdeva-table", {"models": "ease"}, "EASE predicts no ratings"),
+        ("text", {"models": "ranker,hft"}, "Ranker predicts no ratings"),
         ("text", {"min_rating": 4}, "only for the study"),
         ("ranking", {"metrics": "mae,ndcg@10"}, "only ranking metrics"),
         ("ranking", {"min_rating": 6}, "Lower min_rating"),

@@ -20,12 +20,14 @@ from fastrev.studies.papers.plan import MakeTables, Plan, Runs, means_note
 from fastrev.studies.report.notes import counted
 from fastrev.studies.report.table import SQUARED_POINTS, Row, Scatter, Table
 
-_DEFAULT_MODELS = "bias", "itemknn", "pmf", "mf", "hft", "cmle", "ease"
+_DEFAULT_MODELS = "bias", "itemknn", "pmf", "mf", "hft", "cmle", "ranker"
 _SPLIT = SplitSpec()
 # Clipping would tie the best predictions, and so blur HR@1.
 _PROTOCOL = {"clip": False}
 _CONFIDENCE = 0.95
 _PAPERS_METRIC = "HR@1 of 6"
+# With fewer users in a split, HR@1 takes so few values that splits agree by chance.
+_MIN_HIT_USERS = 20
 
 BySplit = dict[str, list[float]]
 """For each model's label, its value of one measure on each split."""
@@ -127,6 +129,28 @@ class _Results(NamedTuple):
     def _scores(self, metric: Metric) -> BySplit:
         return self._by_split(lambda outcome: outcome.ranking[str(metric)], list(self.by_label))
 
+    def _fewest_hit_users(self) -> int:
+        n_users = self._by_split(lambda outcome: outcome.hit_users, self.raters)
+        return int(min(itertools.chain(*n_users.values()), default=0))
+
+    def _hit_rates(self) -> BySplit:
+        """The paper's HR@1 for each rating model, or nothing if it rests on too few users."""
+        if self._fewest_hit_users() < _MIN_HIT_USERS:
+            return {}
+        return self._by_split(lambda outcome: outcome.hit_rate, self.raters)
+
+    def _papers_note(self) -> str:
+        if not self._hit_rates():
+            return (
+                f"The paper's HR@1 is left out: in some split, fewer than {_MIN_HIT_USERS} users "
+                "have a top rating and five lower ones among the test rows."
+            )
+        return (
+            f"{_PAPERS_METRIC} is the paper's metric: how often a user's top-rated test item comes "
+            f"before five lower-rated ones. It rests on {self._fewest_hit_users():,} or more users "
+            "a split."
+        )
+
     def _against_popular(self, label: str) -> Difference | None:
         scores = self._scores(self.plan.scoring.main)
         if label == "popular" or not {label, "popular"} <= scores.keys():
@@ -142,21 +166,8 @@ class _Results(NamedTuple):
             for metric in self.plan.scoring.ranking
             if metric.kind != "coverage" or metric == main
         }
-        n_users = self._by_split(lambda outcome: outcome.hit_users, self.raters)
-        fewest_users = min(itertools.chain(*n_users.values()), default=0)
-        if fewest_users:
-            hit_rates = self._by_split(lambda outcome: outcome.hit_rate, self.raters)
-            scores_by_title[_PAPERS_METRIC] = hit_rates
-            papers_note = (
-                f"{_PAPERS_METRIC} is the paper's metric: how often a user's top-rated test item "
-                f"comes before five lower-rated ones. It rests on as few as "
-                f"{counted(int(fewest_users), 'user')} a split."
-            )
-        else:
-            papers_note = (
-                "The paper's HR@1 is left out, since in some split no user has a top rating and "
-                "five lower ones among the test rows."
-            )
+        if self._hit_rates():
+            scores_by_title[_PAPERS_METRIC] = self._hit_rates()
 
         rows: list[Row] = []
         for title, scores in scores_by_title.items():
@@ -172,7 +183,7 @@ class _Results(NamedTuple):
                 "interval leaves out 0. Better and Worse count those in which the lower MSE goes "
                 "with a clearly better or worse ranking, by intervals that hold together at 95%.",
                 "Tau is 1 if the models' means fall in the same order, and -1 if in reverse.",
-                papers_note,
+                self._papers_note(),
             ],
             summary=self._summary(agreement(errors, scores_by_title[main.title])),
             unit="pairs of models, but a correlation in the last column",
@@ -198,20 +209,25 @@ class _Results(NamedTuple):
     def models_table(self) -> Table:
         """Each model's MSE and ranking metrics, and its difference from Popular."""
         scoring = self.plan.scoring
-        errors = self._errors()
+        measures = {"Test MSE": self._errors()}
+        if self._hit_rates():
+            measures[_PAPERS_METRIC] = self._hit_rates()
+        for metric in scoring.ranking:
+            measures[metric.title] = self._scores(metric)
         difference_title = f"{scoring.main.title} - Popular"
-        columns = ["Model", "Test MSE", *(metric.title for metric in scoring.ranking)]
-        columns += [difference_title, "95% from", "to"]
+        columns = ["Model", *measures, difference_title, "95% from", "to"]
 
         rows: list[Row] = []
         for label, runs in self.by_label.items():
             if runs.problem:
                 rows.append([label, runs.problem, *[None] * (len(columns) - 2)])
                 continue
-            mse = statistics.fmean(errors[label]) if label in errors else None
-            means = [statistics.fmean(self._scores(metric)[label]) for metric in scoring.ranking]
+            means = [
+                statistics.fmean(measure[label]) if label in measure else None
+                for measure in measures.values()
+            ]
             difference = self._against_popular(label) or [None, None, None]
-            rows.append([label, mse, *means, *difference])
+            rows.append([label, *means, *difference])
         return Table(
             name="ranking",
             title="Rating error beside ranking",
