@@ -149,6 +149,46 @@ CASES = {
         ("a@example.com", "007", 5, "Nice\ntea", TIME),
         {"not published": 1, "review of the shop": 1},
     ),
+    "judge.me, a review of the shop and one without an address": Case(
+        "body,rating,curated,reviewer_name,reviewer_email,product_id,product_handle\n"
+        "Nice,5,ok,Al,a@example.com,31,tea\n"
+        "Fast,5,ok,Al,b@example.com,,\n"
+        "Fine,5,ok,Al,,31,tea",
+        ("a@example.com", "31", 5, "Nice", None),
+        {"review of the shop": 1, "anonymous user": 1},
+    ),
+    "yotpo, with the shop's replies": Case(
+        "Review ID,Review Creation Date,Review Type,Review Status,Review Score,Review Title,"
+        "Review Content,Comment Content,Comment Date,Reviewer Display Name,Reviewer Email,"
+        "Product ID,Product Handle,Product SKU\n"
+        "1,2014-01-01,Product review,Published,5,Yes,Nice,Thank you,2014-02-02,Al,a@example.com,"
+        "31,tea,T-1\n"
+        "2,2014-01-01,Site review,Published,5,Yes,Fast,,,Al,b@example.com,,,",
+        ("a@example.com", "31", 5, "Nice", TIME),
+        {"review of the shop": 1},
+    ),
+    "yotpo template": Case(
+        "product_id,product_title,date,review_content,review_score,display_name,email,published\n"
+        "31,Tea,2014-01-01,Nice,5,Al,a@example.com,true\n"
+        "31,Tea,2014-01-01,Bad,1,Al,b@example.com,FALSE",
+        ("a@example.com", "31", 5, "Nice", TIME),
+        {"not published": 1},
+    ),
+    "shopify": Case(
+        "product_handle,state,rating,title,author,email,location,body,reply,created_at,replied_at\n"
+        "tea,published,5,Yes,Al,a@example.com,,Nice,Thank you,2013-12-31 19:00:00 -0500,"
+        "2014-02-02 10:00:00 -0500\n"
+        "tea,spam,5,Yes,Al,a@example.com,,Buy,,2015-01-01 00:00:00 UTC,",
+        ("a@example.com", "tea", 5, "Nice", TIME),
+        {"not published": 1},
+    ),
+    "loox": Case(
+        "id,status,rating,email,img,nickname,full_name,review,date,productId,handle,variant\n"
+        "x1,Active,5,a@example.com,,Al,Al B,Nice,2014-01-01T00:00:00.000Z,31,tea,\n"
+        "x2,Hidden,1,b@example.com,,Al,Al B,Bad,2014-01-01T00:00:00.000Z,31,tea,",
+        ("a@example.com", "31", 5, "Nice", TIME),
+        {"not published": 1},
+    ),
     "woocommerce": Case(
         "comment_post_ID,comment_author_email,comment_date,comment_content,comment_approved,user_id,rating\n"
         "31,a@example.com,2014-01-01 00:00:00,Nice,1,0,5\n"
@@ -162,7 +202,7 @@ CASES = {
 
 @pytest.mark.filterwarnings("ignore::fastrev.DataWarning")
 @pytest.mark.parametrize("name", CASES)
-def test_a_layout_is_read_with_no_options(tmp_path, name):
+def test_a_layout_is_read_with_no_options(tmp_path, name, parser):
     case = CASES[name]
     path = tmp_path / "reviews"
     path.write_bytes(case.content if isinstance(case.content, bytes) else case.content.encode())
@@ -190,6 +230,7 @@ def test_real_sets_have_their_published_sizes(name, sizes, has_text):
     assert (reviews.text_column is not None) == has_text
 
 
+@pytest.mark.filterwarnings("ignore:1,177 of 5,269 rows repeat a pair")
 @pytest.mark.parametrize(
     ("name", "n_rows", "first"),
     [

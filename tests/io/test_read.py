@@ -52,17 +52,6 @@ def dated(pattern):
     return DATED.to_csv(index=False, date_format=pattern)
 
 
-@pytest.fixture
-def read(tmp_path):
-    """Saves text or bytes as a file, and reads that. The name looks like a glob pattern."""
-
-    def save_and_read(content, name="reviews [1]", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return fr.read(tmp_path / name, **options)
-
-    return save_and_read
-
-
 SPELLINGS = {
     "clean": CSV,
     "semicolons and decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
@@ -77,6 +66,20 @@ SPELLINGS = {
     + CSV.replace("\nNA", "\n,,,,\n\nNA")
     + "\n\n",
     "joined files": CSV.replace("\nNA", "\nuser,item,rating,text,date\nNA"),
+    "joined files with marks": CSV.replace("\nNA", "\n\ufeffuser,item,rating,text,date\nNA"),
+    "separators after the last column": CSV.replace("00\n", "00,,\n"),
+    "spaces": FRAME.to_csv(index=False, sep=" ", quoting=csv.QUOTE_NONNUMERIC),
+    "comments": "# Exported, 2020\n" + CSV.replace("\nNA", "\n# checked\nNA"),
+    "header in a comment": "# " + CSV,
+    "dotted names": CSV.replace(
+        "user,item,rating,text,date",
+        "reviews.username,asins,reviews.rating,reviews.text,reviews.date",
+    ),
+    "compact dates": dated("%Y%m%d"),
+    "compact times": dated("%Y%m%d%H%M%S"),
+    "iso": dated("%Y-%m-%dT%H:%M:%S"),
+    "iso with a zone": dated("%Y-%m-%dT09:00:00+09:00"),
+    "mixed units": CSV.replace("1580688000", "1580688000000"),
     "index column": FRAME.to_csv(),
     "stars": CSV.replace("4.5", "4.5 stars"),
     "day first": dated("%d.%m.%Y"),
@@ -99,7 +102,7 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_every_spelling_gives_the_clean_result(read, name):
+def test_every_spelling_gives_the_clean_result(read, name, parser):
     assert rows_of(read(SPELLINGS[name])) == ROWS
 
 
@@ -114,6 +117,12 @@ def test_every_spelling_gives_the_clean_result(read, name):
         FRAME.astype({"user": "category"}),
         pl.from_pandas(DATED),
         pa.table(DATED),
+        DATED.astype({"user": object, "text": object}),
+        pl.from_pandas(DATED).cast({"user": pl.Categorical, "date": pl.Date}),
+        pa.concat_tables([pa.table(DATED)[:1], pa.table(DATED)[1:]]),
+        pa.table(DATED).to_batches()[0],
+        pa.table(DATED).to_pandas(types_mapper=pd.ArrowDtype),
+        {name: FRAME[name].tolist() for name in FRAME},
     ],
 )
 def test_frames(frame):
@@ -150,6 +159,15 @@ def test_parts_come_from_a_list_a_pattern_a_folder_or_an_archive(tmp_path, read)
         ("user,item,rating\na,b,1/5\na,c,9/10", "different scales"),
         ("user;item;rating\na;b;1,234", "decimals or thousands"),
         ("user,item,rating\na,b,1e16", "beyond the limit of ±1e\\+15"),
+        (FRAME.to_csv(index=False, sep=" "), "fewer fields"),
+        ("<!DOCTYPE html>\n<html>", "a web page"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 5", "Matrix Market"),
+        (written(DATED.to_feather), "Feather"),
+        (written(lambda out: DATED.to_pickle(out)), "pickle"),
+        (
+            "user,item,rating\n" + "a,b,1\n" * 50 + "a," + "b" * LONGEST_RECORD + ",1",
+            "line 52 is past",
+        ),
         (CSV.encode("cp1252"), "encoding="),
         (CSV.encode("utf-16"), "encoding="),
         (SPELLINGS["json array"][:-9], "cut off"),
@@ -163,7 +181,7 @@ def test_parts_come_from_a_list_a_pattern_a_folder_or_an_archive(tmp_path, read)
         ("[" * 100_000, "nested past the limit"),
     ],
 )
-def test_a_file_that_cannot_be_read_names_the_cause(read, content, cause):
+def test_a_file_that_cannot_be_read_names_the_cause(read, content, cause, parser):
     with pytest.raises(fr.DataError, match=cause):
         read(content)
 
@@ -190,7 +208,7 @@ def test_ambiguous_dates_are_an_error_only_where_time_is_used(read):
     assert read(repeated_pair, day_first=False).ratings[0] == 2
 
 
-def test_a_few_broken_rows_are_counted_and_many_are_an_error(read):
+def test_a_few_broken_rows_are_counted_and_many_are_an_error(read, parser):
     rows = [f"u{n},i,3,fine" for n in range(400)]
     rows[10] = "u,i,five,"
     rows[20] = ",i,3,"

@@ -52,6 +52,23 @@ def one_blas_thread() -> Iterator[None]:
                 _blas_limits.close()
 
 
+def _other_cores() -> set[int]:
+    """The cores that this thread may use, apart from the one that it is on, if that is known."""
+    return set() if _current_core is None else os.sched_getaffinity(0) - {_current_core()}
+
+
+def _move_thread(thread_id: int, cores: set[int]) -> None:
+    if cores:
+        with contextlib.suppress(OSError):  # a sandbox
+            os.sched_setaffinity(thread_id, cores)
+
+
+def background_thread() -> ThreadPoolExecutor:
+    """One thread for work that goes on beside the caller's, on another core than the caller's."""
+    this_thread = 0
+    return ThreadPoolExecutor(1, "fastrev", _move_thread, (this_thread, _other_cores()))
+
+
 class ThreadPool:
     """The calling thread and its helper threads, for use in a `with` block.
 
@@ -101,8 +118,7 @@ class ThreadPool:
             return
         self._last_placement = placement
         for helper_id in self._helper_ids:
-            with contextlib.suppress(OSError):  # no other core, or a sandbox
-                os.sched_setaffinity(helper_id, os.sched_getaffinity(0) - {core})
+            _move_thread(helper_id, _other_cores())
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Call a function on every task. After an error or Ctrl-C, no further task starts.

@@ -5,10 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from fastrev.cli import options
-from fastrev.cli.output import print_result
+from fastrev.cli.output import print_result, read_and_report
 from fastrev.core.registry import MODELS
 from fastrev.data.synthetic import synthetic_reviews
-from fastrev.io.read import read
 from fastrev.studies.arguments import seed_list
 from fastrev.studies.compare import compare as compare_models
 from fastrev.studies.compare import entered_models, scoring_for
@@ -72,7 +71,9 @@ def compare(
     if models is not None:
         entered_models(models, scoring, threads)
 
-    reviews = synthetic_reviews() if synthetic else read(files, **reading)
+    reviews = (
+        synthetic_reviews() if synthetic else read_and_report(files or [], reading, quiet=quiet)
+    )
     if k_core:
         reviews = reviews.k_core(k_core)
     comparison = compare_models(

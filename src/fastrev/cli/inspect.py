@@ -7,9 +7,9 @@ from typing import Any
 from fastrev._utils.display import aligned
 from fastrev._utils.terminal import printable
 from fastrev.cli import options
+from fastrev.data.reading import columns_taken, merged_note, quoted, some_of
 from fastrev.data.summary import summary
 from fastrev.io.catalogue.published import CATALOGUE
-from fastrev.io.merging import merged_note
 from fastrev.io.read import read
 
 _LONGEST_BAR = 40
@@ -25,10 +25,13 @@ def _overview(facts: Mapping[str, Any]) -> str:
     lines = []
     if facts["merged"]:
         lines.append(f"Files:    {merged_note(facts['merged'])}")
-    columns = ", ".join(f"{role}={name!r}" for role, name in facts["columns"].items())
+    if facts["passed_over"]:
+        lines.append(f"Not read: {some_of(facts['passed_over'])}")
     lines += [
         f"Layout:   {facts['layout']}",
-        f"Columns:  {columns}",
+        f"Columns:  {columns_taken(facts['columns'])}",
+        f"Not used: {some_of(list(map(quoted, facts['unused']))) or 'none'}",
+        f"Assumed:  {'; '.join(facts['assumed']) or 'nothing'}",
         f"Counts:   {facts['rows']:,} rows, {facts['users']:,} users, {facts['items']:,} items",
         f"Sparsity: {facts['sparsity']:.4%} of the pairs have no rating",
         f"Words:    {_listed(facts['words'])}",
@@ -42,6 +45,8 @@ def _overview(facts: Mapping[str, Any]) -> str:
 
 
 def _ratings_histogram(facts: Mapping[str, Any]) -> str:
+    if not facts["ratings"]:
+        return "There are no ratings."
     out_of = facts["ratings_out_of"]
     heading = f"Rating out of {out_of:g}" if out_of else "Rating"
     largest_count = max(facts["ratings"].values())

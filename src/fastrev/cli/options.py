@@ -82,17 +82,41 @@ def _column_option(help_text: str) -> Any:
 
 # The keywords of `fastrev.read`, each with its option. None stands for an option left out.
 _READ_OPTIONS = {
-    "user": _column_option("The column of user ids, if its name is not recognised."),
-    "item": _column_option("The column of item ids, if its name is not recognised."),
-    "rating": _column_option("The column of ratings, if its name is not recognised."),
+    "user": _column_option("The column of user ids, by name or by position from 1."),
+    "item": _column_option("The column of item ids."),
+    "rating": _column_option("The column of ratings. --rating '' reads purchases or clicks."),
     "text": _column_option("The column of review text. --text '' reads no text."),
     "time": _column_option("The column of dates or times. --time '' reads none."),
     "encoding": Encoding,
     "sheet": Sheet,
+    "quoting": Annotated[
+        bool | None,
+        typer.Option(
+            "--quoting/--no-quoting",
+            help="Whether quotation marks enclose cells, or are ordinary characters.",
+        ),
+    ],
     "day_first": Annotated[
         bool | None,
         typer.Option(
             "--day-first/--month-first", help="Whether 01/02/2024 is 1 February or 2 January."
+        ),
+    ],
+    "year_first": Annotated[
+        bool | None, typer.Option("--year-first", help="Read 15.08.25 as 25 August 2015.")
+    ],
+    "unrated": Annotated[
+        str | None,
+        typer.Option(
+            metavar="NUMBER",
+            help="The rating that means 'not rated'. --unrated '' says that there is none.",
+        ),
+    ],
+    "drop_rules": Annotated[
+        bool | None,
+        typer.Option(
+            "--drop-rules/--no-drop-rules",
+            help="Whether to drop the rows that are marked as spam, unpublished or the like.",
         ),
     ],
     "on_bad_rows": Annotated[
@@ -112,6 +136,13 @@ _READ_OPTIONS = {
 }
 
 
+def _number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise typer.BadParameter(f"{option} takes a number, not {text!r}.") from None
+
+
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options of `fastrev.read`.
 
@@ -121,11 +152,13 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_read_options(**given: Any) -> None:
-        reading = {}
+        reading: dict[str, Any] = {}
         for name in _READ_OPTIONS:
             value = given.pop(name)
             if value is not None:
                 reading[name] = False if value == "" else value  # False leaves a column out
+        if reading.get("unrated"):
+            reading["unrated"] = _number("--unrated", reading["unrated"])
         command(**given, reading=reading)
 
     parameters = dict(inspect.signature(command).parameters)

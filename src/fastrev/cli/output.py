@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,7 +13,9 @@ import typer
 from fastrev._utils.files import refuse_to_overwrite
 from fastrev._utils.spreadsheet import require_room_in_a_workbook
 from fastrev._utils.terminal import printable
+from fastrev.data.reviews import Reviews
 from fastrev.io.parts import source_files
+from fastrev.io.read import read
 from fastrev.io.write import Format, Rows, names_a_table, write_table, write_text
 
 _NAMES_OF_STANDARD_OUTPUT = "/dev/stdout", "/dev/fd/1"
@@ -33,6 +35,13 @@ def print_status(text: str, *, quiet: bool) -> None:
     """Print a message on standard error, unless `--quiet` was given."""
     if not quiet:
         print(printable(text), file=sys.stderr)
+
+
+def read_and_report(files: Sequence[str], reading: Mapping[str, Any], *, quiet: bool) -> Reviews:
+    """Read reviews, and say which columns were taken and what was assumed and dropped."""
+    reviews = read(files, **reading)
+    print_status(reviews.reading, quiet=quiet)
+    return reviews
 
 
 def _check_target(out: str, sources: Sequence[str], files: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from fastrev.cli import options
-from fastrev.cli.output import RowOutput, print_result
+from fastrev.cli.output import RowOutput, print_result, print_status
 from fastrev.core.loading import load
 from fastrev.io.read import read_pairs
 
@@ -27,6 +27,7 @@ def predict(
     files: PairFiles,
     out: options.RowsOut = None,
     as_json: options.RowsAsJson = False,
+    quiet: options.Quiet = False,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -38,6 +39,7 @@ def predict(
     predictions = loaded.predict(pairs).tolist()
     rows = zip(pairs.users, pairs.items, predictions, strict=True)
     output.write(["user", "item", "prediction"], rows)
+    print_status(pairs.reading, quiet=quiet)
 
 
 def explain(

@@ -1,5 +1,6 @@
 """`fastrev recommend`."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +10,7 @@ import typer
 
 from fastrev._utils.settings import IntRange, OneOf
 from fastrev.cli import options
-from fastrev.cli.output import RowOutput
+from fastrev.cli.output import RowOutput, print_status
 from fastrev.core.checks import report_unknown_ids
 from fastrev.core.loading import load
 from fastrev.core.rankings import Rankings
@@ -114,7 +115,8 @@ def recommend(
 
     loaded = load(model)
     known = loaded.fitted_
-    reading = {"user": user, "item": item, "encoding": encoding, "sheet": sheet}
+    reading: dict[str, Any] = {"user": user, "item": item, "encoding": encoding, "sheet": sheet}
+    reading["report"] = functools.partial(print_status, quiet=quiet)
     candidate_ids = None
     if candidates is not None:
         candidate_ids = _candidate_ids(candidates, known.items, reading, include_unknown)

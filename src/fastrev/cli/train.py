@@ -9,13 +9,10 @@ import typer
 
 from fastrev._utils.settings import FloatRange, check_fields
 from fastrev.cli import options
-from fastrev.cli.output import check_model_target, lock_if_in_place, print_status
+from fastrev.cli.output import check_model_target, lock_if_in_place, print_status, read_and_report
 from fastrev.core.loading import load
 from fastrev.core.registry import MODELS, model_class
-from fastrev.data.reviews import Reviews
 from fastrev.errors import DataWarning
-from fastrev.io.merging import merged_note
-from fastrev.io.read import read
 from fastrev.studies.holdout import fit_alone, fit_with_holdout
 
 ModelOut = Annotated[
@@ -74,14 +71,6 @@ def _parse_settings(assignments: list[str]) -> dict[str, Any]:
     return settings
 
 
-def _read(files: list[str], reading: dict[str, Any], quiet: bool) -> Reviews:
-    """Read the reviews, and say so if several files were merged."""
-    reviews = read(files, **reading)
-    if reviews.merged_files:
-        print_status(merged_note(reviews.merged_files), quiet=quiet)
-    return reviews
-
-
 @options.reads_files
 def train(
     files: options.Files,
@@ -101,7 +90,7 @@ def train(
     check_fields(chosen)
     FloatRange(high=1).check("--validation", validation)
     check_model_target(out, files, chosen.input_files())
-    reviews = _read(files, reading, quiet).k_core(k_core)
+    reviews = read_and_report(files, reading, quiet=quiet).k_core(k_core)
 
     if validation:
         errors = fit_with_holdout(chosen, reviews, validation, progress=not quiet)
@@ -136,7 +125,7 @@ def fold_in(
     already knew do not change. --out may be MODEL itself.
     """
     check_model_target(out, files)
-    reviews = _read(files, reading, quiet)
+    reviews = read_and_report(files, reading, quiet=quiet)
     with lock_if_in_place(model, out):
         loaded = load(model)
         n_users_before, n_items_before = loaded.fitted_.sizes

@@ -12,7 +12,8 @@ from fastrev._utils.threads import ThreadPool
 from fastrev.core.fitted import Fitted
 from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.tasks import Predict
-from fastrev.data.ids import UNKNOWN, IdColumn, IdIndex, canonical_id
+from fastrev.data.id_spellings import canonical_id
+from fastrev.data.ids import UNKNOWN, IdColumn, IdIndex
 
 _BYTES_PER_LIST_ENTRY = 48
 _NO_ROWS = np.zeros(0, np.int32)

@@ -10,6 +10,7 @@ import numpy as np
 from fastrev._utils.arrays import Float64s, Int32s, Strings
 from fastrev._utils.files import Pathlike
 from fastrev._utils.settings import Flag, IntRange, OneOf, Rules
+from fastrev._utils.threads import ThreadPool
 from fastrev.core import model_file, recommending
 from fastrev.core.checks import (
     UNKNOWN_POLICY,
@@ -30,7 +31,7 @@ from fastrev.core.scale_check import require_same_scale
 from fastrev.core.tasks import RatingScale
 from fastrev.core.training import Weights
 from fastrev.core.update import UpdateData, updated
-from fastrev.data.frames import id_pairs
+from fastrev.data.frames import id_pairs, raw_pairs
 from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews
 from fastrev.data.values import as_ratings
@@ -43,6 +44,7 @@ from fastrev.errors import (
 )
 
 _PAIRS_PER_CALL = 1 << 17
+_PAIRS_PER_TASK = 1 << 15
 _LIST_LENGTH = IntRange(1)
 _FLAG = Flag()
 # These take effect at once. A change to any other setting waits for the next fit.
@@ -103,10 +105,12 @@ class Predictor(Estimator):
             Their positions in `user_ids_` and `item_ids_`. An unknown id gets -1.
         """
         fitted = self.fitted_
-        users, items = id_pairs(pairs)
-        if len(users.codes) != len(items.codes):
-            raise DataError(f"There are {len(users.codes):,} users but {len(items.codes):,} items.")
-        return fitted.users.rows(users), fitted.items.rows(items)
+        user_ids, item_ids = raw_pairs(pairs)
+        users = fitted.users.find(user_ids, "user")
+        items = fitted.items.find(item_ids, "item")
+        if len(users) != len(items):
+            raise DataError(f"There are {len(users):,} users but {len(items):,} items.")
+        return users, items
 
     def predict(self, X: Any, *, unknown: str = "warn") -> Float64s:
         """Predict ratings. A pair's own review is never read, even if `X` holds it.
@@ -439,12 +443,19 @@ class Predictor(Estimator):
     ) -> Float64s:
         """Predict for rows of the tables, in calls short enough to be interrupted."""
         scores = np.empty(len(users))
-        for start in range(0, len(users), _PAIRS_PER_CALL):
-            part = slice(start, start + _PAIRS_PER_CALL)
-            scores[part] = weights.score(users[part], items[part])
-        if np.count_nonzero(np.isfinite(scores)) < len(scores):
-            raise self._diverged("and predicts values that are not finite")
-        return scale.to_ratings(scores, clip=clip) if self.predicts_ratings else scores
+        is_shared = getattr(weights, "is_thread_safe", False) and len(users) > 2 * _PAIRS_PER_TASK
+        size = _PAIRS_PER_TASK if is_shared else _PAIRS_PER_CALL
+
+        def predict_part(start: int) -> None:
+            part = slice(start, start + size)
+            found = np.asarray(weights.score(users[part], items[part]), np.float64)
+            if np.count_nonzero(np.isfinite(found)) < len(found):
+                raise self._diverged("and predicts values that are not finite")
+            scores[part] = scale.to_ratings(found, clip=clip) if self.predicts_ratings else found
+
+        with ThreadPool(self.n_threads if is_shared else 1) as team:
+            team.map(predict_part, range(0, len(users), size))
+        return scores
 
     def _unclipped(self, users: Int32s, items: Int32s) -> Float64s:
         return self._ratings(self._weights(), self.fitted_.scale, users, items, clip=False)

@@ -48,8 +48,9 @@ class RatingScale(NamedTuple):
 
     def to_ratings(self, scores: Float64s, *, clip: bool) -> Float64s:
         """The ratings of these scores, kept within the training range if `clip` is set."""
-        ratings = self.mean + self.deviation * scores
-        return np.clip(ratings, self.low, self.high) if clip else ratings
+        ratings = self.deviation * scores
+        ratings += self.mean
+        return ratings.clip(self.low, self.high, out=ratings) if clip else ratings
 
     @property
     def factor_unit(self) -> float:

@@ -56,7 +56,10 @@ class Size(NamedTuple):
 
 
 class Weights(Protocol):
-    """Everything that a fitted model predicts from."""
+    """Everything that a fitted model predicts from.
+
+    If the class sets `is_thread_safe = True`, several threads may call `score` at once.
+    """
 
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         """Standardised predictions for pairs of rows of the tables. An unknown id is -1."""

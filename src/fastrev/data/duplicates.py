@@ -2,32 +2,12 @@
 
 import numpy as np
 
-from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
+from fastrev._utils.arrays import Int32s, Int64s
 
 
 def pair_keys(users: Int32s, items: Int32s) -> Int64s:
     """One number for each row, which is equal in the rows that have the same user and item."""
     return users.astype(np.int64) << 32 | items
-
-
-def latest_of_each_pair(users: Int32s, items: Int32s, times: Float64s | None) -> Bools:
-    """Mark the latest row of each user-item pair.
-
-    A missing time counts as the earliest, and of rows with equal times the last one is marked.
-    """
-    pairs = pair_keys(users, items)
-    is_latest = np.ones(len(pairs), bool)
-    sorted_pairs = np.sort(pairs)
-    repeated_pairs = sorted_pairs[1:][sorted_pairs[1:] == sorted_pairs[:-1]]
-    if not len(repeated_pairs):
-        return is_latest
-
-    rows = np.flatnonzero(np.isin(pairs, repeated_pairs))
-    row_times = np.zeros(len(rows)) if times is None else np.nan_to_num(times[rows], nan=-np.inf)
-    rows = rows[np.lexsort((row_times, pairs[rows]))]  # by pair, and then by time
-    next_is_same_pair = pairs[rows[1:]] == pairs[rows[:-1]]
-    is_latest[rows[:-1][next_is_same_pair]] = False
-    return is_latest
 
 
 def first_twins(users: Int32s, digests: Int64s) -> Int64s:

@@ -4,11 +4,13 @@ A frame may be pandas', Polars' or Arrow's. None of those libraries is imported 
 """
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrev.data.cells import as_cells, as_list
 from fastrev.data.columns import Choice, choose_columns
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import usual_range
@@ -16,6 +18,9 @@ from fastrev.data.reviews import Reviews
 from fastrev.data.text.texts import TextColumn
 from fastrev.data.values import as_ratings, is_missing
 from fastrev.errors import DataError
+
+# This many rows at the top of a table are looked at to judge its columns.
+SAMPLE_ROWS = 250
 
 
 class _RawColumns(NamedTuple):
@@ -37,11 +42,22 @@ def frame_header(frame: Any) -> list[str] | None:
     return None if names is None else list(names)
 
 
+def first_cells(frame: Any, name: str) -> list[Any]:
+    """The first cells of a frame's column. There are none if the name selects no single column."""
+    column = frame[name]
+    try:
+        # pandas would take a plain slice for labels, in some indexes.
+        first = getattr(column, "iloc", column)[:SAMPLE_ROWS]
+        return as_list(as_cells(first, name))
+    except (DataError, TypeError, KeyError):
+        return []
+
+
 def _columns_of_frame(frame: Any, header: list[str], with_texts: bool) -> _RawColumns:
     choices: dict[str, Choice] = {"user": None, "item": None}
     if with_texts:
         choices["text"] = None
-    names = choose_columns(header, choices)
+    names = choose_columns(header, choices, sample=functools.partial(first_cells, frame))
     return _RawColumns(
         users=frame[names["user"]],
         items=frame[names["item"]],
@@ -79,12 +95,20 @@ def _raw_columns(pairs: Any, *, with_texts: bool) -> _RawColumns:
     return _columns_of_rows(rows, with_texts)
 
 
-def id_pairs(pairs: Any) -> tuple[IdColumn, IdColumn]:
-    """The users and the items of `Reviews`, a frame, or a sequence of `(user, item)`."""
+def raw_pairs(pairs: Any) -> tuple[Any, Any]:
+    """The users and the items of `Reviews`, a frame or pairs, as `IdIndex.find` takes them."""
     if isinstance(pairs, Reviews):
         return pairs.user_column, pairs.item_column
     columns = _raw_columns(pairs, with_texts=False)
-    return IdColumn.of(columns.users, "user"), IdColumn.of(columns.items, "item")
+    return columns.users, columns.items
+
+
+def id_pairs(pairs: Any) -> tuple[IdColumn, IdColumn]:
+    """The users and the items of `Reviews`, a frame, or a sequence of `(user, item)`."""
+    users, items = raw_pairs(pairs)
+    if isinstance(pairs, Reviews):
+        return users, items
+    return IdColumn.of(users, "user"), IdColumn.of(items, "item")
 
 
 def unrated_rows(pairs: Any) -> Reviews:

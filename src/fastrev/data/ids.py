@@ -1,47 +1,58 @@
-"""User and item ids. An id is a string: 196, 196.0 and "196" are one id, and "007" is not 7."""
+"""User and item ids, as columns of integer codes and as a model's index."""
 
 import dataclasses
 import functools
-import numbers
+import itertools
 import operator
-from collections.abc import Iterable
-from typing import Any, Self
+from collections import Counter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastrev._kernels.common.codes import first_seen, number_values
+from fastrev._kernels.common.codes import first_seen
+from fastrev._kernels.common.integer_ids import IntegerIds
 from fastrev._utils.arrays import Bools, Int32s, Strings
-from fastrev.data.values import as_column, as_text, describe_rows, is_missing
+from fastrev.data.cells import as_cells, as_integers
+from fastrev.data.id_spellings import as_integer, canonical_id, is_address, matching_key
+from fastrev.data.numbering import Factors, factorize
+from fastrev.data.values import as_column, describe_rows
 from fastrev.errors import DataError
 
 UNKNOWN = -1
 """The row of an id that a model does not know."""
 
-
-def canonical_id(value: object) -> str:
-    """The id as a string, which is empty if the id is missing."""
-    if type(value) is str:
-        return value.strip()
-    if isinstance(value, str | bytes):
-        return as_text(value).strip()
-    if is_missing(value):
-        return ""
-    if isinstance(value, numbers.Integral):
-        return str(int(value))
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        largest_exact_integer = 2 ** (np.finfo(type(value)).nmant + 1)
-        if abs(value) > largest_exact_integer:
-            raise DataError(
-                f"The id {value} is a float too large to hold all its digits. "
-                "Load the ids as strings or integers."
-            )
-        return str(int(value))
-    return str(value)
+# For fewer ids than this, a model does not build a table of its integer ids.
+_FEWEST_FOR_A_TABLE = 1000
 
 
-def _strings(names: list[str] | dict[object, int]) -> Strings:
+def _strings(names: list[str]) -> Strings:
     return np.fromiter(names, object, len(names))
+
+
+def _canonical_names(values: list[Any]) -> list[str]:
+    """`canonical_id` of each value, with one spelling for each e-mail address.
+
+    If every value is canonical already, this gives the very list that it was given.
+    """
+    try:
+        names = list(map(str.strip, values))
+    except TypeError:
+        return _with_addresses_merged(list(map(canonical_id, values)))
+    # One search of all the names spares most columns from a look at each.
+    if "." in "".join(names):
+        names = _with_addresses_merged(list(map(canonical_id, names)))
+    return values if all(map(operator.is_, names, values)) else names
+
+
+def _with_addresses_merged(names: list[str]) -> list[str]:
+    """An address that is spelled in several ways is put in lower case. Others stay as they are."""
+    if "@" not in "".join(names):
+        return names
+    n_spellings = Counter(map(str.lower, set(names)))
+    return [
+        name.lower() if n_spellings[name.lower()] > 1 and is_address(name) else name
+        for name in names
+    ]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,39 +73,34 @@ class IdColumn:
     @classmethod
     def of(cls, values: Any, side: str) -> Self:
         """Check and encode a caller's ids. `side` is "user" or "item", for the error messages."""
-        column = as_column(values, f"{side} ids")
-        if column.dtype.kind in "iuf":
-            distinct, positions = np.unique(column, return_inverse=True)
-            ids = cls.from_distinct(distinct, positions)
-        else:
-            code_of_value: dict[object, int] = {}
-            codes = number_values(column.tolist(), code_of_value)
-            ids = cls.from_distinct(code_of_value, codes)
+        ids = cls.from_factors(factorize(as_cells(values, f"{side} ids")))
         missing = ids.missing()
         if missing.any():
+            column = as_column(values, f"{side} ids")
             found = describe_rows(missing, column, f"{side} ids are missing or not single values")
             raise DataError(f"{found}. Correct or remove those rows.")
         return ids
 
     @classmethod
-    def from_distinct(cls, distinct: Iterable[object], codes: NDArray[Any]) -> Self:
+    def from_factors(cls, factors: Factors) -> Self:
         """Encode ids, given their distinct raw values and each row's position among those.
 
         Values that are spellings of one id, such as 196 and "196", are merged.
         """
-        values = list(distinct)
-        names = [value.strip() if type(value) is str else canonical_id(value) for value in values]
-        is_unchanged = all(map(operator.is_, names, values))
-        if is_unchanged:
-            return cls(_strings(names), codes.astype(np.int32, copy=False))
-        code_of_name: dict[object, int] = {}
-        merged_codes = number_values(names, code_of_name)
-        return cls(_strings(code_of_name), merged_codes[codes])
+        distinct, codes = factors
+        if distinct.dtype.kind in "iu":
+            return cls(_strings(list(map(str, distinct.tolist()))), codes)
+        values = distinct.tolist()
+        names = _canonical_names(values)
+        if names is values:
+            return cls(distinct, codes)
+        merged = factorize(_strings(names))
+        return cls(merged.distinct, merged.codes[codes])
 
     def missing(self) -> Bools:
         """Mark the rows that have no id."""
         is_blank: Bools = self.names == ""
-        return is_blank[self.codes]
+        return is_blank[self.codes] if is_blank.any() else np.zeros(len(self.codes), bool)
 
     def take(self, rows: Any) -> Self:
         """The rows chosen by a mask, a slice or positions."""
@@ -107,6 +113,14 @@ class IdColumn:
     def raw(self) -> Strings:
         """Each row's id as a string."""
         return self.names[self.codes]
+
+
+class _IntegerRows(NamedTuple):
+    """The rows of those of an index's ids that are integers."""
+
+    table: IntegerIds
+    row_of_number: Int32s | None
+    """It ends in `UNKNOWN`. It is None if each id's number in the table is its row."""
 
 
 class IdIndex:
@@ -140,17 +154,61 @@ class IdIndex:
     def _row_of_id(self) -> dict[str, int]:
         return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
 
+    @functools.cached_property
+    def _row_of_other_spelling(self) -> dict[str, int]:
+        """The rows of the ids that differ from their `matching_key`, such as "Ann@example.com"."""
+        names = self.ids.tolist()
+        if "." not in "".join(names):
+            return {}
+        keys = map(matching_key, names)
+        return {key: row for row, key in enumerate(keys) if key != names[row]}
+
+    @functools.cached_property
+    def _integer_rows(self) -> _IntegerRows:
+        row_of_name = self._row_of_other_spelling | self._row_of_id
+        row_of_integer = {as_integer(name): row for name, row in row_of_name.items()}
+        row_of_integer.pop(None, None)
+        table = IntegerIds()
+        table.number(np.fromiter(row_of_integer, np.int64))
+        rows = np.array([*row_of_integer.values(), UNKNOWN], np.int32)
+        is_in_order = np.array_equal(rows[:-1], np.arange(len(row_of_integer)))
+        return _IntegerRows(table, None if is_in_order else rows)
+
     def row(self, raw_id: object) -> int:
         """The row of one id, or `UNKNOWN`."""
-        return self._row_of_id.get(canonical_id(raw_id), UNKNOWN)
+        name = canonical_id(raw_id)
+        row = self._row_of_id.get(name)
+        return self._row_in_another_spelling(name) if row is None else row
+
+    def _row_in_another_spelling(self, name: str) -> int:
+        key = name.lower() if is_address(name) else name
+        return self._row_of_id.get(key, self._row_of_other_spelling.get(key, UNKNOWN))
 
     def rows(self, column: IdColumn) -> Int32s:
         """The row of each entry of a column, or `UNKNOWN`. Each distinct id is looked up once."""
         used = column.used()
-        look_up = self._row_of_id.get
+        names = column.names[used]
+        found = map(self._row_of_id.get, names.tolist(), itertools.repeat(UNKNOWN))
+        rows = np.fromiter(found, np.int32, len(used))
+        is_unknown = rows == UNKNOWN
+        unknown_names = names[is_unknown].tolist()
+        if unknown_names and (self._row_of_other_spelling or "@" in "".join(unknown_names)):
+            rows[is_unknown] = list(map(self._row_in_another_spelling, unknown_names))
         row_of_code = np.empty(len(column.names), np.int32)
-        row_of_code[used] = [look_up(name, UNKNOWN) for name in column.names[used].tolist()]
+        row_of_code[used] = rows
         return row_of_code.take(column.codes)
+
+    def find(self, ids: Any, side: str) -> Int32s:
+        """The row of each id in an `IdColumn`, or in a caller's column of the `side` named."""
+        if isinstance(ids, IdColumn):
+            return self.rows(ids)
+        cells = as_cells(ids, f"{side} ids")
+        integers = as_integers(cells) if len(cells) >= _FEWEST_FOR_A_TABLE else None
+        if integers is None:
+            return self.rows(IdColumn.of(cells, side))
+        table, row_of_number = self._integer_rows
+        numbers = table.find(integers)
+        return numbers if row_of_number is None else row_of_number[numbers]
 
     def rows_beside(self, column: IdColumn, indexed: IdColumn, rows: Int32s) -> Int32s:
         """The same as `rows(column)`, but faster if `column` and `indexed` are parts of one table.

@@ -14,9 +14,10 @@ from fastrev._utils.arrays import Float64s, Int64s, Strings
 from fastrev._utils.display import as_frame
 from fastrev._utils.settings import SEED, Flag, IntRange
 from fastrev.data import splits
-from fastrev.data.duplicates import first_twins, latest_of_each_pair
+from fastrev.data.duplicates import first_twins
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import OUTLIER_REMEDY, UsualRange, usual_range
+from fastrev.data.reading import describe_reading
 from fastrev.data.text.texts import TextColumn
 from fastrev.data.times import as_times
 from fastrev.data.values import as_ratings
@@ -258,6 +259,15 @@ class Reviews:
         return [name for step in self.protocol for name in step.get("merged", [])]
 
     @property
+    def reading(self) -> str:
+        """How the source was read: which columns were taken, and what was assumed and dropped.
+
+        The commands print this. The same facts are in `protocol[0]`, `dropped` and `repaired`.
+        """
+        step = next((step for step in self.protocol if step["step"] == "read"), {})
+        return describe_reading(step, self.dropped, self.repaired, self.time_problem)
+
+    @property
     def is_synthetic(self) -> bool:
         """Whether these rows come from `fastrev.synthetic_reviews`."""
         return any(step["step"] == "synthetic" for step in self.protocol)
@@ -397,7 +407,15 @@ class Reviews:
         """
         if not len(self):
             raise DataError("The data set is empty: it has no ratings.")
-        keep = latest_of_each_pair(self.user_column.codes, self.item_column.codes, self.time_column)
+        users = self.user_column
+        items = self.item_column
+        keep = codes.latest_rows(
+            np.ascontiguousarray(users.codes),
+            np.ascontiguousarray(items.codes),
+            None if self.time_column is None else np.ascontiguousarray(self.time_column),
+            n_users=len(users.names),
+            n_items=len(items.names),
+        )
         if keep.all():
             return self
         if self.time_problem:

@@ -1,153 +1,183 @@
 """Turns collected columns into `Reviews`, and finds the rows that cannot be used."""
 
-from typing import Any, NamedTuple
+import re
 
 import numpy as np
 
 from fastrev._utils.arrays import Bools, Float64s
 from fastrev.data.ids import IdColumn
+from fastrev.data.numbering import factorize
+from fastrev.data.reading import quoted
 from fastrev.data.reviews import Reviews, Step
-from fastrev.data.times import as_times
 from fastrev.data.values import LARGEST_RATING
 from fastrev.errors import DataError
-from fastrev.io.bad_rows import NOT_FINITE, TOLERATED_SHARE, TOO_LARGE
-from fastrev.io.collector import BLANK, LEFT_OUT_TEXT, PLAIN_NUMBER, Collector, NumberCells
-from fastrev.io.records import BrokenRow, BrokenRows
-from fastrev.io.spellings import spelled_ratings, spelled_times
+from fastrev.io.bad_rows import NOT_FINITE, TOO_LARGE
+from fastrev.io.collector import Collector
+from fastrev.io.dates import parse_times
+from fastrev.io.mapping import LEFT_OUT_TEXT, OTHER_ITEM, ColumnMapping
+from fastrev.io.number_cells import BLANK, NumberCells
+from fastrev.io.ratings import spelled_ratings
+from fastrev.io.records import BrokenRow, ReadContext
 
-# Spreadsheets count time in days. Days 20,000 to 60,000 are the years 1954 to 2064.
-_FIRST_SPREADSHEET_DAY = 20_000
-_END_OF_SPREADSHEET_DAYS = 60_000
-_SPREADSHEET_DAY_OF_1970 = 25_569
-_SECONDS_PER_DAY = 86_400
-
-
-class _Times(NamedTuple):
-    """The outcome of reading the time column."""
-
-    seconds: Float64s | None = None
-    """None if there is no time column, or if there is a `problem`."""
-    n_unreadable: int = 0
-    """How many cells are not dates, and so count as missing."""
-    problem: str | None = None
-    """Why the column as a whole could not be read."""
+_ROUNDED = "id was rounded by a spreadsheet"
+# A spreadsheet writes a number of twelve or more digits as 9.78014E+12, and the rest is lost.
+_SCIENTIFIC = re.compile(r"\d(?:[.,](?P<decimals>\d+))?[Ee]\+(?P<exponent>\d\d)")
+_LOWEST_ROUNDED_EXPONENT = 11
 
 
 def assemble(
-    collector: Collector, broken: BrokenRows, day_first: bool | None, step: Step
+    collector: Collector, mappings: list[ColumnMapping], context: ReadContext, step: Step
 ) -> tuple[Reviews, Bools]:
     """Make `Reviews` of every collected row, and mark the rows that are usable.
 
-    The others are logged in `broken`. `step` describes the reading for `Reviews.protocol`.
+    The others are counted in `collector.dropped` or logged as broken. `step` describes the reading
+    for `Reviews.protocol`.
     """
-    users = collector.users.finish()
-    items = collector.items.finish()
-    ratings = collector.ratings.finish()
-    out_of = _parse_spelled_ratings(ratings)
-    if out_of:
-        step = step | {"ratings_out_of": out_of}
-    usable = _find_usable_rows(users, items, ratings, collector, broken)
+    users = IdColumn.from_factors(collector.users.finish())
+    items = IdColumn.from_factors(collector.items.finish())
+    if collector.has(OTHER_ITEM):
+        other_items = IdColumn.from_factors(collector.other_items.finish())
+        items = _with_other_names(items, other_items, mappings, context)
+    checks = _RowChecks(collector, context)
+    blank_means = {role: why for mapping in mappings for role, why in mapping.blank_means.items()}
+    checks.check_ids({"item": items, "user": users}, blank_means)
 
-    times = _Times()
-    if "time" in collector.roles:
+    has_ratings = collector.has("rating")
+    if has_ratings:
+        cells = collector.ratings.finish()
+        parsed, out_of = spelled_ratings(cells.spellings)
+        ratings = cells.numbers
+        ratings[cells.spelled_rows] = parsed[cells.codes]
+        checks.check_ratings(cells)
+        if out_of:
+            step["ratings_out_of"] = out_of
+    else:
+        ratings = np.ones(collector.n_rows)
+
+    times: Float64s | None = None
+    n_unreadable = 0
+    time_problem = None
+    if collector.has("time"):
         try:
-            times = _parse_times(collector.times.finish(), day_first)
+            times, n_unreadable = parse_times(collector.times.finish(), context)
         except DataError as error:
-            times = _Times(problem=str(error))
-    texts = collector.texts.finish() if "text" in collector.roles else None
-    original_digests = None
-    if LEFT_OUT_TEXT in collector.roles:
-        original_digests = np.concatenate(collector.left_out_digests)
+            time_problem = str(error)
 
+    digests = collector.left_out_digests.finish() if collector.has(LEFT_OUT_TEXT) else None
     reviews = Reviews(
         user_column=users,
         item_column=items,
-        ratings=ratings.numbers,
-        text_column=texts,
-        time_column=times.seconds,
-        time_problem=times.problem,
-        dropped=dict(collector.dropped + broken.counts),
-        repaired={"time is not a date": times.n_unreadable} if times.n_unreadable else {},
+        ratings=ratings,
+        has_ratings=has_ratings,
+        text_column=collector.texts.finish() if collector.has("text") else None,
+        time_column=times,
+        time_problem=time_problem,
+        dropped=dict(collector.dropped + context.broken.counts),
+        repaired={"time is not a date": n_unreadable} if n_unreadable else {},
         protocol=(step,),
-        original_digests=original_digests,
+        original_digests=digests,
     )
-    return reviews, usable
+    return reviews, checks.usable
 
 
-def _parse_spelled_ratings(ratings: NumberCells) -> int | None:
-    """Fill in the numbers of ratings such as "4 stars". Return the 20 of any such as "13/20"."""
-    parsed, out_of = spelled_ratings(ratings.spellings)
-    is_spelled = ratings.codes != PLAIN_NUMBER
-    ratings.numbers[is_spelled] = parsed[ratings.codes[is_spelled]]
-    return out_of
+def _with_other_names(
+    items: IdColumn, others: IdColumn, mappings: list[ColumnMapping], context: ReadContext
+) -> IdColumn:
+    """Give a row that has only its item's other name the id that goes with that name elsewhere.
 
+    If no row has both, the other name is itself the id.
+    """
+    has_item = ~items.missing()
+    has_other = ~others.missing()
+    takes_other = has_other & ~has_item
+    if not takes_other.any():
+        return items
+    code_of_other = len(items.names) + np.arange(len(others.names), dtype=np.int32)
+    has_both = has_item & has_other
+    code_of_other[others.codes[has_both]] = items.codes[has_both]
+    codes = np.where(takes_other, code_of_other[others.codes], items.codes)
 
-def _find_usable_rows(
-    users: IdColumn, items: IdColumn, ratings: NumberCells, collector: Collector, broken: BrokenRows
-) -> Bools:
-    """Mark the rows that have both ids and a rating. Log each other row under its first fault."""
-    missing_values = {
-        "no user": users.missing(),
-        "no item": items.missing(),
-        "no rating": ratings.codes == BLANK,
-    }
-    wrong_ratings = {
-        "rating is not a number": (ratings.codes > BLANK) & np.isnan(ratings.numbers),
-        NOT_FINITE: ~np.isfinite(ratings.numbers),
-        TOO_LARGE: np.abs(ratings.numbers) > LARGEST_RATING,
-    }
-    usable = np.ones(len(ratings.numbers), bool)
-    for reason, has_fault in (missing_values | wrong_ratings).items():
-        newly_broken = has_fault & usable
-        if not newly_broken.any():
-            continue
-        first = int(np.argmax(newly_broken))
-        problem = reason
-        if reason in wrong_ratings:
-            problem = f"{reason}, {_quoted_cell(ratings, first)}"
-        example = BrokenRow(collector.locate(first), problem)
-        broken.add_example(reason, example, count=int(newly_broken.sum()))
-        usable &= ~newly_broken
-    return usable
-
-
-def _quoted_cell(cells: NumberCells, row: int) -> str:
-    """One row's cell, as a message shows it."""
-    code = cells.codes[row]
-    cell: Any = float(cells.numbers[row]) if code == PLAIN_NUMBER else cells.spellings[code]
-    return repr(cell)[:60]
-
-
-def _parse_times(cells: NumberCells, day_first: bool | None) -> _Times:
-    """Convert the time column to seconds. More than a few cells that are not dates are an error."""
-    numbers = cells.numbers
-    numbers[np.isinf(numbers)] = np.nan
-    parsed = spelled_times(cells.spellings, day_first)
-    if _are_spreadsheet_days(numbers):
-        numbers -= _SPREADSHEET_DAY_OF_1970
-        numbers *= _SECONDS_PER_DAY
-
-    # Plain numbers may be in milliseconds and parsed dates never are, so the unit is judged before
-    # the two are mixed. With no plain number, spelled cells may be epoch times like "1,234,567".
-    seconds = as_times(numbers)
-    if np.isnan(numbers).all():
-        parsed = as_times(parsed)
-    is_spelled = cells.codes > BLANK
-    seconds[is_spelled] = parsed[cells.codes[is_spelled]]
-
-    unreadable = is_spelled & np.isnan(seconds)
-    n_unreadable = int(unreadable.sum())
-    if n_unreadable > TOLERATED_SHARE * len(seconds):
-        example = _quoted_cell(cells, int(np.argmax(unreadable)))
-        raise DataError(
-            f"{n_unreadable:,} of {len(seconds):,} times are not dates (first: {example}). "
-            "Correct them, or leave the column out with time=False (--time '')."
+    mapping = next(mapping for mapping in mappings if OTHER_ITEM in mapping.helpers)
+    first = quoted(mapping.columns["item"])
+    second = quoted(mapping.helpers[OTHER_ITEM])
+    context.assume(f"a row with no {first} names its item in {second}")
+    if (codes >= len(items.names)).any() and (has_item & ~has_other).any():
+        context.doubt(
+            f"Some rows name their item only in {first} and others only in {second}, so one "
+            "product may count as two. Fill in one of them, and choose it with item=NAME "
+            "(--item NAME)."
         )
-    return _Times(seconds, n_unreadable)
+    names = factorize(np.concatenate([items.names, others.names]))
+    return IdColumn(names.distinct, names.codes[codes])
 
 
-def _are_spreadsheet_days(numbers: Float64s) -> bool:
-    known = numbers[~np.isnan(numbers)]
-    if not len(known):
+def _is_rounded(name: str) -> bool:
+    match = _SCIENTIFIC.fullmatch(name)
+    if match is None:
         return False
-    return bool(known.min() >= _FIRST_SPREADSHEET_DAY and known.max() < _END_OF_SPREADSHEET_DAYS)
+    exponent = int(match["exponent"])
+    return exponent >= _LOWEST_ROUNDED_EXPONENT and len(match["decimals"] or "") < exponent
+
+
+class _RowChecks:
+    """Marks the rows that have both ids and a rating, and logs the others by their first fault.
+
+    Attributes
+    ----------
+    usable : ndarray of bool
+        The rows in which no fault has been found.
+    """
+
+    def __init__(self, collector: Collector, context: ReadContext) -> None:
+        self._collector = collector
+        self._broken = context.broken
+        self.usable = np.ones(collector.n_rows, bool)
+
+    def check_ids(self, columns: dict[str, IdColumn], blank_means: dict[str, str]) -> None:
+        """Check the column of each role. `blank_means` is as in a `Layout`."""
+        missing = {role: column.missing() for role, column in columns.items()}
+        for role, reason in blank_means.items():
+            n_blank = int(np.count_nonzero(missing[role] & self.usable))
+            if n_blank:
+                self._collector.dropped[reason] += n_blank
+                self.usable &= ~missing[role]
+        for role in ("user", "item"):
+            self._log(f"no {role}", missing[role])
+
+        for column in columns.values():
+            names = column.names.tolist()
+            if "+" in "".join(names):
+                is_rounded = np.array(list(map(_is_rounded, names)))[column.codes]
+                example = names[column.codes[np.argmax(is_rounded & self.usable)]]
+                remedy = "export the ids again as text, since their last digits are lost"
+                self._log(_ROUNDED, is_rounded, f"{example!r}; {remedy}")
+
+    def check_ratings(self, cells: NumberCells) -> None:
+        """Check ratings whose spelled cells have been parsed into `cells.numbers`."""
+        ratings = cells.numbers
+        if not len(ratings) or -LARGEST_RATING <= ratings.min() <= ratings.max() <= LARGEST_RATING:
+            return
+        is_blank = np.zeros(len(ratings), bool)
+        is_blank[cells.spelled_rows] = cells.codes == BLANK
+        self._log("no rating", is_blank)
+        is_spelled = np.zeros(len(ratings), bool)
+        is_spelled[cells.spelled_rows] = True
+        faults = {
+            "rating is not a number": is_spelled & np.isnan(ratings),
+            NOT_FINITE: ~np.isfinite(ratings),
+            TOO_LARGE: np.abs(ratings) > LARGEST_RATING,
+        }
+        for reason, has_fault in faults.items():
+            first = int(np.argmax(has_fault & self.usable))
+            self._log(reason, has_fault, cells.cell(first))
+
+    def _log(self, reason: str, has_fault: Bools, example: str | None = None) -> None:
+        if not has_fault.any():
+            return
+        newly_broken = has_fault & self.usable
+        count = int(np.count_nonzero(newly_broken))
+        if count:
+            location = self._collector.locate(int(np.argmax(newly_broken)))
+            problem = f"{reason}, {example}" if example else reason
+            self._broken.add_example(reason, BrokenRow(location, problem), count)
+            self.usable &= ~newly_broken

@@ -1,102 +1,50 @@
-"""Gathers batches of raw cells, from one part or from several, into whole columns."""
+"""Gathers batches of cells, from one part or from several, into whole columns."""
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastrev._kernels.common.codes import number_values
-from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
-from fastrev.data.ids import IdColumn
+from fastrev._utils.arrays import Bools, Int64s
+from fastrev._utils.threads import ThreadPool
+from fastrev.data.cells import Cells, chosen_rows, in_arrow
+from fastrev.data.numbering import Numbering, factorize
 from fastrev.data.text.texts import TextBuilder, text_digests
-from fastrev.io.layouts import ColumnMapping, DropRule
-from fastrev.io.records import Location, RecordSource, is_blank
+from fastrev.io.layouts import DropRule
+from fastrev.io.mapping import LEFT_OUT_TEXT, OTHER_ITEM, ColumnMapping
+from fastrev.io.number_cells import NumberCollector
+from fastrev.io.records import Location, RecordBatch, object_cells
 
-# The role of a text column that the caller left out. Only its hashes are kept, to find the twins.
-LEFT_OUT_TEXT = "left-out text"
-
-# Two values of `NumberCells.codes`. The higher ones stand for cells that are spelled out.
-PLAIN_NUMBER = -1
-BLANK = 0
+# The columns of a batch of this many rows are worth a thread each.
+_FEWEST_ROWS_FOR_THREADS = 250_000
 
 
-class IdCollector:
-    """Gathers a column of ids, and keeps each distinct value only once."""
+class _ColumnCollector(Protocol):
+    def add(self, cells: Cells) -> None:
+        """Add a batch of cells."""
+
+    def add_blanks(self, n_rows: int, /) -> None:
+        """Add rows that have no cell."""
+
+
+class DigestCollector:
+    """Gathers only the hashes of a column of texts."""
 
     def __init__(self) -> None:
-        self._code_of_value: dict[Any, int] = {}
-        self._codes: list[Int32s] = [np.zeros(0, np.int32)]
+        self._digests = [np.zeros(0, np.int64)]
 
-    def add(self, cells: list[Any]) -> None:
+    def add(self, cells: Cells) -> None:
         """Add a batch of cells."""
-        self._codes.append(number_values(cells, self._code_of_value))
+        self._digests.append(text_digests(cells))
 
-    def finish(self) -> IdColumn:
-        """The whole column. A row whose id is missing has the empty string."""
-        distinct = list(self._code_of_value)
-        self._code_of_value.clear()  # frees its memory before the column is built
-        return IdColumn.from_distinct(distinct, np.concatenate(self._codes))
+    def add_blanks(self, n_rows: int) -> None:
+        """Add rows that have no text."""
+        self._digests.append(np.zeros(n_rows, np.int64))
 
-
-class NumberCells(NamedTuple):
-    """A column of ratings or times, in which cells such as "4 stars" have yet to be parsed."""
-
-    numbers: Float64s
-    """Each row's number, or NaN if its cell is not a plain number."""
-    codes: Int32s
-    """Each row's position in `spellings`, or `PLAIN_NUMBER`."""
-    spellings: list[Any]
-    """The distinct cells that are not plain numbers. Position `BLANK` holds None."""
-
-
-class NumberCollector:
-    """Gathers a column of ratings or times.
-
-    Cells that are not plain numbers are kept by their distinct spellings, so that each spelling
-    needs to be parsed only once.
-    """
-
-    def __init__(self) -> None:
-        self._code_of_spelling: dict[Any, int] = {None: BLANK}
-        self._numbers: list[Float64s] = [np.zeros(0)]
-        self._codes: list[Int32s] = [np.zeros(0, np.int32)]
-
-    def add(self, cells: list[Any]) -> None:
-        """Add a batch of cells."""
-        try:
-            numbers = np.fromiter(map(float, cells), np.float64)
-        except (TypeError, ValueError, OverflowError):
-            self._add_mixed(cells)
-        else:
-            self._numbers.append(numbers)
-            self._codes.append(np.full(len(cells), PLAIN_NUMBER, np.int32))
-
-    def _add_mixed(self, cells: list[Any]) -> None:
-        """Add a batch that is not all plain numbers, looking at each distinct cell once."""
-        distinct: dict[Any, int] = {}
-        positions = number_values(cells, distinct)
-        numbers, codes = zip(*map(self._number_and_code, distinct), strict=True)
-        self._numbers.append(np.array(numbers, np.float64)[positions])
-        self._codes.append(np.array(codes, np.int32)[positions])
-
-    def _number_and_code(self, cell: Any) -> tuple[float, int]:
-        try:
-            return float(cell), PLAIN_NUMBER
-        except (TypeError, ValueError, OverflowError):
-            if is_blank(cell):
-                return np.nan, BLANK
-            next_code = len(self._code_of_spelling)
-            return np.nan, self._code_of_spelling.setdefault(cell, next_code)
-
-    def finish(self) -> NumberCells:
+    def finish(self) -> Int64s:
         """The whole column."""
-        return NumberCells(
-            numbers=np.concatenate(self._numbers),
-            codes=np.concatenate(self._codes),
-            spellings=list(self._code_of_spelling),
-        )
+        return np.concatenate(self._digests)
 
 
 def _sentences(cell: Any) -> Any:
@@ -106,18 +54,16 @@ def _sentences(cell: Any) -> Any:
     return cell
 
 
-def _without_spoiler_flags(texts: list[Any]) -> list[Any]:
+def _without_spoiler_flags(texts: Cells) -> Cells:
     """Goodreads' spoiler files hold each review as a list of `[flag, sentence]` pairs."""
-    cell_types = set(map(type, texts))
-    if list not in cell_types:
+    if in_arrow(texts) or texts.dtype != object or list not in set(map(type, texts)):
         return texts
-    return list(map(_sentences, texts))
+    return object_cells(list(map(_sentences, texts)))
 
 
-def _dropped_by(rule: DropRule, cells: list[Any]) -> Bools:
+def _dropped_by(rule: DropRule, cells: Cells) -> Bools:
     """Mark the cells that a rule drops, testing each distinct cell once."""
-    distinct: dict[Any, int] = {}
-    positions = number_values(cells, distinct)
+    distinct, positions = factorize(cells)
     is_dropped: Bools = np.array([rule.drops(cell) for cell in distinct], bool)
     return is_dropped[positions]
 
@@ -129,94 +75,114 @@ class CollectedPart:
     name: str
     unit: str
     """What a message calls a position in it: "line", "row" or "record"."""
-    n_rows: int = 0
+
+
+class _CollectedBatch(NamedTuple):
+    part: int
+    positions: range | Int64s
 
 
 class Collector:
     """Gathers the rows of all the parts of a source, and remembers where each came from.
 
-    For each part, call `start_part` and then, unless it is empty, `add`.
+    For each part, call `start_part` and then `add` for each batch. Call `end` after the last.
 
     Attributes
     ----------
-    roles : set of str
-        The roles, such as "time", for which any part had a column.
+    n_rows : int
+        How many rows have been kept.
     dropped : Counter
         How many rows the layouts' rules left out, by reason.
-    left_out_digests : list of ndarray
-        For each batch, the hashes of a text column that the caller left out, or else zeros.
     """
 
     def __init__(self, texts: TextBuilder) -> None:
-        self.users = IdCollector()
-        self.items = IdCollector()
-        self.ratings = NumberCollector()
-        self.times = NumberCollector()
+        self.users = Numbering()
+        self.items = Numbering()
+        self.other_items = Numbering()
+        self.ratings = NumberCollector(of_times=False)
+        self.times = NumberCollector(of_times=True)
         self.texts = texts
-        self.left_out_digests: list[Int64s] = [np.zeros(0, np.int64)]
-        self.roles: set[str] = set()
+        self.left_out_digests = DigestCollector()
+        self.n_rows = 0
         self.dropped: Counter[str] = Counter()
         self.parts: list[CollectedPart] = []
-        self._positions: list[Int64s] = [np.zeros(0, np.int64)]
+        self._batches: list[_CollectedBatch] = []
+        self._columns: dict[str, _ColumnCollector] = {
+            "user": self.users,
+            "item": self.items,
+            "rating": self.ratings,
+            "time": self.times,
+            "text": self.texts,
+            OTHER_ITEM: self.other_items,
+            LEFT_OUT_TEXT: self.left_out_digests,
+        }
+        self._n_rows_of_role: dict[str, int] = {}
+
+    def has(self, role: str) -> bool:
+        """Whether any part had a column for the role."""
+        return role in self._n_rows_of_role
 
     def start_part(self, name: str, unit: str) -> None:
         """Count the rows that follow as coming from a new part."""
         self.parts.append(CollectedPart(name, unit))
 
-    def add(self, records: RecordSource, mapping: ColumnMapping) -> None:
-        """Read all the rows of the current part, apart from those that its layout drops."""
-        column_of_role = dict(mapping.columns)
-        if mapping.left_out_text:
-            column_of_role[LEFT_OUT_TEXT] = mapping.left_out_text
-        self.roles.update(column_of_role)
-        names = [*column_of_role.values(), *(rule.column for rule in mapping.drop_rules)]
-        # A column may have a role and a rule, or two roles, but it is read only once.
-        names = list(dict.fromkeys(names))
+    def add(self, batch: RecordBatch, mapping: ColumnMapping) -> None:
+        """Add rows of the current part, apart from those that its layout drops."""
+        positions = batch.positions
+        keep = self._apply_drop_rules(mapping.drop_rules, batch)
+        keeps_all = keep.all()
+        if not keeps_all:
+            positions = np.asarray(positions, np.int64)[keep]
+        if not len(positions):
+            return
+        column_of_role = mapping.columns | mapping.helpers
 
-        for positions, columns in records.batches(names):
-            cells_by_name = dict(zip(names, columns, strict=True))
-            keep = self._apply_drop_rules(mapping.drop_rules, cells_by_name, len(positions))
-            cells_by_role = {role: cells_by_name[name] for role, name in column_of_role.items()}
-            if not keep.all():
-                rows = np.flatnonzero(keep).tolist()
-                positions = [positions[row] for row in rows]
-                for role, cells in cells_by_role.items():
-                    cells_by_role[role] = [cells[row] for row in rows]
-            if len(positions):
-                self._add_batch(positions, cells_by_role)
+        def add_column(role: str) -> None:
+            cells = batch.columns[column_of_role[role]]
+            if not keeps_all:
+                cells = chosen_rows(cells, keep)
+            if role in ("text", LEFT_OUT_TEXT):
+                cells = _without_spoiler_flags(cells)
+            self._fill_up(role)
+            self._columns[role].add(cells)
+            self._n_rows_of_role[role] += len(positions)
+
+        # Text stays on this thread, where Ctrl-C can reach it.
+        texts = [role for role in column_of_role if role in ("text", LEFT_OUT_TEXT)]
+        others = [role for role in column_of_role if role not in texts]
+        with ThreadPool(2 if len(positions) >= _FEWEST_ROWS_FOR_THREADS else 1) as team:
+            team.map(add_column, others)
+        for role in texts:
+            add_column(role)
+        self._batches.append(_CollectedBatch(len(self.parts) - 1, positions))
+        self.n_rows += len(positions)
+
+    def end(self) -> None:
+        """Fill up the columns that the last parts lacked."""
+        for role in self._n_rows_of_role:
+            self._fill_up(role)
 
     def locate(self, row: int) -> Location:
         """Where one of the collected rows was read."""
-        part_ends = np.cumsum([part.n_rows for part in self.parts])
-        part = np.searchsorted(part_ends, row, side="right")
-        position = np.concatenate(self._positions)[row]
-        return Location(int(part), int(position))
+        for part, positions in self._batches:
+            if row < len(positions):
+                return Location(part, int(positions[row]))
+            row -= len(positions)
+        raise IndexError(row)
 
-    def _apply_drop_rules(
-        self, rules: list[DropRule], cells_by_name: dict[str, list[Any]], n_rows: int
-    ) -> Bools:
+    def _fill_up(self, role: str) -> None:
+        """Give the role a blank for each earlier row that had no column for it."""
+        n_missing = self.n_rows - self._n_rows_of_role.get(role, 0)
+        if n_missing:
+            self._columns[role].add_blanks(n_missing)
+        self._n_rows_of_role[role] = self.n_rows
+
+    def _apply_drop_rules(self, rules: list[DropRule], batch: RecordBatch) -> Bools:
         """Mark the rows of a batch that stay. A dropped row counts for the first rule it meets."""
-        keep = np.ones(n_rows, bool)
-        for rule in rules:
-            dropped = keep & _dropped_by(rule, cells_by_name[rule.column])
+        keep = np.ones(len(batch.positions), bool)
+        for rule in rules if len(keep) else []:
+            dropped = keep & _dropped_by(rule, batch.columns[rule.column])
             if dropped.any():
                 self.dropped[rule.reason] += int(dropped.sum())
                 keep &= ~dropped
         return keep
-
-    def _add_batch(self, positions: Sequence[int], cells: dict[str, list[Any]]) -> None:
-        """Add rows, given their cells by role. Another part may have a role that this one lacks."""
-        n_rows = len(positions)
-        self._positions.append(np.array(positions, np.int64))
-        self.parts[-1].n_rows += n_rows
-        self.users.add(cells["user"])
-        self.items.add(cells["item"])
-        self.ratings.add(cells.get("rating") or [0.0] * n_rows)
-        self.times.add(cells.get("time") or [np.nan] * n_rows)
-        self.texts.add(_without_spoiler_flags(cells.get("text") or [""] * n_rows))
-        if LEFT_OUT_TEXT in cells:
-            digests = text_digests(_without_spoiler_flags(cells[LEFT_OUT_TEXT]))
-        else:
-            # This view takes no memory, which matters because most reads never use these zeros.
-            digests = np.broadcast_to(np.int64(0), n_rows)
-        self.left_out_digests.append(digests)

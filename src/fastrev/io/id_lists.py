@@ -5,11 +5,18 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from fastrev.data.columns import KNOWN_NAMES, Choice, choose_columns, simplify
-from fastrev.data.ids import canonical_id
+from fastrev.data.cells import as_list
+from fastrev.data.column_names import KNOWN_NAMES, simplify
+from fastrev.data.columns import ID_ROLES, Choice
+from fastrev.data.id_spellings import canonical_id
+from fastrev.data.reading import quoted
 from fastrev.errors import DataError, DataWarning
-from fastrev.io.read import open_parts
-from fastrev.io.records import ReadContext, RecordSource
+from fastrev.io.doubts import column_doubts
+from fastrev.io.mapping import Mapper
+from fastrev.io.options import ReadOptions
+from fastrev.io.parts import Need
+from fastrev.io.records import ReadContext, RecordSource, Wanted
+from fastrev.io.sources import open_parts
 
 _HEADER_WORDS = KNOWN_NAMES | {"id", "ids", "code", "codes", "name", "names", "number"}
 
@@ -20,6 +27,7 @@ def read_ids(
     is_known: Callable[[str], bool],
     *,
     may_be_empty: bool = False,
+    report: Callable[[str], object] = lambda _: None,
     **options: Any,
 ) -> list[str]:
     """Read the ids that a file lists, in order.
@@ -34,22 +42,29 @@ def read_ids(
         Tells whether the model knows an id. That settles whether a first line is an id or a header.
     may_be_empty : bool, default False
         Whether a file that lists no id is accepted.
+    report : callable, optional
+        Is given a sentence for each file, which says where its ids were found.
     **options
         `encoding`, `sheet`, and the column's name under the key `role`, as for `fastrev.read`.
     """
     choice = options.get(role)
-    context = ReadContext(
+    read_options = ReadOptions(
         choices={role: choice},
         required=[role],
         encoding=options.get("encoding"),
         sheet=options.get("sheet"),
     )
+    context = ReadContext(read_options)
     cells = []
-    for name, opener in open_parts(source, context):
+    for part, opener in open_parts(source, context):
+        if part.need is Need.SPARE:
+            continue
         context.previous_header = None  # Each list has a first line of its own.
         with opener as records:
             if records.header:
-                cells += _listed_cells(records, name, role, choice, is_known)
+                listed, where = _listed_cells(records, part.name, role, choice, is_known)
+                report(f"Read {len(listed):,} {role} ids from {where} of {part.name}.")
+                cells += listed
 
     if context.broken.first:
         location, problem = context.broken.first
@@ -63,25 +78,39 @@ def read_ids(
 
 def _listed_cells(
     records: RecordSource, name: str, role: str, choice: Choice, is_known: Callable[[str], bool]
-) -> list[Any]:
-    """The cells of one file that hold ids."""
+) -> tuple[list[Any], str]:
+    """The cells of one file that hold ids, and what a message calls their place."""
     is_a_table = len(records.header) > 1 or choice
     if is_a_table:
-        column = choose_columns(records.header, {role: choice})[role]
-        return _column_cells(records, column)
+        column = _column_of_a_table(records, name, role, choice)
+        return _column_cells(records, column), f"column {quoted(column)}"
 
     first_line = records.header[0]
     cells = _column_cells(records, first_line)
-    if records.has_named_columns:
-        return cells
+    under_a_header = f"column {quoted(first_line)}"
+    if not records.header_is_a_row:
+        return cells, under_a_header
     _refuse_two_columns([first_line, *map(canonical_id, cells)], role, is_known)
     if _first_line_is_an_id(first_line, name, role, is_known):
-        cells.insert(0, first_line)
-    return cells
+        return [first_line, *cells], "every line"
+    return cells, under_a_header
+
+
+def _column_of_a_table(records: RecordSource, name: str, role: str, choice: Choice) -> str:
+    """The column that the role would have among reviews."""
+    choices = {"user": None, "item": None, role: choice}
+    required = [role] if records.has_header or choice else ID_ROLES
+    options = ReadOptions(choices={side: choices[side] for side in required}, required=required)
+    context = ReadContext(options)
+    mapping = Mapper(records, context, may_lack_ratings=True, is_movielens=False).current()
+    for doubt in [*context.doubts, *column_doubts(records, mapping, options)]:
+        warnings.warn(f"{name}: {doubt}", DataWarning, stacklevel=4)
+    return mapping.columns[role]
 
 
 def _column_cells(records: RecordSource, column: str) -> list[Any]:
-    return [cell for batch in records.batches([column]) for cell in batch.columns[0]]
+    batches = records.batches(lambda: Wanted([column]))
+    return [cell for batch in batches for cell in as_list(batch.columns[column])]
 
 
 def _refuse_two_columns(lines: list[str], role: str, is_known: Callable[[str], bool]) -> None:

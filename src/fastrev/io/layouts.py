@@ -1,14 +1,19 @@
 """Published layouts whose columns or rows need more than recognising a name.
 
 To support another layout, add an entry to `LAYOUTS`. Column names in it are spelled as
-`fastrev.data.columns.simplify` leaves them: in lower case, with no spaces or punctuation.
+`fastrev.data.column_names.simplify` leaves them: in lower case, with no spaces or punctuation.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fastrev.data.columns import Choice, candidates, choose_columns, simplify
-from fastrev.data.ids import canonical_id
+from fastrev.data.column_names import simplify
+from fastrev.data.id_spellings import canonical_id
+
+UNRATED = "unrated"
+NOT_PUBLISHED = "not published"
+_OF_THE_SHOP = "review of the shop"
+_ANONYMOUS = "anonymous user"
 
 
 class DropRule(NamedTuple):
@@ -18,69 +23,78 @@ class DropRule(NamedTuple):
     """The key under which `Reviews.dropped` counts those rows."""
     column: str
     values: tuple[str, ...]
-    """In lower case, and with whole numbers written as integers."""
+    """In lower case, and with whole numbers written as integers. True is 1."""
     keep_only: bool = False
     """Reverses the rule, so that the rows with any other value are left out."""
 
     def drops(self, cell: object) -> bool:
         """Whether a row with this cell in the rule's column is left out."""
         spelling = canonical_id(cell).casefold()
-        spelling = spelling.replace(",", ".").removesuffix(".0")  # "0,0" and "0.0" are "0"
-        if self.keep_only:
-            return spelling not in self.values
-        return spelling in self.values
+        spelling = canonical_id(spelling.replace(",", "."))  # "0,0" is "0"
+        return (spelling in self.values) != self.keep_only
 
 
 class Layout(NamedTuple):
     """How one publisher or program arranges its reviews."""
 
     name: str
-    signature: tuple[str, ...] = ()
-    """A table has this layout if it has all of these columns."""
+    signatures: tuple[str, ...] = ()
+    """A table has this layout if it has all the columns that any one of these lists.
+
+    Where a layout has rules, each list needs a column that other tables would not have.
+    """
     columns: Mapping[str, tuple[str, ...]] = {}
-    """For some roles, the columns that may hold it, best first. Other roles go by usual names."""
+    """For some roles, the columns that may hold it, best first. Other roles go by usual names.
+
+    A row with nothing in the first of the item's columns takes its item from the second.
+    """
     drop_rules: tuple[DropRule, ...] = ()
+    blank_means: Mapping[str, str] = {}
+    """For the user or the item, why a row may have none. Such a row is dropped, but not broken."""
     quoted: bool = True
     """False if, in tab-separated text, a quotation mark is an ordinary character."""
 
+
+_ZERO_IS_UNRATED = DropRule(UNRATED, column="rating", values=("0",))
+_BLANKS_OF_A_SHOP = {"item": _OF_THE_SHOP, "user": _ANONYMOUS}
 
 # The first layout that fits is taken.
 LAYOUTS = (
     Layout(
         name="Amazon 2014 or 2018",
-        signature=("reviewerid", "asin", "overall"),
+        signatures=("reviewerid asin overall",),
     ),
     Layout(
         name="Amazon 2023",
-        signature=("userid", "parentasin", "rating"),
-        drop_rules=(DropRule("unrated", column="rating", values=("0",)),),
+        signatures=("userid parentasin rating",),
+        drop_rules=(_ZERO_IS_UNRATED,),
     ),
     Layout(
         name="Amazon US",
-        signature=("marketplace", "customerid", "productparent", "starrating"),
+        signatures=("marketplace customerid productparent starrating",),
         quoted=False,
     ),
     Layout(
         name="Kaggle Fine Foods",
-        signature=("productid", "userid", "helpfulnessnumerator", "score"),
+        signatures=("productid userid helpfulnessnumerator score",),
     ),
     Layout(
         name="Yelp",
-        signature=("userid", "businessid", "stars"),
+        signatures=("userid businessid stars",),
     ),
     Layout(
         name="SNAP",
-        signature=("productproductid", "reviewuserid"),
+        signatures=("productproductid reviewuserid",),
         columns={
             "user": ("reviewuserid",),
             "item": ("productproductid",),
             "rating": ("reviewscore",),
         },
-        drop_rules=(DropRule("anonymous user", column="reviewuserid", values=("unknown",)),),
+        drop_rules=(DropRule(_ANONYMOUS, column="reviewuserid", values=("unknown",)),),
     ),
     Layout(
         name="BeerAdvocate or RateBeer",
-        signature=("beerbeerid", "reviewoverall"),
+        signatures=("beerbeerid reviewoverall",),
         columns={
             "user": ("reviewprofilename", "userprofilename"),
             "item": ("beerbeerid",),
@@ -90,131 +104,132 @@ LAYOUTS = (
     ),
     Layout(
         name="Goodreads",
-        signature=("userid", "bookid", "rating"),
+        signatures=(
+            "userid bookid rating dateadded",
+            "userid bookid rating isread",
+            "userid bookid rating nvotes",
+            "userid bookid rating reviewsentences",
+        ),
         columns={
             "text": ("reviewtext", "reviewsentences"),
             "time": ("dateadded", "timestamp"),
         },
-        drop_rules=(DropRule("unrated", column="rating", values=("0",)),),
+        drop_rules=(_ZERO_IS_UNRATED,),
+    ),
+    Layout(
+        name="Book-Crossing",
+        signatures=("userid isbn bookrating",),
+        columns={"item": ("isbn",), "rating": ("bookrating",)},
+        drop_rules=(DropRule(UNRATED, column="bookrating", values=("0",)),),
     ),
     Layout(
         name="Judge.me",
-        signature=("revieweremail", "rating", "body"),
+        signatures=(
+            "rating body curated",
+            "rating body pictureurls",
+            "rating body revieweremail producthandle",
+        ),
         columns={
-            "user": ("revieweremail",),
+            "user": ("revieweremail", "reviewername"),
             "item": ("productid", "producthandle"),
             "text": ("body",),
         },
         drop_rules=(
             DropRule("spam", column="curated", values=("spam",)),
-            DropRule(
-                "review of the shop", column="producthandle", values=("judgeme-shop-reviews",)
-            ),
+            DropRule(_OF_THE_SHOP, column="producthandle", values=("judgeme-shop-reviews",)),
         ),
+        blank_means=_BLANKS_OF_A_SHOP,
     ),
     Layout(
         name="Yotpo",
-        signature=("revieweremail", "reviewscore", "reviewcontent"),
+        signatures=(
+            "reviewscore reviewcontent revieweremail",
+            "reviewscore reviewcontent reviewerdisplayname",
+            "reviewscore reviewcontent displayname",
+        ),
         columns={
-            "user": ("revieweremail",),
-            "item": ("productid", "productsku"),
-            "time": ("reviewcreationdate",),
+            "user": ("revieweremail", "email", "useremail", "reviewerdisplayname", "displayname"),
+            "item": ("productid", "productsku", "producthandle"),
+            "time": ("reviewcreationdate", "date"),
         },
         drop_rules=(
-            DropRule("not published", column="reviewstatus", values=("published",), keep_only=True),
-            DropRule("review of the shop", column="productsku", values=("yotpo_site_reviews",)),
-            DropRule("review of the shop", column="productid", values=("yotpo_site_reviews",)),
+            DropRule(NOT_PUBLISHED, column="reviewstatus", values=("published",), keep_only=True),
+            DropRule(NOT_PUBLISHED, column="published", values=("false", "0")),
+            DropRule(_OF_THE_SHOP, column="reviewtype", values=("site review", "site_review")),
+            DropRule(_OF_THE_SHOP, column="productsku", values=("yotpo_site_reviews",)),
+            DropRule(_OF_THE_SHOP, column="productid", values=("yotpo_site_reviews",)),
         ),
+        blank_means=_BLANKS_OF_A_SHOP,
     ),
     Layout(
         name="WooCommerce",
-        signature=("commentauthoremail", "commentpostid"),
+        signatures=("commentauthoremail commentpostid", "commentauthor commentpostid"),
         columns={
-            "user": ("commentauthoremail",),
+            "user": ("commentauthoremail", "commentauthor"),
             "item": ("commentpostid",),
             "text": ("commentcontent",),
-            "time": ("commentdate",),
+            "time": ("commentdate", "commentdategmt"),
         },
         drop_rules=(
             DropRule("not approved", column="commentapproved", values=("1",), keep_only=True),
-            DropRule("unrated", column="rating", values=("", "0")),
+            DropRule(UNRATED, column="rating", values=("", "0")),
         ),
+        blank_means={"user": _ANONYMOUS},
+    ),
+    Layout(
+        name="WooCommerce REST API",
+        signatures=("reviewer revieweremail review status productid datecreated",),
+        columns={
+            "user": ("revieweremail", "reviewer"),
+            "time": ("datecreatedgmt", "datecreated"),
+        },
+        drop_rules=(
+            DropRule("not approved", column="status", values=("approved",), keep_only=True),
+            DropRule(UNRATED, column="rating", values=("", "0")),
+        ),
+        blank_means={"user": _ANONYMOUS},
+    ),
+    Layout(
+        name="Shopify Product Reviews",
+        signatures=("producthandle state rating author body",),
+        columns={"user": ("email", "author"), "item": ("producthandle",)},
+        drop_rules=(
+            DropRule(NOT_PUBLISHED, column="state", values=("published", ""), keep_only=True),
+        ),
+        blank_means={"user": _ANONYMOUS},
+    ),
+    Layout(
+        name="Loox",
+        signatures=("rating nickname review handle", "rating nickname fullname review productid"),
+        columns={"user": ("email", "fullname", "nickname"), "item": ("productid", "handle")},
+        drop_rules=(
+            DropRule(
+                NOT_PUBLISHED, column="status", values=("active", "published", ""), keep_only=True
+            ),
+        ),
+        blank_means=_BLANKS_OF_A_SHOP,
     ),
 )
-_BY_NAME = Layout(name="columns by name")
-SIGNATURE_NAMES = frozenset(name for layout in LAYOUTS for name in layout.signature)
 
+_REFUSED = ("spam", "trash", "rejected", "unpublished", "disapproved", "unapproved", "not approved")
+BY_NAME = Layout(
+    name="columns by name",
+    drop_rules=tuple(
+        DropRule(NOT_PUBLISHED, column=column, values=_REFUSED)
+        for column in ("status", "state", "reviewstatus", "moderationstatus")
+    ),
+)
+"""The layout of any other table."""
 
-class ColumnMapping(NamedTuple):
-    """How to read one table. Column names here are spelled as in its header."""
-
-    layout: Layout
-    columns: dict[str, str]
-    """The column of each role that has one."""
-    drop_rules: list[DropRule]
-    """Those of the layout's rules that apply to this table."""
-    left_out_text: str | None
-    """The text column, if the caller left it out. It is still needed to find the twins."""
+SIGNATURE_NAMES = frozenset(
+    name for layout in LAYOUTS for signature in layout.signatures for name in signature.split()
+)
 
 
 def recognise(header: Sequence[str]) -> Layout:
-    """The layout of a table with these columns, or one with no rules if none fits."""
+    """The layout of a table with these columns."""
     names = set(map(simplify, header))
     for layout in LAYOUTS:
-        if names.issuperset(layout.signature):
+        if any(names.issuperset(signature.split()) for signature in layout.signatures):
             return layout
-    return _BY_NAME
-
-
-def map_columns(
-    header: Sequence[str],
-    choices: Mapping[str, Choice],
-    required: Sequence[str],
-    blank_columns: set[str],
-) -> ColumnMapping:
-    """Decide which column holds what: by the caller's choice, the layout, or else the usual names.
-
-    `blank_columns` are those that look empty, which a layout passes over if it can.
-    """
-    layout = recognise(header)
-    column_of_name = {simplify(column): column for column in header}
-    preferred = _preferred_columns(layout, column_of_name, blank_columns)
-    choices = {
-        role: preferred.get(role) if choice is None else choice for role, choice in choices.items()
-    }
-    columns = choose_columns(header, choices, required)
-
-    left_out_text = None
-    if choices.get("text") is False:
-        left_out_text = preferred.get("text") or _likeliest_text_column(header, columns)
-
-    drop_rules = []
-    # Pairs to predict are all kept, since even an unrated one can be predicted.
-    if "rating" in required:
-        drop_rules = [
-            rule._replace(column=column_of_name[rule.column])
-            for rule in layout.drop_rules
-            if rule.column in column_of_name
-        ]
-    return ColumnMapping(layout, columns, drop_rules, left_out_text)
-
-
-def _preferred_columns(
-    layout: Layout, column_of_name: Mapping[str, str], blank_columns: set[str]
-) -> dict[str, str]:
-    """For each role that the layout speaks of, its best column among those that the table has."""
-    preferred = {}
-    for role, names in layout.columns.items():
-        present = [column_of_name[name] for name in names if name in column_of_name]
-        filled = [column for column in present if column not in blank_columns]
-        if filled:
-            preferred[role] = filled[0]
-        elif present:
-            preferred[role] = present[0]
-    return preferred
-
-
-def _likeliest_text_column(header: Sequence[str], columns: Mapping[str, str]) -> str | None:
-    unclaimed = [column for column in header if column not in columns.values()]
-    matches = candidates(unclaimed, "text")
-    return matches[0] if matches else None
+    return BY_NAME

@@ -2,10 +2,9 @@
 
 import os
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from fastrev.errors import DataWarning
+from fastrev.data.reading import merged_note
 
 # A word of a file's name, which may be in snake_case or in camelCase.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -13,16 +12,6 @@ _PART_OF_A_SPLIT = re.compile(
     r"(?P<part>train|base|val|valid|validation|dev|test|eval|holdout|heldout)"
     r"(?:ing)?(?:set|data)?"
 )
-_MOST_NAMES_SHOWN = 5
-
-
-def merged_note(names: Sequence[str]) -> str:
-    """A sentence such as "Merged 2 files into one data set: a.csv, b.csv."."""
-    listing = ", ".join(names[:_MOST_NAMES_SHOWN])
-    n_more = len(names) - _MOST_NAMES_SHOWN
-    if n_more > 0:
-        listing += f" and {n_more:,} more"
-    return f"Merged {len(names):,} files into one data set: {listing}."
 
 
 def without_shared_folder(names: Sequence[str]) -> list[str]:
@@ -41,17 +30,15 @@ def _split_words(name: str) -> frozenset[str]:
     return frozenset(match["part"] for match in matches if match)
 
 
-def warn_of_a_merged_split(names: Sequence[str]) -> None:
-    """Warn if the files' names differ in words such as "train" and "test".
+def merged_split_doubts(names: Sequence[str]) -> Iterator[str]:
+    """A warning if the files' names differ in words such as "train" and "test".
 
     The pieces of one training file are all named alike, so they get no warning.
     """
     kinds_of_name = set(map(_split_words, names))
     if len(kinds_of_name) > 1:
-        warnings.warn(
+        yield (
             f"{merged_note(names)} Their names look like the parts of a split, and that split is "
             "lost: any new one mixes their rows. To keep it, read each file on its own, fit on the "
-            "training file and score the test file with fastrev.evaluate.",
-            DataWarning,
-            stacklevel=4,  # the line that called fastrev.read
+            "training file and score the test file with fastrev.evaluate."
         )

@@ -4,22 +4,14 @@ The parsers and the later steps are imported when they are first needed, to keep
 quick.
 """
 
-import contextlib
-import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import warnings
+from typing import Any, Literal
 
-from fastrev._utils.settings import Flag, OneOf
-from fastrev.data.columns import REQUIRED, Choice
-from fastrev.data.frames import frame_header
-from fastrev.data.reviews import Reviews, Step
-from fastrev.data.text.texts import TextBuilder
-from fastrev.errors import DataError
-from fastrev.io.merging import warn_of_a_merged_split, without_shared_folder
-from fastrev.io.records import ReadContext, RecordSource
-
-if TYPE_CHECKING:
-    from fastrev.io.collector import Collector
+from fastrev.data.columns import ID_ROLES, REQUIRED, Choice
+from fastrev.data.reviews import Reviews
+from fastrev.errors import DataWarning
+from fastrev.io.options import ReadOptions
+from fastrev.io.records import ReadContext
 
 
 def read(
@@ -32,7 +24,11 @@ def read(
     time: Choice = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    quoting: bool | None = None,
     day_first: bool | None = None,
+    year_first: bool | None = None,
+    unrated: float | Literal[False] | None = None,
+    drop_rules: bool | None = None,
     on_bad_rows: str = "auto",
     allow_outliers: bool = False,
 ) -> Reviews:
@@ -43,40 +39,53 @@ def read(
     may be compressed with gzip, bzip2, xz, Zstandard or zip.
 
     Columns are recognised by name, whatever their case and spacing, so published sets such as
-    Amazon's, Yelp's and MovieLens need no option. Where a column cannot be recognised or is
-    ambiguous, the error names the option that settles it.
+    Amazon's, Yelp's and MovieLens need no option. A file with no header has its columns taken
+    by position. Of a repeated user-item pair the latest row is kept.
 
-    Of a repeated user-item pair the latest row is kept. `Reviews.dropped` counts every row that was
-    left out, by reason.
+    `Reviews.reading` says which columns were taken, what was assumed and what was dropped. A guess
+    that could change a result is an error or a warning, which names the option that settles it.
 
     Parameters
     ----------
     source : str, path, list of those, or data frame
         A file, a glob pattern, a folder, a zip archive, a name from `fastrev.datasets.names()`, or
-        a list of any of these. Several files are merged into one data set. It may also be a pandas,
-        Polars or Arrow frame, or a dict of columns.
-    user : str, optional
-        The name of the column of user ids. Ids become strings, so `196` and `"196"` are one id,
-        while `"007"` and `7` are two.
-    item : str, optional
-        The name of the column of item ids.
-    rating : str, optional
-        The name of the column of ratings. Spellings such as `4,5`, `4 stars` and `13/20` are
-        understood, the last as 13.
-    text : str or False, optional
-        The name of the column of review text, or False to leave the text out. Twins, which are one
-        user's identical text under several items, are found even then, so splits stay the same.
-    time : str or False, optional
-        The name of the column of dates or epoch times, or False to leave the times out.
+        a list of any of these. `"data.zip:a.csv"` is one file of an archive. Several files are
+        merged into one data set. It may also be a pandas, Polars or Arrow frame, or a dict of
+        columns.
+    user : str or int, optional
+        The column of user ids. Like each column, it is given by its name or by its position,
+        counted from 1. Ids become strings, so `196` and `"196"` are one id, while `"007"` and `7`
+        are two.
+    item : str or int, optional
+        The column of item ids.
+    rating : str, int or False, optional
+        The column of ratings, or False for purchases or clicks, which have none. Spellings such as
+        `4,5`, `4 stars` and `13/20` are understood, the last as 13.
+    text : str, int or False, optional
+        The column of review text, or False to leave the text out. Twins, which are one user's
+        identical text under several items, are found even then, so splits stay the same.
+    time : str, int or False, optional
+        The column of dates or epoch times, or False to leave the times out.
     encoding : str, optional
         The encoding of a text file, such as `"cp1252"`. The default is UTF-8, except that SNAP's
         blocks are read as Latin-1.
     sheet : str, optional
         The name of the sheet to read from a workbook. It is needed only if several sheets could
         hold the reviews.
+    quoting : bool, optional
+        Whether quotation marks enclose the cells of delimited text, or are ordinary characters.
+        By default they enclose cells, except in tab-separated text in which they do not pair up.
     day_first : bool, optional
         Whether a date such as 01/02/2024 has the day before the month. By default the other dates
         decide. If they cannot, that is an error only where the times are used.
+    year_first : bool, optional
+        Whether a date such as 15.08.25 has the year first.
+    unrated : float or False, optional
+        The rating that means "not rated", whose rows are dropped. False says that there is none.
+        By default it is the layout's, or -1 if the other ratings are all 1 or more.
+    drop_rules : bool, optional
+        Whether to drop the rows that the layout or a status column marks as spam, unpublished,
+        unrated or the like. By default they are dropped, with a warning if that is doubtful.
     on_bad_rows : {"auto", "skip", "error"}, default "auto"
         What to do with broken rows, such as those with no user or with a rating that is not a
         number. `"auto"` skips up to 2% of the rows with a warning, and raises an error for more, or
@@ -103,103 +112,47 @@ def read(
     Warns
     -----
     DataWarning
-        If rows were skipped, if there are outliers, or if the names of merged files look like the
-        parts of a split.
+        If rows were skipped, if there are outliers, or if something had to be guessed.
     """
-    choices = {"user": user, "item": item, "rating": rating, "text": text, "time": time}
-    context = ReadContext(choices, required=REQUIRED, encoding=encoding, sheet=sheet)
-    rows = _read_rows(
-        source, context, day_first=day_first, on_bad_rows=on_bad_rows, allow_outliers=allow_outliers
+    options = ReadOptions(
+        choices={"user": user, "item": item, "rating": rating, "text": text, "time": time},
+        required=ID_ROLES if rating is False else REQUIRED,
+        encoding=encoding,
+        sheet=sheet,
+        quoting=quoting,
+        day_first=day_first,
+        year_first=year_first,
+        unrated=unrated,
+        drop_rules=drop_rules,
+        on_bad_rows=on_bad_rows,
+        allow_outliers=allow_outliers,
     )
-    return rows.without_repeats()
+    return _read(source, options, keep_repeats=False)
 
 
-def read_pairs(source: Any, **options: Any) -> Reviews:
+def read_pairs(source: Any, **keywords: Any) -> Reviews:
     """Read every row's user and item, in order, from a table that needs no other column.
 
-    Of the options of `read`, this uses `user`, `item`, `encoding`, `sheet` and `on_bad_rows`. The
-    ratings of the result are zeros.
+    Of the keywords of `read`, this uses `user`, `item`, `encoding`, `sheet`, `quoting` and
+    `on_bad_rows`. No rule drops a row, since even an unrated pair can be predicted.
     """
-    context = ReadContext(
-        choices={"user": options.get("user"), "item": options.get("item")},
-        required=("user", "item"),
-        encoding=options.get("encoding"),
-        sheet=options.get("sheet"),
+    options = ReadOptions(
+        choices={role: keywords.get(role) for role in ID_ROLES},
+        required=ID_ROLES,
+        encoding=keywords.get("encoding"),
+        sheet=keywords.get("sheet"),
+        quoting=keywords.get("quoting"),
+        drop_rules=False,
+        on_bad_rows=keywords.get("on_bad_rows", "auto"),
     )
-    on_bad_rows = options.get("on_bad_rows", "auto")
-    return _read_rows(source, context, day_first=None, on_bad_rows=on_bad_rows, allow_outliers=True)
+    return _read(source, options, keep_repeats=True)
 
 
-def _read_rows(
-    source: Any,
-    context: ReadContext,
-    *,
-    day_first: bool | None,
-    on_bad_rows: str,
-    allow_outliers: bool,
-) -> Reviews:
-    """The source's usable rows in order, repeated pairs included."""
-    from fastrev.io.assemble import assemble
-    from fastrev.io.bad_rows import report_broken_rows, report_outliers
-    from fastrev.io.collector import Collector
+def _read(source: Any, options: ReadOptions, *, keep_repeats: bool) -> Reviews:
+    from fastrev.io.steps import read_reviews
 
-    OneOf("auto", "skip", "error").check("on_bad_rows", on_bad_rows)
-    Flag().check("day_first", day_first, optional=True)
-    Flag().check("allow_outliers", allow_outliers)
-
-    with TextBuilder() as texts:
-        collector = Collector(texts)
-        step = _collect(source, context, collector)
-        reviews, usable = assemble(collector, context.broken, day_first, step)
-
-    report_broken_rows(context.broken, int(usable.sum()), collector, on_bad_rows)
-    if not len(reviews):
-        dropped = f" once these are dropped: {reviews.dropped}" if reviews.dropped else ""
-        raise DataError(f"{collector.parts[0].name} is empty: it has no ratings{dropped}.")
-    if not allow_outliers:
-        reviews, usable = report_outliers(reviews, usable, collector, on_bad_rows)
-    if "rating" in context.required:
-        warn_of_a_merged_split(reviews.merged_files)
-    return reviews if usable.all() else reviews.take(usable)
-
-
-def _collect(source: Any, context: ReadContext, collector: "Collector") -> Step:
-    """Read all the source's parts into the collector, and describe that for `Reviews.protocol`."""
-    from fastrev.io.layouts import map_columns
-
-    step: Step = {"step": "read"}
-    for number, (name, opener) in enumerate(open_parts(source, context)):
-        context.broken.current_part = number
-        with opener as records:
-            collector.start_part(name, records.unit)
-            if not records.header:
-                continue
-            mapping = map_columns(
-                records.header, context.choices, context.required, records.blank_columns
-            )
-            collector.add(records, mapping)
-            step["layout"] = records.assumption or mapping.layout.name
-            step["columns"] = mapping.columns
-    if len(collector.parts) > 1:
-        step["merged"] = without_shared_folder([part.name for part in collector.parts])
-    return step
-
-
-def open_parts(
-    source: Any, context: ReadContext
-) -> Iterator[tuple[str, contextlib.AbstractContextManager[RecordSource]]]:
-    """For each file of the source, or for the frame, give its name and a context that opens it."""
-    from fastrev.io.formats.data_frames import frame_source
-    from fastrev.io.formats.detect import open_part
-    from fastrev.io.parts import find_parts
-
-    paths = source if isinstance(source, list | tuple) else [source]
-    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        for part in find_parts(paths):
-            yield part.name, open_part(part, context)
-        return
-    header = frame_header(source)
-    if header is None:
-        kind = type(source).__name__
-        raise DataError(f"Expected a path, a list of paths or a data frame, not this {kind}.")
-    yield "The data frame", contextlib.nullcontext(frame_source(source, header))
+    context = ReadContext(options)
+    reviews = read_reviews(source, context, keep_repeats=keep_repeats)
+    for doubt in context.doubts:
+        warnings.warn(doubt, DataWarning, stacklevel=3)  # the line that called `read`
+    return reviews

@@ -2,47 +2,67 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
-from fastrev.data.columns import Choice
-from fastrev.data.values import is_missing
-from fastrev.errors import SettingError
+import numpy as np
 
+from fastrev._utils.arrays import Int64s
+from fastrev.data.cells import Cells
+from fastrev.data.columns import Sample
+from fastrev.io.options import ReadOptions
+
+# For the formats that Python parses a row at a time.
 ROWS_PER_BATCH = 8192
-# This many rows at the top of a source are looked at to judge its columns.
-SAMPLE_ROWS = 1000
-
-NumberedRecord = tuple[int, dict[str, Any]]
-"""A record's position in its source, and its values by column name."""
 
 
 class RecordBatch(NamedTuple):
     """Some consecutive rows of a source."""
 
-    positions: Sequence[int]
+    positions: range | Int64s
     """Each row's line, row or record number in its source, counted from 1."""
-    columns: list[list[Any]]
-    """The cells of each column that was asked for, as the parser gave them."""
+    columns: dict[str, Cells]
+    """The cells of each column that was asked for."""
+
+
+class Wanted(NamedTuple):
+    """The columns to read."""
+
+    columns: list[str]
+    is_complete: bool = True
+    """False while a role has no column, so that one which appears later would matter."""
 
 
 @dataclasses.dataclass
 class RecordSource:
-    """An open file or frame, whose columns are known and whose rows have yet to be read."""
+    """An open file or frame, whose rows have yet to be read."""
 
     header: list[str]
     """The names of the columns. There are none if the source is empty."""
-    batches: Callable[[list[str]], Iterator[RecordBatch]]
-    """Reads the rows, for the columns named. It can be called only once."""
+    sample: Sample
+    batches: Callable[[Callable[[], Wanted]], Generator[RecordBatch]]
+    """Reads the rows, once. Before each batch it calls its argument for the columns to give."""
     unit: str = "line"
     """What a message calls a position in this source: "line", "row" or "record"."""
-    blank_columns: set[str] = dataclasses.field(default_factory=set)
-    """The columns that have no value in the first rows."""
-    assumption: str | None = None
-    """What had to be assumed to name the columns, if the source has no header."""
-    has_named_columns: bool = True
-    """False where the header is only the first row, which may be data."""
+    has_header: bool = True
+    """False if the columns have no names. `header` then holds their positions, from "1"."""
+    header_is_a_row: bool = False
+    """Whether the header is only the first row of a table, and so could be data."""
+    header_may_grow: bool = False
+    """Whether reading can add to `header`, as it does when a later record has a new key."""
+    separator: str | None = None
+
+
+def object_cells(values: Sequence[Any]) -> Cells:
+    """The values that a parser gave, as a column."""
+    return np.fromiter(values, object, len(values))
+
+
+def compact_positions(positions: Sequence[int] | Int64s) -> range | Int64s:
+    """Rising positions as a range if they have no gap, which takes no memory."""
+    if len(positions) and positions[-1] - positions[0] == len(positions) - 1:
+        return range(positions[0], positions[-1] + 1)
+    return np.asarray(positions, np.int64)
 
 
 class Location(NamedTuple):
@@ -85,46 +105,21 @@ class BrokenRows:
 class ReadContext:
     """What the caller asked for, and what the parts that have been read so far have shown."""
 
-    choices: Mapping[str, Choice]
-    """The roles to look for, such as "user", each with what the caller said about its column."""
-    required: Sequence[str]
-    """The roles that must have a column."""
-    encoding: str | None = None
-    sheet: str | None = None
+    options: ReadOptions
     broken: BrokenRows = dataclasses.field(default_factory=BrokenRows)
+    assumed: list[str] = dataclasses.field(default_factory=list)
+    """Clauses that can follow "Assumed that". They go into reports, so they hold no id or text."""
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    """The warnings to give, if the reading ends without an error."""
     previous_header: list[str] | None = None
     """The last part's header, for a later part that was cut from the same file and has none."""
 
-    def __post_init__(self) -> None:
-        try:
-            "".encode(self.encoding or "utf-8")
-        except (LookupError, TypeError):
-            raise SettingError(f"There is no encoding {self.encoding!r}.") from None
+    def assume(self, clause: str) -> None:
+        """Note an assumption, once."""
+        if clause not in self.assumed:
+            self.assumed.append(clause)
 
-
-def is_blank(value: object) -> bool:
-    """Whether a cell is missing, or holds nothing but white space."""
-    if isinstance(value, str):
-        return not value.strip()
-    return is_missing(value)
-
-
-def dict_source(records: Iterable[NumberedRecord], unit: str = "line") -> RecordSource:
-    """A source of records that are dicts. Its columns are the keys found in the first batch."""
-    remaining = iter(records)
-    first_batch = list(islice(remaining, ROWS_PER_BATCH))
-    all_keys = chain.from_iterable(record for _, record in first_batch)
-    header = list(dict.fromkeys(all_keys))
-    filled_columns: set[str] = set()
-    for _, record in first_batch[:SAMPLE_ROWS]:
-        filled_columns.update(key for key, value in record.items() if not is_blank(value))
-
-    def read(names: list[str]) -> Iterator[RecordBatch]:
-        batch = first_batch
-        while batch:
-            positions = [position for position, _ in batch]
-            columns = [[record.get(name) for _, record in batch] for name in names]
-            yield RecordBatch(positions, columns)
-            batch = list(islice(remaining, ROWS_PER_BATCH))
-
-    return RecordSource(header, read, unit=unit, blank_columns=set(header) - filled_columns)
+    def doubt(self, message: str) -> None:
+        """Note a warning, once."""
+        if message not in self.doubts:
+            self.doubts.append(message)

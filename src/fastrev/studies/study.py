@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fastrev._utils.files import Pathlike, refuse_to_overwrite
 from fastrev._utils.settings import IntRange, OneOf
+from fastrev._utils.terminal import printable
 from fastrev.core.model import Model
 from fastrev.errors import DataError, SettingError
 from fastrev.evaluation.names import MetricNames
@@ -290,6 +292,8 @@ def _run(title: str, studies: Sequence[Study], data: Data, options: _Options) ->
 
     plans = []
     for name, reviews in named_data_sets(data, options.reading or {}).items():
+        if paths and options.progress:
+            print(printable(f"{name}: {reviews.reading}"), file=sys.stderr)
         try:
             plan = Plan(
                 name=str(name),

@@ -1,9 +1,8 @@
 """Loops that turn columns of values into integer codes, and that work on those codes."""
 
-from collections.abc import Callable
 from typing import Any
 
-from fastrev._utils.arrays import Bools, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
 
 def first_seen(codes: Int32s, size: int) -> Int32s:
     """The distinct codes, in order of first appearance.
@@ -28,20 +27,13 @@ def number_values(values: list[Any], numbering: dict[Any, int]) -> Int32s:
         Written: a new value is added, with the next number.
     """
 
-def pick_fields(
-    lines: list[str], names: list[str], parse: Callable[[str], Any]
-) -> tuple[list[list[Any]], list[int]]:
-    """The named fields of the dict that each line parses to, as columns.
+def latest_rows(
+    users: Int32s, items: Int32s, times: Float64s | None, n_users: int, n_items: int
+) -> Bools:
+    """Mark the latest row of each user-item pair, in linear time.
 
-    Each dict is freed at once, while it is still in the cache and before the garbage collector
-    can see it.
-
-    Returns
-    -------
-    columns : list of lists, of shape (n_names, n_lines)
-        A missing field is None, as is every field of a refused line.
-    refused : list of int
-        The indexes of the lines on which `parse` raised `ValueError` or returned no dict.
+    A missing time counts as the earliest, and of rows with equal times the last one is marked.
+    `users`, `items`, `times` and the result have shape (n_rows,).
     """
 
 def grouped(row_ids: Int32s, n_ids: int) -> tuple[Int64s, Int64s]:

@@ -1,5 +1,6 @@
 """Loops that turn columns of values into integer codes, and that work on those codes."""
 
+from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 import numpy as np
@@ -100,25 +101,47 @@ def number_values(list values not None, dict numbering not None):
     return codes_array
 
 
-def pick_fields(list lines not None, list names not None, parse):
-    """The named fields of the dict that each line parses to, as columns."""
-    cdef list columns = [[None] * len(lines) for _ in names]
-    cdef list refused = []
-    # `parse` must not be able to shorten a list that is read without checks.
-    cdef tuple frozen_names = tuple(names)
-    cdef tuple frozen_lines = tuple(lines)
-    cdef Py_ssize_t row, column
-    for row in range(len(frozen_lines)):
-        try:
-            record = parse(frozen_lines[row])
-        except ValueError:
-            record = None
-        if type(record) is not dict:
-            refused.append(row)
-            continue
-        for column in range(len(frozen_names)):
-            (<list> columns[column])[row] = (<dict> record).get(frozen_names[column])
-    return columns, refused
+def latest_rows(
+    const int32_t[::1] users not None,
+    const int32_t[::1] items not None,
+    const double[::1] times,
+    Py_ssize_t n_users,
+    Py_ssize_t n_items,
+):
+    """Mark the latest row of each user-item pair."""
+    cdef Py_ssize_t n_rows = users.shape[0]
+    cdef bint has_times = times is not None
+    require(n_rows == items.shape[0], "columns are uneven")
+    require(not has_times or n_rows == times.shape[0], "columns are uneven")
+    require_indexes(items, n_items, "items")
+    cdef const int64_t[::1] order
+    cdef const int64_t[::1] starts
+    order, starts = grouped(users, n_users)
+    cdef const int32_t[::1] ordered_items = np.take(items, order)
+
+    is_latest_array = np.ones(n_rows, np.uint8)
+    cdef uint8_t[::1] is_latest = is_latest_array
+    # Each item's latest place in `order`. One before the user's start is another user's.
+    cdef int64_t[::1] place_of_item = np.full(n_items, -1, np.int64)
+    cdef int64_t user, place, item, row, rival
+    with nogil:
+        for user in range(n_users):
+            for place in range(starts[user], starts[user + 1]):
+                item = ordered_items[place]
+                if place_of_item[item] >= starts[user]:
+                    row = order[place]
+                    rival = order[place_of_item[item]]
+                    if has_times and is_earlier(times[row], times[rival]):
+                        is_latest[row] = 0
+                        continue
+                    is_latest[rival] = 0
+                place_of_item[item] = place
+    return is_latest_array.view(np.bool_)
+
+
+cdef inline bint is_earlier(double time, double other) noexcept nogil:
+    """A missing time counts as the earliest."""
+    return time < other or (isnan(time) and not isnan(other))
 
 
 def grouped(const int32_t[::1] row_ids not None, Py_ssize_t n_ids):

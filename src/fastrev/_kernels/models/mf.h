@@ -106,3 +106,53 @@ INLINE void await_round(const int64_t *rounds_done, int64_t round) {
 INLINE void finish_round(int64_t *rounds_done, int64_t round) {
     __atomic_store_n(rounds_done, round + 1, __ATOMIC_RELEASE);
 }
+
+/* ---- Scoring ---- */
+
+typedef struct {
+    const float *user_rows; /* (n_users, vectors + 1, LANES) */
+    const float *item_rows; /* (n_items, vectors + 1, LANES) */
+    int vectors;
+    const int32_t *users; /* (n_pairs,), where -1 is an unknown id */
+    const int32_t *items; /* (n_pairs,) */
+    int64_t n_pairs;
+    double *scores; /* (n_pairs,), written */
+} ScoreJob;
+
+/* Half of a `vec`, which every processor has. Scores are then the same with and without AVX2. */
+typedef float half_vec __attribute__((vector_size(16), aligned(4), may_alias));
+
+enum { PAIRS_AHEAD = 12 };
+
+/* b_u + b_i + p_u . q_i, without the terms of an unknown id. */
+static void score_pairs(const ScoreJob *job) {
+    const vec *user_rows = (const vec *)job->user_rows;
+    const vec *item_rows = (const vec *)job->item_rows;
+    const int32_t *users = job->users;
+    const int32_t *items = job->items;
+    const int vectors = job->vectors;
+    const int64_t stride = vectors + 1;
+    for (int64_t n = 0; n < job->n_pairs; n++) {
+        const int64_t later = n + PAIRS_AHEAD;
+        if (later < job->n_pairs && users[later] >= 0 && items[later] >= 0) {
+            prefetch_row(user_rows + stride * users[later], stride);
+            prefetch_row(item_rows + stride * items[later], stride);
+        }
+        double score = 0;
+        if (users[n] >= 0) score += user_rows[stride * users[n] + vectors][BIAS];
+        if (items[n] >= 0) score += item_rows[stride * items[n] + vectors][BIAS];
+        if (users[n] >= 0 && items[n] >= 0 && vectors) {
+            const half_vec *p = (const half_vec *)(user_rows + stride * users[n]);
+            const half_vec *q = (const half_vec *)(item_rows + stride * items[n]);
+            half_vec low = {0};
+            half_vec high = {0};
+            for (int half = 0; half < 2 * vectors; half += 2) {
+                low += p[half] * q[half];
+                high += p[half + 1] * q[half + 1];
+            }
+            for (int lane = 0; lane < LANES / 2; lane++) score += low[lane];
+            for (int lane = 0; lane < LANES / 2; lane++) score += high[lane];
+        }
+        job->scores[n] = score;
+    }
+}

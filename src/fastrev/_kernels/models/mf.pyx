@@ -12,8 +12,6 @@ import numpy as np
 from fastrev._kernels.common.arrays import require, require_indexes, require_width
 
 cdef extern from "mf.h" nogil:
-    enum:
-        BIAS
     ctypedef struct BlockJob:
         const Rating *ratings
         int64_t n_ratings
@@ -24,6 +22,15 @@ cdef extern from "mf.h" nogil:
         float penalty_scale
         int damped
     double sgd_block(BlockJob *job, bint avx2)
+    ctypedef struct ScoreJob:
+        const float *user_rows
+        const float *item_rows
+        int vectors
+        const int32_t *users
+        const int32_t *items
+        int64_t n_pairs
+        double *scores
+    void score_pairs(const ScoreJob *job)
     int64_t claim_task(int64_t *next_task, int64_t stop)
     void await_round(const int64_t *rounds_done, int64_t round)
     void finish_round(int64_t *rounds_done, int64_t round)
@@ -119,11 +126,13 @@ def sgd_epoch(
 
 cdef bint are_rows_or_unknown(const int32_t[::1] ids, Py_ssize_t n_rows) noexcept:
     """For the ten items of one list, NumPy would take longer over this than the scores do."""
+    cdef int32_t lowest = -1
+    cdef int32_t highest = -1
     cdef Py_ssize_t n
     for n in range(ids.shape[0]):
-        if not -1 <= ids[n] < n_rows:
-            return False
-    return True
+        lowest = min(lowest, ids[n])
+        highest = max(highest, ids[n])
+    return lowest == -1 and highest < n_rows
 
 
 def score(
@@ -137,27 +146,17 @@ def score(
     require(users.shape[0] == items.shape[0], "columns are uneven")
     require(are_rows_or_unknown(users, user_rows.shape[0]), "users are out of range")
     require(are_rows_or_unknown(items, item_rows.shape[0]), "items are out of range")
-    scores_array = np.zeros(users.shape[0])
+    scores_array = np.empty(users.shape[0])
     cdef double[::1] scores = scores_array
-    cdef Py_ssize_t n, vector, lane
-    cdef const float *p
-    cdef const float *q
-    cdef float[LANES] lane_sums
+    cdef ScoreJob job = ScoreJob(
+        user_rows=&user_rows[0, 0],
+        item_rows=&item_rows[0, 0],
+        vectors=width // LANES,
+        users=&users[0],
+        items=&items[0],
+        n_pairs=users.shape[0],
+        scores=&scores[0],
+    )
     with nogil:
-        for n in range(users.shape[0]):
-            if users[n] >= 0:
-                scores[n] += user_rows[users[n], width + BIAS]
-            if items[n] >= 0:
-                scores[n] += item_rows[items[n], width + BIAS]
-            if users[n] >= 0 and items[n] >= 0 and width:
-                p = &user_rows[users[n], 0]
-                q = &item_rows[items[n], 0]
-                # With one sum for each lane, the compiler can use vector instructions.
-                for lane in range(LANES):
-                    lane_sums[lane] = 0
-                for vector in range(width // LANES):
-                    for lane in range(LANES):
-                        lane_sums[lane] += p[vector * LANES + lane] * q[vector * LANES + lane]
-                for lane in range(LANES):
-                    scores[n] += lane_sums[lane]
+        score_pairs(&job)
     return scores_array

@@ -119,6 +119,14 @@ INLINE Slot *add_word(Lexicon *lexicon, Key key, const uint8_t *word, int64_t le
 /* Setting this bit turns an ASCII capital into its small letter. */
 enum { LOWER_CASE_BIT = 5 };
 
+/* Whether the text is ASCII and has no character that can open markup. */
+static int is_plain(const uint8_t *text, int64_t size) {
+    uint8_t found = 0;
+    for (int64_t n = 0; n < size; n++)
+        found |= (text[n] >= 128) | (text[n] == '<') | (text[n] == '&') | (text[n] == '[');
+    return !found;
+}
+
 /* 1 for a letter or a digit, and otherwise 0. It has no branch, so loops over it vectorise. */
 INLINE int is_letter(uint8_t c) {
     const int is_alphabetic = (uint8_t)((c | (1 << LOWER_CASE_BIT)) - 'a') < 26;

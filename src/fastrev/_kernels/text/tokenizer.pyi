@@ -2,25 +2,28 @@
 
 from collections.abc import Callable
 
-from fastrev._utils.arrays import Int32s, Int64s
+from fastrev._utils.arrays import Bytes, Int32s, Int64s, Strings
 
-def pack(texts: list[str], clean: Callable[[str], str] | None = None) -> tuple[bytes, Int64s]:
-    """The texts as UTF-8, end to end.
-
-    Parameters
-    ----------
-    texts : list of str, of length n_texts
-    clean : callable, optional
-        Applied first to each text that is not ASCII, or has one of `<`, `&` and `[` in it.
+def pack(texts: list[str]) -> tuple[Bytes, Int64s]:
+    """The texts as UTF-8, end to end, which is also how Arrow holds them.
 
     Returns
     -------
-    packed : bytes
+    packed : ndarray of shape (n_bytes,)
     offsets : ndarray of shape (n_texts + 1,)
         Text n is `packed[offsets[n]:offsets[n + 1]]`.
     """
 
-def digests(packed: bytes, offsets: Int64s) -> Int64s:
+def unpack(packed: Bytes, starts: Int64s, stops: Int64s) -> Strings:
+    """The strings `packed[starts[n]:stops[n]]`. Those two and the result have shape (n_texts,)."""
+
+def cleaned(packed: Bytes, offsets: Int64s, clean: Callable[[str], str]) -> tuple[Bytes, Int64s]:
+    """Apply `clean` to each text that is not ASCII, or has one of `<`, `&` and `[` in it.
+
+    The arguments and the result are as `pack` returns them.
+    """
+
+def digests(packed: Bytes, offsets: Int64s) -> Int64s:
     """A hash of each text, of shape (n_texts,). The arguments are as `pack` returns them.
 
     Texts that differ only in the white space around them have the same hash. It is zero for a
@@ -37,7 +40,7 @@ class Tokenizer:
     def words(self) -> list[str]:
         """Every word seen so far, by number."""
 
-    def encode(self, packed: bytes, offsets: Int64s) -> tuple[Int32s, Int64s]:
+    def encode(self, packed: Bytes, offsets: Int64s) -> tuple[Int32s, Int64s]:
         """Cut texts, as `pack` returns them, into words. New words get the next numbers.
 
         Returns

@@ -3,16 +3,18 @@
 import dataclasses
 import tempfile
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import Future
 from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastrev._kernels.text.tokenizer import Tokenizer, digests, pack
-from fastrev._utils.arrays import Int32s, Int64s, Strings
+from fastrev._kernels.text.tokenizer import Tokenizer, cleaned, digests, pack, unpack
+from fastrev._utils.arrays import Bytes, Int32s, Int64s, Strings
+from fastrev._utils.threads import background_thread
+from fastrev.data.cells import Cells, as_cells, as_list, in_arrow, utf8
 from fastrev.data.text.tokens import clean
-from fastrev.data.values import as_column, as_review_text, as_text, refuse_numbers_as_texts
+from fastrev.data.values import as_review_text, refuse_numbers_as_texts
 
 _TEXTS_PER_BATCH = 8192
 _MOST_PENDING_BATCHES = 3
@@ -47,7 +49,7 @@ class TextStore:
     tokens: Int32s
     offsets: Int64s
     digests: Int64s
-    raw: NDArray[np.uint8]
+    raw: Bytes
     raw_offsets: Int64s
 
 
@@ -69,11 +71,11 @@ class TextColumn:
     @classmethod
     def of(cls, values: Any) -> "TextColumn":
         """Check and tokenise a caller's texts."""
-        column = as_column(values, "texts")
-        refuse_numbers_as_texts(column)
+        cells = as_cells(values, "texts")
+        if not in_arrow(cells):
+            refuse_numbers_as_texts(cells)
         with TextBuilder() as builder:
-            for start in range(0, len(column), _TEXTS_PER_BATCH):
-                builder.add(column[start : start + _TEXTS_PER_BATCH].tolist())
+            builder.add(cells)
             return builder.finish()
 
     def take(self, rows: Any) -> Self:
@@ -88,14 +90,8 @@ class TextColumn:
 
     def raw(self) -> Strings:
         """Each row's text as it was written."""
-        encoded = self.store.raw.data
-        starts = self.store.raw_offsets[self.rows].tolist()
-        stops = self.store.raw_offsets[self.rows + 1].tolist()
-        texts = (
-            str(encoded[start:stop], "utf-8", "surrogatepass")
-            for start, stop in zip(starts, stops, strict=True)
-        )
-        return np.fromiter(texts, object, len(self.rows))
+        offsets = self.store.raw_offsets
+        return unpack(self.store.raw, offsets[self.rows], offsets[self.rows + 1])
 
     def digests(self) -> Int64s:
         """A hash of each row's text, which is zero for a blank one."""
@@ -117,11 +113,20 @@ class TextColumn:
         return int(self.lengths().sum())
 
 
-def text_digests(values: list[Any]) -> Int64s:
+def _packed_batches(cells: Cells) -> Iterator[tuple[Bytes, Int64s]]:
+    """The texts as UTF-8 and offsets, some at a time. Cells that are not strings are converted."""
+    for start in range(0, len(cells), _TEXTS_PER_BATCH):
+        batch = cells[start : start + _TEXTS_PER_BATCH]
+        if in_arrow(batch):
+            yield utf8(batch)
+        else:
+            values = as_list(batch)
+            yield pack([value if type(value) is str else as_review_text(value) for value in values])
+
+
+def text_digests(cells: Cells) -> Int64s:
     """What `TextColumn.digests` would give for these texts, without the work of tokenising."""
-    texts = [value if type(value) is str else as_text(value) for value in values]
-    packed, offsets = pack(texts)
-    return digests(packed, offsets)
+    return np.concatenate([digests(*batch) for batch in _packed_batches(cells)])
 
 
 class _RawBytes:
@@ -131,7 +136,7 @@ class _RawBytes:
         self._memory = bytearray()
         self._file: IO[bytes] | None = None
 
-    def append(self, raw: bytes) -> None:
+    def append(self, raw: memoryview) -> None:
         """Add bytes at the end."""
         if self._file is None and len(self._memory) + len(raw) > RAW_BYTES_IN_MEMORY:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -142,7 +147,7 @@ class _RawBytes:
         else:
             self._file.write(raw)
 
-    def as_array(self) -> NDArray[np.uint8]:
+    def as_array(self) -> Bytes:
         """A view of all the bytes, which stays valid after `close`."""
         if self._file is None:
             return np.frombuffer(self._memory, np.uint8)
@@ -172,7 +177,7 @@ class TextBuilder:
 
     def __init__(self) -> None:
         self._tokenizer = Tokenizer()
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = background_thread()
         self._pending: deque[_PendingBatch] = deque()
         # These two grow in place. Joining pieces at the end would hold everything twice.
         self._tokens = bytearray()
@@ -189,15 +194,21 @@ class TextBuilder:
         self._thread.shutdown()
         self._raw.close()
 
-    def add(self, values: list[Any]) -> None:
-        """Add a batch of texts. Values that are not strings are converted."""
-        texts = [value if type(value) is str else as_review_text(value) for value in values]
-        raw, raw_offsets = pack(texts)
-        cleaned, cleaned_offsets = pack(texts, clean)
+    def add(self, cells: Cells) -> None:
+        """Add any number of texts."""
+        for raw, offsets in _packed_batches(cells):
+            self._add_packed(raw, offsets)
+
+    def add_blanks(self, n_texts: int) -> None:
+        """Add texts that are empty."""
+        self._add_packed(np.zeros(0, np.uint8), np.zeros(n_texts + 1, np.int64))
+
+    def _add_packed(self, raw: Bytes, offsets: Int64s) -> None:
+        self._raw.append(raw[offsets[0] : offsets[-1]].data)
         batch = _PendingBatch(
-            encoding=self._thread.submit(self._store_and_encode, raw, cleaned, cleaned_offsets),
-            raw_sizes=np.diff(raw_offsets),
-            digests=digests(raw, raw_offsets),
+            encoding=self._thread.submit(self._tokenizer.encode, *cleaned(raw, offsets, clean)),
+            raw_sizes=np.diff(offsets),
+            digests=digests(raw, offsets),
         )
         self._pending.append(batch)
         while len(self._pending) > _MOST_PENDING_BATCHES:
@@ -217,13 +228,6 @@ class TextBuilder:
         )
         return TextColumn(store, np.arange(_BLANK_TEXT + 1, len(store.digests)))
 
-    def _store_and_encode(
-        self, raw: bytes, cleaned: bytes, cleaned_offsets: Int64s
-    ) -> tuple[Int32s, Int64s]:
-        """The second thread's work on one batch."""
-        self._raw.append(raw)
-        return self._tokenizer.encode(cleaned, cleaned_offsets)
-
     def _collect_oldest(self) -> None:
         batch = self._pending.popleft()
         tokens, lengths = batch.encoding.result()
@@ -235,5 +239,6 @@ class TextBuilder:
 
 def _offsets(sizes_by_batch: list[Int64s]) -> Int64s:
     """Where each text starts when they are laid end to end, and where the last one stops."""
-    offsets: Int64s = np.r_[0, np.cumsum(np.concatenate(sizes_by_batch))]
-    return offsets
+    offsets = np.concatenate([np.zeros(1, np.int64), *sizes_by_batch])
+    sizes_by_batch.clear()
+    return np.cumsum(offsets, out=offsets)

@@ -97,7 +97,7 @@ def tokenize(text: str) -> list[str]:
     ["it's", 'not', 'good', "don't", 'buy']
     """
     tokenizer = Tokenizer()
-    packed, offsets = pack([text], clean)
+    packed, offsets = pack([clean(text)])
     tokens, _ = tokenizer.encode(packed, offsets)
     words = tokenizer.words()
     return [words[token] for token in tokens]

@@ -1,44 +1,24 @@
 """Reads pandas, Polars and Arrow frames, and dicts of columns."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Generator
 from typing import Any
 
-import numpy as np
-
-from fastrev.data.times import as_times
-from fastrev.data.values import as_column
+from fastrev.data.cells import as_cells
+from fastrev.data.frames import first_cells
 from fastrev.errors import DataError
-from fastrev.io.records import ROWS_PER_BATCH, SAMPLE_ROWS, RecordBatch, RecordSource, is_blank
-
-
-def numpy_column(column: Any, name: str) -> np.ndarray:
-    """Any library's column as a NumPy array, with datetimes as seconds since 1970."""
-    values = as_column(column, f"Column {name!r}")
-    if values.dtype.kind == "M":
-        return as_times(values)
-    return values
-
-
-def _looks_blank(column: Any) -> bool:
-    sample = np.asarray(column[:SAMPLE_ROWS], object)
-    return all(map(is_blank, sample))
+from fastrev.io.records import RecordBatch, RecordSource, Wanted
 
 
 def frame_source(frame: Any, header: list[str]) -> RecordSource:
     """The rows of a frame whose columns have these names."""
 
-    def read(names: list[str]) -> Iterator[RecordBatch]:
-        columns = [numpy_column(frame[name], name) for name in names]
-        lengths = set(map(len, columns))
+    def read(wanted: Callable[[], Wanted]) -> Generator[RecordBatch]:
+        columns = {name: as_cells(frame[name], f"Column {name!r}") for name in wanted().columns}
+        lengths = sorted(set(map(len, columns.values())))
         if len(lengths) > 1:
-            raise DataError(f"The columns differ in length: {sorted(lengths)}.")
-        n_rows = len(columns[0])
-        for start in range(0, n_rows, ROWS_PER_BATCH):
-            stop = min(start + ROWS_PER_BATCH, n_rows)
-            cells = [column[start:stop].tolist() for column in columns]
-            yield RecordBatch(positions=range(start + 1, stop + 1), columns=cells)
+            raise DataError(f"The columns differ in length: {lengths}.")
+        yield RecordBatch(range(1, lengths[0] + 1), columns)
 
-    # A name that occurs twice does not select a single column.
-    unique_names = [name for name in header if header.count(name) == 1]
-    blank_columns = {name for name in unique_names if _looks_blank(frame[name])}
-    return RecordSource(header, read, unit="row", blank_columns=blank_columns)
+    sample = functools.cache(functools.partial(first_cells, frame))
+    return RecordSource(header, sample, read, unit="row")

@@ -1,67 +1,99 @@
-"""Decodes a stream of bytes into blocks of text, and cuts those into numbered lines."""
+"""Decodes a stream of bytes into blocks of whole lines."""
 
 import codecs
 import io
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
+import numpy as np
+
+from fastrev._utils.ahead import made_ahead
 from fastrev.errors import DataError
 
 LONGEST_RECORD = 4 << 20
 BYTE_ORDER_MARK = "\ufeff"
-_CHARACTERS_PER_BLOCK = 1 << 21
+NEWLINE = ord("\n")
+CHARACTERS_PER_BLOCK = 1 << 19
+# Python parses a file of fewer bytes than this in less time than Arrow takes to load.
+SMALLEST_FILE_FOR_ARROW = 1 << 16
 _USUAL_ENCODINGS = ("utf-8", "cp1252", "utf-16")
 
 
-class LineBlock(NamedTuple):
-    """Consecutive whole lines, without their line ends."""
+class Block(NamedTuple):
+    """Consecutive whole lines."""
 
-    first_number: int
-    """The line number of the first of them, counted from 1."""
-    lines: list[str]
+    first_line: int
+    """The number of the first of them, counted from 1."""
+    data: bytes
+    """The lines in UTF-8. Each ends in a newline."""
+
+    def lines(self, most: int = -1) -> list[str]:
+        """The lines without their ends, or only the first `most` of them."""
+        if most < 0:
+            return self.data.decode().split("\n")[:-1]
+        return [line.decode() for line in self.data.split(b"\n", most)[:-1]]
+
+    def after(self, n_lines: int) -> "Block":
+        """The block without its first lines."""
+        if not n_lines:
+            return self
+        return Block(self.first_line + n_lines, self.data.split(b"\n", n_lines)[-1])
+
+    def without_marks(self) -> "Block":
+        """The block without the byte order marks that joining files leaves before a line."""
+        mark = codecs.BOM_UTF8
+        if mark[:1] not in self.data:  # One byte is much faster to look for than three.
+            return self
+        return Block(self.first_line, self.data.removeprefix(mark).replace(b"\n" + mark, b"\n"))
+
+    def is_a_small_file(self) -> bool:
+        """Whether this, if it is a file's first block, is too little to be worth loading Arrow."""
+        return len(self.data) < SMALLEST_FILE_FOR_ARROW
 
 
-def text_blocks(stream: IO[bytes], encoding: str) -> Generator[str, None, None]:
+def arrow_input(data: bytes | memoryview) -> Any:
+    """A copy of the bytes, for Arrow to parse.
+
+    Arrow's threads may be the last to let go of their input. If Python owned it and were already
+    shutting down, that would abort the process.
+    """
+    import pyarrow as pa
+
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return pa.BufferReader(buffer)
+
+
+def read_blocks(stream: IO[bytes], encoding: str) -> Generator[Block, None, None]:
     """The decoded text, a block at a time, with every kind of line end turned into a newline."""
-    # A second thread decompresses and decodes the next block while this one is parsed.
-    with io.TextIOWrapper(stream, encoding) as text, ThreadPoolExecutor(1) as thread:
+    with io.TextIOWrapper(stream, encoding) as text:
         try:
-            block = text.read(_CHARACTERS_PER_BLOCK).removeprefix(BYTE_ORDER_MARK)
-            while block:
-                next_block = thread.submit(text.read, _CHARACTERS_PER_BLOCK)
-                yield block
-                block = next_block.result()
+            yield from made_ahead(_blocks(text))
         except UnicodeError as error:
             raise _wrong_encoding_error(encoding, error) from None
 
 
-def line_blocks(blocks: Iterator[str]) -> Iterator[LineBlock]:
-    """Cut blocks of text into whole lines, many at a time."""
-    number = 1
-    unfinished = ""
+def _blocks(text: IO[str]) -> Iterator[Block]:
+    first_line = 1
+    while characters := text.read(CHARACTERS_PER_BLOCK):
+        # A block is shorter than the limit, so only its last line can pass it.
+        n_unfinished = len(characters) - 1 - characters.rfind("\n")
+        if n_unfinished:
+            rest = text.readline(LONGEST_RECORD + 1).removesuffix("\n")
+            if n_unfinished + len(rest) > LONGEST_RECORD:
+                raise too_long_error(first_line + characters.count("\n"))
+            characters += f"{rest}\n"
+        if first_line == 1:
+            characters = characters.removeprefix(BYTE_ORDER_MARK)
+        data = characters.encode()
+        yield Block(first_line, data)
+        first_line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
+
+
+def numbered_lines(blocks: Iterator[Block]) -> Iterator[tuple[int, str]]:
+    """Each line of the blocks, with its number."""
     for block in blocks:
-        lines = block.split("\n")
-        lines[0] = unfinished + lines[0]
-        # A block is shorter than the limit, so only a line that spans blocks can pass it.
-        if len(lines[0]) > LONGEST_RECORD:
-            raise too_long_error(number)
-        unfinished = lines.pop()
-        yield LineBlock(number, lines)
-        number += len(lines)
-    yield LineBlock(number, [unfinished])
-
-
-def numbered_lines(blocks: Iterator[str]) -> Iterator[tuple[int, str]]:
-    """Cut blocks of text into lines, and give each with its number."""
-    for block in line_blocks(blocks):
-        yield from enumerate(block.lines, block.first_number)
-
-
-def first_lines(text: str, n_lines: int) -> list[str]:
-    """Those of a text's first `n_lines` lines that are not blank."""
-    lines = text.split("\n", maxsplit=n_lines)[:n_lines]
-    return [line for line in lines if line.strip()]
+        yield from enumerate(block.lines(), block.first_line)
 
 
 def too_long_error(line: int) -> DataError:

@@ -1,40 +1,48 @@
 """Reads Parquet files."""
 
+import functools
 import io
-from collections.abc import Iterator
-from typing import IO, Any, cast
+import os
+from collections.abc import Callable, Generator
+from typing import IO, Any
 
-from fastrev.io.formats.data_frames import numpy_column
-from fastrev.io.records import ROWS_PER_BATCH, RecordBatch, RecordSource
+from fastrev._utils.ahead import made_ahead
+from fastrev.data.cells import as_list, from_arrow
+from fastrev.data.frames import SAMPLE_ROWS
+from fastrev.io.formats.lines import arrow_input
+from fastrev.io.records import RecordBatch, RecordSource, Wanted
 
 PARQUET_SIGNATURE = b"PAR1"
+_ROWS_PER_BATCH = 1 << 15
+# A column is read this many bytes at a time, and not a whole row group at once.
+_BUFFER_BYTES = 1 << 20
 
 
-def _cells(column: Any, name: str) -> list[Any]:
-    """An Arrow array as a list of Python values."""
+def parquet_source(stream: IO[bytes], close_later: Callable[[Any], Any]) -> RecordSource:
+    """The rows of a Parquet file. `close_later` takes a context that must last while it is read."""
     import pyarrow as pa
-
-    # Going through NumPy is faster, but beside a null it would turn integer ids into floats.
-    has_integers_and_nulls = column.null_count and pa.types.is_integer(column.type)
-    if has_integers_and_nulls or pa.types.is_nested(column.type):
-        return cast(list[Any], column.to_pylist())
-    return cast(list[Any], numpy_column(column, name).tolist())
-
-
-def parquet_source(stream: IO[bytes]) -> RecordSource:
-    """The rows of a Parquet file."""
     import pyarrow.parquet as pq
 
     # Parquet is read out of order, so a stream that is not a plain file is first read into memory.
-    if not isinstance(stream, io.BufferedReader):
-        stream = io.BytesIO(stream.read())
-    file = pq.ParquetFile(stream)
+    is_plain = isinstance(stream, io.BufferedReader) and os.path.isfile(stream.name)
+    source = pa.OSFile(stream.name) if is_plain else arrow_input(stream.read())
+    file = pq.ParquetFile(close_later(source), buffer_size=_BUFFER_BYTES, pre_buffer=False)
+    header = file.schema_arrow.names
 
-    def read(names: list[str]) -> Iterator[RecordBatch]:
+    @functools.cache
+    def sample(name: str) -> list[Any]:
+        if header.count(name) > 1:
+            return []
+        batch = next(file.iter_batches(SAMPLE_ROWS, columns=[name], use_threads=False), None)
+        return [] if batch is None else as_list(from_arrow(batch[name]))
+
+    def read(wanted: Callable[[], Wanted]) -> Generator[RecordBatch]:
+        names = wanted().columns
         first_row = 1
-        for batch in file.iter_batches(ROWS_PER_BATCH, columns=names, use_threads=False):
+        batches = file.iter_batches(_ROWS_PER_BATCH, columns=names, use_threads=False)
+        for batch in made_ahead(batches):
             positions = range(first_row, first_row + len(batch))
-            yield RecordBatch(positions, [_cells(batch[name], name) for name in names])
+            yield RecordBatch(positions, {name: from_arrow(batch[name]) for name in names})
             first_row += len(batch)
 
-    return RecordSource(file.schema_arrow.names, read, unit="row")
+    return RecordSource(header, sample, read, unit="row")

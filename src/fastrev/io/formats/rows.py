@@ -1,184 +1,111 @@
-"""Turns rows of cells, from delimited text or a worksheet, into named columns.
+"""Turns rows of cells, from delimited text or a worksheet, into columns."""
 
-It finds the header, which may be under a title or be missing, and deals with irregular rows.
-"""
-
-import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+import functools
+from collections.abc import Callable, Generator, Iterable
+from itertools import islice
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from fastrev.data.columns import KNOWN_NAMES, simplify
-from fastrev.data.ids import canonical_id
-from fastrev.io.formats.lines import BYTE_ORDER_MARK
-from fastrev.io.layouts import SIGNATURE_NAMES
+from fastrev.data.columns import Sample
+from fastrev.data.frames import SAMPLE_ROWS
+from fastrev.data.kinds import is_blank
+from fastrev.io.formats.header import (
+    COMMENT_MARKS,
+    Header,
+    NumberedRow,
+    as_names,
+    find_header,
+    without_trailing_blanks,
+)
 from fastrev.io.records import (
-    ROWS_PER_BATCH,
-    SAMPLE_ROWS,
     BrokenRows,
     ReadContext,
     RecordBatch,
     RecordSource,
-    is_blank,
+    Wanted,
+    compact_positions,
+    object_cells,
 )
 
-NumberedRow = tuple[int, list[Any]]
-"""A line or row number, and the cells there."""
 
-# The header is looked for among this many rows, and must name this many wanted columns.
-HEADER_WITHIN = 30
-FEWEST_HEADER_NAMES = 2
-_LONGEST_NAME = 200
+def row_source(rows: list[NumberedRow], context: ReadContext) -> RecordSource:
+    """The records in all the rows of a worksheet."""
+    top_rows = first_filled_rows(rows)
+    header = find_header(top_rows, context)
+    last_taken = top_rows[header.n_rows_taken - 1][0] if header.n_rows_taken else 0
 
-# With no header, this share of the rows must look like two ids, a rating and perhaps a time.
-_SHARE_OF_RATING_ROWS = 0.9
-_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
-_AMAZON_ITEM = re.compile(r"B[0-9A-Z]{9}|\d{9}[\dX]")
-_AMAZON_USER = re.compile(r"A[0-9A-Z]{7,}")
-
-
-class _Header(NamedTuple):
-    """The names of a table's columns, and how they were found."""
-
-    names: list[str]
-    n_rows_taken: int = 0
-    """How many of the first rows are the header and the titles above it, and so are not data."""
-    assumption: str | None = None
-    """What was assumed, if the table has no header."""
-
-
-def header_score(cells: Sequence[Any], context: ReadContext) -> int:
-    """How many of the cells name a column that is wanted, or that marks a known layout."""
-    chosen_names = {simplify(choice) for choice in context.choices.values() if choice}
-    names = {
-        simplify(cell) for cell in cells if isinstance(cell, str) and len(cell) < _LONGEST_NAME
-    }
-    return len(names & (KNOWN_NAMES | SIGNATURE_NAMES | chosen_names))
-
-
-def row_source(
-    rows: Iterator[NumberedRow], context: ReadContext, unit: str = "line"
-) -> RecordSource:
-    """The records in rows of cells. `unit` is what a message calls one of the rows."""
-    filled_rows = ((number, cells) for number, cells in rows if _without_trailing_blanks(cells))
-    sample = list(islice(filled_rows, SAMPLE_ROWS))
-    header = _find_header(sample, context)
-    context.previous_header = header.names
-    sample = sample[header.n_rows_taken :]
-
-    def read(names: list[str]) -> Iterator[RecordBatch]:
-        indexes = [header.names.index(name) for name in names]
-        remaining = chain(sample, rows)
-        while batch := list(islice(remaining, ROWS_PER_BATCH)):
-            yield _pick_columns(batch, indexes, header.names, context.broken)
+    def read(wanted: Callable[[], Wanted]) -> Generator[RecordBatch]:
+        data_rows = ((number, cells) for number, cells in rows if number > last_taken)
+        yield pick_columns(data_rows, wanted().columns, header, context.broken)
 
     return RecordSource(
         header=header.names,
+        sample=column_sample(top_rows, header),
         batches=read,
-        unit=unit,
-        blank_columns=_blank_columns(sample, header.names),
-        assumption=header.assumption,
-        has_named_columns=False,
+        unit="row",
+        has_header=not header.is_missing,
+        header_is_a_row=True,
     )
 
 
-def _without_trailing_blanks(cells: list[Any]) -> list[Any]:
-    size = len(cells)
-    while size and is_blank(cells[size - 1]):
-        size -= 1
-    return cells[:size]
+def first_filled_rows(rows: Iterable[NumberedRow]) -> list[NumberedRow]:
+    """The rows by which a table's header and columns are judged."""
+    filled = ((number, cells) for number, cells in rows if not all(map(is_blank, cells)))
+    return list(islice(filled, SAMPLE_ROWS))
 
 
-def _as_names(cells: list[Any]) -> list[str]:
-    return [canonical_id(cell).lstrip(BYTE_ORDER_MARK) for cell in cells]
+def column_sample(top_rows: list[NumberedRow], header: Header) -> Sample:
+    """A function from a column's name to its cells in the first rows."""
+    index_of_name = {name: index for index, name in enumerate(header.names)}
+
+    @functools.cache
+    def sample(name: str) -> list[Any]:
+        index = index_of_name[name]
+        rows = top_rows[header.n_rows_taken :]
+        return [cells[index] if index < len(cells) else None for _, cells in rows]
+
+    return sample
 
 
-def _find_header(sample: list[NumberedRow], context: ReadContext) -> _Header:
-    """The row that names the most wanted columns.
-
-    If none names enough, the previous part's header is taken, or else one that is assumed from the
-    shape of the rows, or else the first row.
-    """
-    if not sample:
-        return _Header(names=[])
-    scores = [header_score(cells, context) for _, cells in sample[:HEADER_WITHIN]]
-    if max(scores) >= FEWEST_HEADER_NAMES:
-        return _header_at(sample, scores.index(max(scores)))
-    if context.previous_header:
-        return _Header(context.previous_header)
-    return _assumed_header(sample) or _header_at(sample, 0)
-
-
-def _header_at(sample: list[NumberedRow], index: int) -> _Header:
-    _, cells = sample[index]
-    names = _as_names(_without_trailing_blanks(cells))
-    return _Header(names, n_rows_taken=index + 1)
-
-
-def _assumed_header(sample: list[NumberedRow]) -> _Header | None:
-    """Names for rows of two ids, a rating and perhaps a time, or None if the rows are not such."""
-    rows = [list(map(canonical_id, _without_trailing_blanks(cells))) for _, cells in sample]
-    rating_rows = list(filter(_is_rating_row, rows))
-    if not _is_rating_row(rows[0]) or len(rating_rows) < _SHARE_OF_RATING_ROWS * len(rows):
-        return None
-
-    if _has_amazon_ids(rating_rows, user_index=0, item_index=1):
-        names = ["user", "item", "rating"]
-        reason = "by the shape of Amazon's ids"
-    elif _has_amazon_ids(rating_rows, user_index=1, item_index=0):
-        names = ["item", "user", "rating"]
-        reason = "by the shape of Amazon's ids"
-    else:
-        names = ["user", "item", "rating"]
-        reason = "in MovieLens's order"
-    if any(len(row) == 4 for row in rating_rows):
-        names.append("time")
-    return _Header(names, assumption=f"no header; {reason}: {', '.join(names)}")
-
-
-def _is_rating_row(row: list[str]) -> bool:
-    return len(row) in (3, 4) and _NUMBER.fullmatch(row[2]) is not None
-
-
-def _has_amazon_ids(rows: list[list[str]], user_index: int, item_index: int) -> bool:
-    """Whether most rows have ids of the shapes of Amazon's in these two columns."""
-    n_fitting = sum(
-        1
-        for row in rows
-        if _AMAZON_USER.fullmatch(row[user_index]) and _AMAZON_ITEM.fullmatch(row[item_index])
-    )
-    return n_fitting > len(rows) / 2
-
-
-def _blank_columns(sample: list[NumberedRow], header: list[str]) -> set[str]:
-    filled_indexes = {
-        index for _, cells in sample for index, cell in enumerate(cells) if not is_blank(cell)
-    }
-    return {name for index, name in enumerate(header) if index not in filled_indexes}
-
-
-def _pick_columns(
-    rows: list[NumberedRow], indexes: list[int], header: list[str], broken: BrokenRows
+def pick_columns(
+    rows: Iterable[NumberedRow],
+    names: list[str],
+    header: Header,
+    broken: BrokenRows,
+    *,
+    may_be_short: bool = True,
 ) -> RecordBatch:
-    """The cells of the columns at `indexes`, from those of the rows that hold data."""
-    width = len(header)
+    """The named columns of those rows that hold data.
+
+    A row with too few cells is filled up with blanks if it `may_be_short`, and is otherwise broken.
+    """
+    width = len(header.names)
+    indexes = [header.names.index(name) for name in names]
     # Looking at one cell is enough to pass nearly every row as neither empty nor a header.
     probe = indexes[0]
-    probe_name = header[probe]
+    probe_name = None if header.is_missing else header.names[probe]
     positions = []
     kept_rows = []
     for position, cells in rows:
-        if len(cells) != width or is_blank(cells[probe]) or probe_name in str(cells[probe]):
-            cells = _without_trailing_blanks(cells)
+        if len(cells) != width or is_blank(cells[probe]) or str(cells[probe]).strip() == probe_name:
+            is_short = len(cells) < width
+            cells = without_trailing_blanks(cells)
             # The header comes again where several files were joined.
-            if not cells or _as_names(cells) == header:
+            if not cells or (not header.is_missing and as_names(cells) == header.names):
+                continue
+            if len(cells) == 1 < width and str(cells[0]).startswith(COMMENT_MARKS):
                 continue
             if len(cells) > width:
                 broken.add("more fields than the header", position)
                 continue
+            if is_short and not may_be_short:
+                broken.add("fewer fields than the header", position)
+                continue
             cells += [None] * (width - len(cells))
         positions.append(position)
         kept_rows.append(cells)
-    columns = [list(map(itemgetter(index), kept_rows)) for index in indexes]
-    return RecordBatch(positions, columns)
+    columns = {
+        name: object_cells(list(map(itemgetter(index), kept_rows)))
+        for name, index in zip(names, indexes, strict=True)
+    }
+    return RecordBatch(compact_positions(positions), columns)

@@ -4,8 +4,9 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from fastrev.io.formats.lines import LONGEST_RECORD, numbered_lines, too_long_error
-from fastrev.io.records import BrokenRows, NumberedRecord, RecordSource, dict_source
+from fastrev.io.formats.dicts import NumberedRecord, dict_source
+from fastrev.io.formats.lines import LONGEST_RECORD, Block, numbered_lines, too_long_error
+from fastrev.io.records import BrokenRows, RecordSource
 
 SNAP_ENCODING = "latin-1"
 # What UTF-8's byte order mark becomes in that encoding.
@@ -24,12 +25,12 @@ def is_snap_line(line: str) -> bool:
     return _FIELD.match(line.removeprefix(_MISREAD_MARK)) is not None
 
 
-def snap_source(blocks: Iterator[str], broken: BrokenRows) -> RecordSource:
+def snap_source(blocks: Iterator[Block], broken: BrokenRows) -> RecordSource:
     """The records of a file in SNAP's format, with their keys as the columns."""
     return dict_source(_records(blocks, broken))
 
 
-def _records(blocks: Iterator[str], broken: BrokenRows) -> Iterator[NumberedRecord]:
+def _records(blocks: Iterator[Block], broken: BrokenRows) -> Iterator[NumberedRecord]:
     """A field opens a new record if it follows a blank line, or if its key has been seen already.
 
     A line that has no key continues the value before it.

@@ -4,7 +4,8 @@ import io
 from typing import IO, Any
 
 from fastrev.errors import DataError
-from fastrev.io.formats.rows import HEADER_WITHIN, NumberedRow, header_score, row_source
+from fastrev.io.formats.header import HEADER_WITHIN, NumberedRow, header_score
+from fastrev.io.formats.rows import row_source
 from fastrev.io.records import ReadContext, RecordSource
 
 # An xlsx file is a zip archive, and an xls file is an OLE compound file.
@@ -16,15 +17,19 @@ def workbook_source(stream: IO[bytes], context: ReadContext) -> RecordSource:
     from python_calamine import CalamineWorkbook
 
     book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-    if context.sheet is None:
+    if context.options.sheet is None:
         names = book.sheet_names
-    elif context.sheet in book.sheet_names:
-        names = [context.sheet]
+    elif context.options.sheet in book.sheet_names:
+        names = [context.options.sheet]
     else:
-        raise DataError(f"There is no sheet {context.sheet!r}. The sheets are: {book.sheet_names}.")
+        raise DataError(
+            f"There is no sheet {context.options.sheet!r}. The sheets are: {book.sheet_names}."
+        )
     sheets = {name: _sheet_rows(book, name) for name in names}
-    rows = sheets[_best_sheet(sheets, context)]
-    return row_source(iter(rows), context, unit="row")
+    best = _best_sheet(sheets, context)
+    if sum(map(bool, sheets.values())) > 1:
+        context.assume(f"the reviews are on the sheet {best!r}")
+    return row_source(sheets[best], context)
 
 
 def _sheet_rows(book: Any, name: str) -> list[NumberedRow]:
@@ -38,11 +43,27 @@ def _best_sheet(sheets: dict[str, list[NumberedRow]], context: ReadContext) -> s
     """The sheet whose header names the most wanted columns, and of those the longest."""
     scores = {}
     for name, rows in sheets.items():
-        row_scores = [header_score(cells, context) for _, cells in rows[:HEADER_WITHIN]]
+        row_scores = [header_score(cells, context.options) for _, cells in rows[:HEADER_WITHIN]]
         scores[name] = max(row_scores, default=0)
-    fitting = [name for name, score in scores.items() if score >= len(context.required)]
+    fitting = [name for name, score in scores.items() if score >= len(context.options.required)]
     if len(fitting) > 1:
         raise DataError(
             f"Sheets {fitting} could each hold the reviews. Choose with sheet=NAME (--sheet NAME)."
         )
-    return max(sheets, key=lambda name: (scores[name], len(sheets[name])))
+    best = max(sheets, key=lambda name: (scores[name], len(sheets[name])))
+    others = [name for name, rows in sheets.items() if rows and name != best]
+    # A sheet without a header may go on from the last one, or be the very table that was meant.
+    doubtful = [name for name in others if not fitting or _is_like(sheets[name], sheets[best])]
+    if doubtful:
+        context.doubt(
+            f"The sheet {best!r} was read, and {doubtful} passed over. Choose with sheet=NAME "
+            "(--sheet NAME)."
+        )
+    return best
+
+
+def _is_like(rows: list[NumberedRow], other_rows: list[NumberedRow]) -> bool:
+    """Whether a sheet begins with a row like the one that ends another sheet."""
+    _, first = rows[0]
+    _, last = other_rows[-1]
+    return list(map(type, first)) == list(map(type, last)) and len(set(map(type, first))) > 1

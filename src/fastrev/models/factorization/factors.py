@@ -1,7 +1,7 @@
 """Weights that predict by biases and a product of factors."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -51,6 +51,8 @@ class Factors:
     offset : float
         Added only where both ids are known. It lets PMF's products span the whole rating.
     """
+
+    is_thread_safe: ClassVar[bool] = True
 
     rows: tuple[Float32s, Float32s]
     n_factors: int

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from fastrev._utils.terminal import printable
+from fastrev.data.reading import merged_note
 from fastrev.data.reviews import Reviews
-from fastrev.io.merging import merged_note
 
 
 class SearchSummary(NamedTuple):
