@@ -112,6 +112,8 @@ def test_rating_and_ranking_metrics_come_together_and_the_result_says_what_it_as
     assert list(both.values) == ["mse", "hit_rate@5", "ndcg@10", "coverage@5"]
     assert both["mse"] == plain.mse
     assert both["HR@5"] == both.values["hit_rate@5"]
+    assert "HR@5" in both
+    assert "hr@6" not in both
     assert both.coverage == both["coverage@5"]
     for name in "mse", "ndcg@10":
         assert both.intervals[name].low < both[name] < both.intervals[name].high

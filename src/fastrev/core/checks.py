@@ -38,7 +38,7 @@ def require_ratings(reviews: Reviews, name: str, needed_by: str) -> None:
 def report_unknown_rows(
     policy: str,
     *,
-    outcome: str = "Their predictions fall back to the biases.",
+    outcome: str = "The model has learnt nothing about those.",
     **rows_by_side: Int32s,
 ) -> None:
     """Warn if most users or most items are unknown or, under "error", raise if any is."""

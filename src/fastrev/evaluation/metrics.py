@@ -15,9 +15,9 @@ from fastrev.core.checks import report_unknown_rows, require_rows
 from fastrev.core.model import Model
 from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews, Step
-from fastrev.errors import DataWarning, SettingError
+from fastrev.errors import DataWarning
 from fastrev.evaluation.intervals import Interval, error_interval, share_interval
-from fastrev.evaluation.names import MAE, MSE, RMSE, Metric, MetricNames
+from fastrev.evaluation.names import MAE, MSE, RMSE, Metric, MetricNames, ValuesByName
 from fastrev.evaluation.scoring import Scoring, relevance_note
 from fastrev.evaluation.top_n import RankingBasis, score_lists
 
@@ -25,7 +25,7 @@ _HEADER = ["Metric", "Value", "95% from", "to"]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Metrics(Tabular):
+class Metrics(Tabular, ValuesByName):
     """A model's metrics on some rows, with a record of where they came from.
 
     `evaluate` returns this. `metrics["ndcg@10"]` is the value of the metric with that name. It
@@ -87,17 +87,6 @@ class Metrics(Tabular):
     fingerprint: str
     version: str = __version__
 
-    def __getitem__(self, name: str) -> float:
-        return value_named(self.values, name)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.values
-
-    @property
-    def coverage(self) -> float | None:
-        """The share of the catalogue that is in some user's list, or None without lists."""
-        return coverage_in(self.values)
-
     @property
     def n_users(self) -> int | None:
         """The number of users whose lists were judged, or None without ranking metrics."""
@@ -154,19 +143,6 @@ class Metrics(Tabular):
         if basis.n_seen_rows:
             notes.append(_seen_note(basis))
         return notes
-
-
-def value_named(values: dict[str, float], name: str) -> float:
-    """The value of a metric under any of its spellings. Raises a KeyError if there is none."""
-    try:
-        return values[str(Metric.named(name))]
-    except (KeyError, SettingError):
-        raise KeyError(f"{name!r} is not among the metrics: {', '.join(values)}.") from None
-
-
-def coverage_in(values: dict[str, float]) -> float | None:
-    """The first coverage among some metrics' values, if there is one."""
-    return next((value for name, value in values.items() if name.startswith("coverage")), None)
 
 
 def _seen_note(basis: RankingBasis) -> str:

@@ -81,6 +81,29 @@ RATING_METRICS = MSE, MAE, RMSE
 DEFAULT_RANKING_METRICS = Metric("ndcg", _DEFAULT_K), Metric("recall", _DEFAULT_K)
 
 
+class ValuesByName:
+    """A result that gives the value of a metric under any of its spellings: `result["HR@5"]`."""
+
+    values: dict[str, float]
+
+    def __contains__(self, name: object) -> bool:
+        try:
+            return str(Metric.named(name)) in self.values
+        except SettingError:
+            return False
+
+    def __getitem__(self, name: str) -> float:
+        if name not in self:
+            raise KeyError(f"{name!r} is not among the metrics: {', '.join(self.values)}.")
+        return self.values[str(Metric.named(name))]
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of the catalogue that is in some user's list, or None without lists."""
+        names = [name for name in self.values if Metric.named(name).kind == "coverage"]
+        return self.values[names[0]] if names else None
+
+
 def named_metrics(names: MetricNames) -> list[Metric]:
     """The distinct metrics of these names, in order. Raises a SettingError for a bad name."""
     if isinstance(names, str):

@@ -7,8 +7,7 @@ from typing import Any
 from fastrev._utils.display import Tabular
 from fastrev._utils.terminal import printable
 from fastrev._version import __version__
-from fastrev.evaluation.metrics import coverage_in, value_named
-from fastrev.evaluation.names import Metric, named_metrics
+from fastrev.evaluation.names import Metric, ValuesByName, named_metrics
 from fastrev.evaluation.paired import Difference
 from fastrev.evaluation.scoring import Scoring, relevance_note
 from fastrev.studies.arguments import baseline_of
@@ -20,7 +19,7 @@ _MIN_SHARED_SECONDS_SHOWN = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class Run(ValuesByName):
     """One model's result on one split, from the trial that did best on the validation rows.
 
     `run["ndcg@10"]` is the value of that metric on the test rows.
@@ -67,12 +66,9 @@ class Run:
     validation_value: float | None
     at_edge: dict[str, str]
 
-    def __getitem__(self, name: str) -> float:
-        return value_named(self.values, name)
-
 
 @dataclasses.dataclass(frozen=True)
-class ModelResult:
+class ModelResult(ValuesByName):
     """One model's results over all the splits of a `Comparison`.
 
     `result["ndcg@10"]` is the mean of that metric over the splits.
@@ -106,14 +102,6 @@ class ModelResult:
     mse_vs_bias: Difference | None
     settings: dict[str, Any]
     runs: list[Run]
-
-    def __getitem__(self, name: str) -> float:
-        return value_named(self.values, name)
-
-    @property
-    def coverage(self) -> float | None:
-        """The mean share of the catalogue that is in some user's list, or None without lists."""
-        return coverage_in(self.values)
 
     @property
     def mse_deviation(self) -> float | None:
