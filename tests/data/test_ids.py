@@ -60,8 +60,23 @@ def test_batches_of_different_types_share_their_ids():
     assert len(column.names) == 4
 
 
+def test_whole_floats_are_their_integers():
+    spellings = [17, 17.0, "17", "17.0", "17.00", f"{17:f}", f"{17:.18e}"]
+    assert IdColumn.of(spellings, "user").names.tolist() == ["17"]
+
+
 def test_addresses_merge_across_letter_case_and_other_ids_do_not():
-    ids = ["Al@Example.com", "al@example.com", "Bo@example.com", "Cy", "cy", "1.10", "1.1", "07.0"]
+    ids = [
+        "Al@Example.com",
+        "al@example.com",
+        "Bo@example.com",
+        "Cy",
+        "cy",
+        "1.10",
+        "1.1",
+        "07.0",
+        "2.000",
+    ]
     assert IdColumn.of(ids, "user").raw().tolist() == [ids[1], *ids[1:]]
 
 

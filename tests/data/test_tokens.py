@@ -67,3 +67,10 @@ def test_the_vocabulary_ignores_other_rows_even_in_ties():
     vocabulary = Vocabulary.of(column, size=2)
     assert list(vocabulary.words) == ["fig", "apple"]
     assert list(vocabulary.counts) == [2, 1]
+
+
+@given(st.lists(st.sampled_from(["<br>", "<br/>", "<br />", "<br", "<", "a", "'", " ", ">", "="])))
+def test_the_kernel_drops_line_breaks_as_cleaning_would(pieces):
+    text = "".join(pieces)
+    store = TextColumn.of([text]).store
+    assert store.words[store.tokens].tolist() == fr.tokenize(text)

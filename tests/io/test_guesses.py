@@ -152,6 +152,19 @@ def test_files_beside_the_ratings_are_read_passed_over_or_warned_of(tmp_path):
     assert "other files have user='customer'" in reviews.reading
 
 
+def test_another_table_is_not_taken_for_more_rows(tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,rating\na,x,5\n")
+    (tmp_path / "people.csv").write_text("who,town,age\na,Leeds,31\n")
+    with pytest.warns(fr.DataWarning, match=r"Passed over people\.csv"):
+        assert len(fr.read(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("row", ["1 10\t2.5", "1   10  2.5 ", "1 10 2,5"])
+def test_any_white_space_separates_numbers(read, parser, row):
+    reviews = read(f"{row}\n{row.replace('10', '11')}\n", user=1)
+    assert (reviews.items.tolist(), reviews.ratings.tolist()) == (["10", "11"], [2.5, 2.5])
+
+
 def test_a_part_without_the_text_is_warned_of(tmp_path):
     (tmp_path / "a.csv").write_text("user,item,rating\na,x,5\n")
     (tmp_path / "b.csv").write_text("user,item,rating,text\nb,x,5,good\n")

@@ -24,6 +24,8 @@ def outcome(path, *, smallest_for_arrow, block):
         warnings.simplefilter("always")
         patch.setattr(lines, "SMALLEST_FILE_FOR_ARROW", smallest_for_arrow)
         patch.setattr(lines, "CHARACTERS_PER_BLOCK", block)
+        patch.setattr(delimited, "_ROWS_PER_PIECE", 2)
+        patch.setattr(delimited, "_FEWEST_ROWS_TO_SPLIT", 4)
         try:
             reviews = fr.read(path, on_bad_rows="skip", quoting=True, day_first=True)
         except fr.DataError as error:

@@ -86,6 +86,9 @@ SPELLINGS = {
     "month first": dated("%m/%d/%y %I:%M %p"),
     "month names": dated("%b %d, %Y"),
     "spreadsheet days": FRAME.assign(date=FRAME["date"] // 86_400 + 25_569).to_csv(index=False),
+    "spreadsheet days under another name": FRAME.assign(date=FRAME["date"] // 86_400 + 25_569)
+    .rename(columns={"date": "submission_date"})
+    .to_csv(index=False),
     "json lines": JSON_LINES,
     "json lines, remark and mark": "\ufeff// exported\n" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "json array": FRAME.to_json(orient="records"),

@@ -82,14 +82,22 @@ def _holds_strings(kind: Any) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
-def _nulls_as_blanks(column: Any) -> Any:
+def arrow_strings(texts: list[str]) -> Cells:
+    """Python's strings as Arrow's."""
     import pyarrow as pa
 
+    packed, offsets = pack(texts)
+    array = pa.LargeStringArray.from_buffers(
+        len(texts), pa.py_buffer(offsets), pa.py_buffer(packed)
+    )
+    return pa.chunked_array([array])
+
+
+def _nulls_as_blanks(column: Any) -> Any:
     if not column.null_count:
         return column
-    packed, offsets = pack([""])
-    blank = pa.LargeStringArray.from_buffers(1, pa.py_buffer(offsets), pa.py_buffer(packed))
-    return column.fill_null(blank.cast(column.type)[0])
+    blank = arrow_strings([""]).cast(column.type)[0]
+    return column.fill_null(blank)
 
 
 def _as_numpy(column: Any, dtype: DTypeLike, missing: Any) -> NDArray[Any]:

@@ -59,7 +59,7 @@ def _word_set(words: str) -> frozenset[str]:
 
 _PEOPLE = _word_set(
     "user reviewer customer author member rater critic profile client buyer shopper visitor "
-    "consumer reader player guest person account"
+    "consumer reader player guest person account cust usr"
 )
 _THINGS = _word_set("item product movie film book business asin isbn sku")
 # How a name says which of a person's or a thing's properties it holds, most telling first.
@@ -83,23 +83,27 @@ _SUMMARIES = _word_set("avg average mean median count num number n total max min
 _RECBOLE_TYPE = re.compile(r":(?:token|float)(?:_seq)?\s*$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _JOINED_ID = re.compile(r"(?P<noun>[a-z]{4,})id")
+_PLURAL = re.compile(r"(?<=..[^s])s$")
+_PUNCTUATION = re.compile(r"[\W_]+")
 LONGEST_NAME = 200
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
 def simplify(name: object) -> str:
     """A column's name without case, spaces, punctuation or a RecBole type such as `:token`."""
     without_type = _RECBOLE_TYPE.sub("", str(name))
-    return re.sub(r"[\W_]+", "", without_type).casefold()
+    return _PUNCTUATION.sub("", without_type).casefold()
 
 
-def words_of(name: object) -> list[str]:
+@functools.lru_cache(maxsize=1024)
+def words_of(name: object) -> tuple[str, ...]:
     """The words of a name in snake_case, camelCase or the like, in lower case and singular."""
     text = _RECBOLE_TYPE.sub("", str(name)[:LONGEST_NAME])
     words = [word.casefold() for word in _WORD.findall(text)]
     joined_id = _JOINED_ID.fullmatch(words[-1]) if words else None
     if joined_id and joined_id["noun"] in _PEOPLE | _THINGS | _RECORDS:
         words[-1:] = [joined_id["noun"], "id"]
-    return [re.sub(r"(?<=..[^s])s$", "", word) for word in words if word != "e"]  # as in e-mail
+    return tuple(_PLURAL.sub("", word) for word in words if word != "e")  # as in e-mail
 
 
 def usual_rank(name: object, role: str) -> int | None:
@@ -141,7 +145,7 @@ def ids_of_things(header: Sequence[str]) -> list[str]:
     """The columns such as `recipe_id`, which hold the id of neither a person nor a record."""
     found = []
     for column in header:
-        *nouns, last = words_of(column) or [""]
+        *nouns, last = words_of(column) or ("",)
         if last == "id" and nouns and nouns[-1] not in _PEOPLE | _RECORDS:
             found.append(column)
     return found

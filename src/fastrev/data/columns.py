@@ -6,7 +6,14 @@ Those five are called the roles.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
-from fastrev.data.column_names import ids_of_things, precision, simplify, suggests, usual_rank
+from fastrev.data.column_names import (
+    ids_of_things,
+    precision,
+    simplify,
+    suggests,
+    usual_rank,
+    words_of,
+)
 from fastrev.data.kinds import NUMERIC, TIMES, Kind, kind_of_column
 from fastrev.errors import DataError
 
@@ -67,6 +74,7 @@ def choose_columns(
             chosen[role] = named_column(header, role, choice)
 
     open_roles = [role for role, choice in choices.items() if choice is None]
+    ambiguities = []
     # Every role has its usual names tried before any role takes a column by its words.
     for find in (_by_usual_name, _by_words):
         for role in open_roles:
@@ -74,13 +82,15 @@ def choose_columns(
             matches = [] if role in chosen else find(unclaimed, role, sample)
             may_take_the_first = find is _by_words and role not in REQUIRED
             if len(matches) > 1 and not may_take_the_first:
-                raise ambiguous_error(matches, role)
+                ambiguities.append(_ambiguous_error(matches, role))
             if matches:
                 chosen[role] = matches[0]
 
     for role in required:
         if role in choices and role not in chosen:
             raise missing_error(header, role)
+    if ambiguities:
+        raise ambiguities[0]
     return {role: chosen[role] for role in choices if role in chosen}
 
 
@@ -141,7 +151,14 @@ def suggested_columns(header: Sequence[str], role: str, sample: Sample) -> list[
     ]
     if role in ID_ROLES:
         return matches
-    return [column for column in matches if kind_of_column(sample(column)) in _KINDS_OF_ROLE[role]]
+    return [column for column in matches if _could_hold(column, role, sample)]
+
+
+def _could_hold(column: str, role: str, sample: Sample) -> bool:
+    kind = kind_of_column(sample(column))
+    if role == "time" and kind is Kind.NUMBER:  # They may be a spreadsheet's days.
+        return not {"date", "time", "timestamp"}.isdisjoint(words_of(column))
+    return kind in _KINDS_OF_ROLE[role]
 
 
 def filled_columns(columns: list[str], sample: Sample) -> list[str]:
@@ -155,8 +172,7 @@ def option_of(role: str, value: str = "NAME") -> str:
     return f"{role}={value} (--{role} {value})"
 
 
-def ambiguous_error(columns: Sequence[str], role: str) -> DataError:
-    """The error for several columns that suit a role equally well."""
+def _ambiguous_error(columns: Sequence[str], role: str) -> DataError:
     names = " and ".join(repr(column)[:40] for column in columns[:_MOST_NAMES_LISTED])
     return DataError(f"Columns {names} could each be the {role}. Choose with {option_of(role)}.")
 

@@ -13,7 +13,10 @@ import numpy as np
 from fastrev.data.values import is_missing
 from fastrev.errors import DataError
 
-_WHOLE_FLOAT = re.compile(r"(?P<integer>0|-?[1-9][0-9]*)\.0+")
+# In "2.000" the point may mark thousands.
+_WHOLE_FLOAT = re.compile(r"(?P<integer>0|-?[1-9][0-9]*)\.(?:00?|0{4,})")
+# NumPy's savetxt writes 17 as 1.700000000000000000e+01.
+_SAVED_FLOAT = re.compile(r"[0-9]\.[0-9]{18}e\+(?:0[0-9]|1[0-4])")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+\.[^@\s]+")
 _UUID_BYTES = 16
@@ -25,8 +28,7 @@ def canonical_id(value: object) -> str:
         value = _binary_id(value)
     if isinstance(value, str):
         name = str(value).strip()
-        whole = _WHOLE_FLOAT.fullmatch(name) if name.endswith("0") else None
-        return whole["integer"] if whole else name
+        return _without_zero_decimals(name) if "." in name else name
     if is_missing(value):
         return ""
     if isinstance(value, numbers.Integral):
@@ -40,6 +42,14 @@ def canonical_id(value: object) -> str:
             )
         return str(int(value))
     return canonical_id(str(value))
+
+
+def _without_zero_decimals(name: str) -> str:
+    if whole := _WHOLE_FLOAT.fullmatch(name):
+        return whole["integer"]
+    if _SAVED_FLOAT.fullmatch(name) and float(name).is_integer():
+        return str(int(float(name)))
+    return name
 
 
 def _binary_id(value: bytes) -> str:

@@ -5,7 +5,7 @@ Every warning names the option that settles it, and is not given once that optio
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fastrev.data.column_names import precision, words_of
+from fastrev.data.column_names import precision, suggests, words_of
 from fastrev.data.columns import ID_ROLES, option_of, suggested_columns
 from fastrev.data.kinds import NUMERIC, TIMES, Kind, is_prose, kind_of_column, mean_words
 from fastrev.data.reading import quoted, some_of
@@ -76,6 +76,8 @@ def _unused_column_doubts(role: str, unused: list[str], records: RecordSource) -
 
 def _holds_times(column: str, records: RecordSource) -> bool:
     kind = kind_of_column(records.sample(column))
+    if kind is Kind.WORDS:  # The dates may be in another language.
+        return suggests(column, "time")
     is_an_id = precision(column) == precision("id")
     return kind is Kind.DATE or (kind in TIMES and not is_an_id)
 
@@ -87,8 +89,13 @@ def _rivals(role: str, column: str, unused: list[str], records: RecordSource) ->
     named = [rival for rival in named if kind_of_column(sample(rival)) is not Kind.BLANK]
     if role in ID_ROLES:
         # An id beats a name. An author, however, may be the book's and not the review's.
-        is_beaten = 0 if "author" in words_of(column) else precision(column)
-        strong = [rival for rival in named if precision(rival) >= is_beaten]
+        is_an_author = "author" in words_of(column)
+        strong = [
+            rival
+            for rival in named
+            if precision(rival) >= precision(column)
+            or (is_an_author and "author" not in words_of(rival))
+        ]
         return [rival for rival in strong if not _one_to_one(sample(column), sample(rival))]
     if role == "rating":
         numeric = [rival for rival in named if kind_of_column(sample(rival)) in NUMERIC]

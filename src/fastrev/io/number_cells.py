@@ -8,7 +8,7 @@ import numpy as np
 from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
 from fastrev.data.cells import Cells, chosen_rows, from_arrow, in_arrow
 from fastrev.data.kinds import is_blank
-from fastrev.data.numbering import factorize
+from fastrev.data.numbering import Numbering
 from fastrev.data.times import as_times
 
 BLANK = 0
@@ -24,7 +24,7 @@ class NumberCells(NamedTuple):
     numbers: Float64s
     """Each row's number, or NaN if its cell is not a plain number."""
     spelled_rows: Int64s
-    """The rows whose cells are blank or spelled out, in order."""
+    """The rows whose cells are blank or spelled out."""
     codes: Int32s
     """The place in `spellings` of each of those rows' cells."""
     spellings: list[Any]
@@ -45,11 +45,12 @@ class NumberCollector:
     def __init__(self, *, of_times: bool) -> None:
         self._of_times = of_times
         self._n_rows = 0
-        self._code_of_spelling: dict[Any, int] = {None: BLANK}
-        self._numbers: list[Float64s] = []
-        self._spelled_rows = [np.zeros(0, np.int64)]
-        self._codes = [np.zeros(0, np.int32)]
+        self._numbers = [np.zeros(0)]
+        self._blank_rows = [np.zeros(0, np.int64)]
         self._dates: list[tuple[slice, Float64s]] = []
+        # The cells and the rows of the batches that have any cell spelled out.
+        self._mixed_cells = Numbering()
+        self._mixed_rows = [np.zeros(0, np.int64)]
 
     def add_blanks(self, n_rows: int) -> None:
         """Add rows that have no cell."""
@@ -58,18 +59,40 @@ class NumberCollector:
     def add(self, cells: Cells) -> None:
         """Add a batch of cells."""
         numbers = self._of_strings(cells) if in_arrow(cells) else self._of_array(cells)
-        self._numbers.append(self._of_any_cells(cells) if numbers is None else numbers)
+        if numbers is None:
+            numbers = np.broadcast_to(np.nan, len(cells))
+            self._mixed_cells.add(cells)
+            self._mixed_rows.append(self._n_rows + np.arange(len(cells)))
+        self._numbers.append(numbers)
         self._n_rows += len(cells)
 
     def finish(self) -> NumberCells:
-        """The whole column."""
-        numbers = np.concatenate([np.zeros(0), *self._numbers])
+        """The whole column, for which each distinct cell of the mixed batches is looked at once."""
+        numbers = np.concatenate(self._numbers)
         self._numbers.clear()
+        distinct, positions = self._mixed_cells.finish()
+        number_of_cell = np.full(len(distinct), np.nan)
+        code_of_cell = np.full(len(distinct), _PLAIN, np.int32)
+        spellings: list[Any] = [None]
+        for index, cell in enumerate(distinct):
+            if (number := _plain_number(cell)) is not None:
+                number_of_cell[index] = number
+            elif is_blank(cell):
+                code_of_cell[index] = BLANK
+            else:
+                code_of_cell[index] = len(spellings)
+                spellings.append(cell)
+
+        mixed_rows = np.concatenate(self._mixed_rows)
+        numbers[mixed_rows] = number_of_cell[positions]
+        codes = code_of_cell[positions]
+        is_spelled = codes != _PLAIN
+        blank_rows = np.concatenate(self._blank_rows)
         return NumberCells(
             numbers=numbers,
-            spelled_rows=np.concatenate(self._spelled_rows),
-            codes=np.concatenate(self._codes),
-            spellings=list(self._code_of_spelling),
+            spelled_rows=np.r_[mixed_rows[is_spelled], blank_rows],
+            codes=np.r_[codes[is_spelled], np.full(len(blank_rows), BLANK, np.int32)],
+            spellings=spellings,
             dates=self._dates,
         )
 
@@ -87,7 +110,7 @@ class NumberCollector:
         if cells.dtype == object:
             rows = np.flatnonzero(np.isnan(numbers))
             is_none = np.array([cell is None for cell in cells[rows]], bool)
-            self._note_spelled(rows[is_none], BLANK)
+            self._blank_rows.append(self._n_rows + rows[is_none])
         return numbers
 
     def _of_strings(self, cells: Cells) -> Float64s | None:
@@ -109,7 +132,7 @@ class NumberCollector:
             missing = np.array("NaT" if values.dtype.kind == "M" else np.nan, values.dtype)
             spread = np.full(len(cells), missing)
             spread[is_filled] = values
-            self._note_spelled(np.flatnonzero(~is_filled), BLANK)
+            self._blank_rows.append(self._n_rows + np.flatnonzero(~is_filled))
             return self._of_array(spread)
         return None
 
@@ -121,28 +144,12 @@ class NumberCollector:
             yield pa.timestamp("us")
             yield pa.timestamp("us", "UTC")
 
-    def _of_any_cells(self, cells: Cells) -> Float64s:
-        """The numbers of any batch, for which each distinct cell is looked at once."""
-        distinct, positions = factorize(cells)
-        numbers, codes = zip(*map(self._number_and_code, distinct), strict=True)
-        code_of_row = np.array(codes, np.int32)[positions]
-        rows = np.flatnonzero(code_of_row != _PLAIN)
-        self._note_spelled(rows, code_of_row[rows])
-        return np.array(numbers, np.float64)[positions]
 
-    def _number_and_code(self, cell: Any) -> tuple[float, int]:
-        try:
-            if not isinstance(cell, np.datetime64):
-                return float(cell), _PLAIN
-        except (TypeError, ValueError, OverflowError):
-            if is_blank(cell):
-                return np.nan, BLANK
-        next_code = len(self._code_of_spelling)
-        return np.nan, self._code_of_spelling.setdefault(cell, next_code)
-
-    def _note_spelled(self, rows: Int64s, codes: Int32s | int) -> None:
-        self._spelled_rows.append(self._n_rows + rows)
-        self._codes.append(np.broadcast_to(np.int32(codes), rows.shape))
+def _plain_number(cell: Any) -> float | None:
+    try:
+        return None if isinstance(cell, np.datetime64) else float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _are_filled(cells: Cells) -> Bools | None:

@@ -32,6 +32,7 @@ _NOTES = ("readme", "license", "licence", "citation", "changelog")
 # In a published archive or its unpacked folder, these hold the ratings and the other files do not.
 _PUBLISHED_FILES = {"u.data", "yelp_academic_dataset_review.json"}
 _RATINGS_STEMS = {"ratings", "rating"}
+_ABOUT_RATINGS = re.compile("rating|review")
 # Hidden files, markers such as Spark's _SUCCESS, and Office's lock files begin with these.
 _HIDDEN_PREFIXES = (".", "_", "~$")
 
@@ -156,7 +157,7 @@ def _data_files(names: Sequence[str], container: str) -> list[tuple[str, Need]]:
         alike = [name for name in tables if PurePath(name).suffix == suffix]
         likely = [name for name in alike if _stem(name).startswith(tuple(_RATINGS_STEMS))]
     else:
-        likely = typed or tables
+        likely = typed or [name for name in tables if _ABOUT_RATINGS.search(_stem(name))] or tables
     need = Need.FOUND if len(likely) > 1 else Need.NAMED
     is_likely = set(likely)
     spare = [(name, Need.SPARE) for name in tables if name not in is_likely]

@@ -119,12 +119,32 @@ INLINE Slot *add_word(Lexicon *lexicon, Key key, const uint8_t *word, int64_t le
 /* Setting this bit turns an ASCII capital into its small letter. */
 enum { LOWER_CASE_BIT = 5 };
 
-/* Whether the text is ASCII and has no character that can open markup. */
+/* The length of the tag <br>, <br/> or <br /> that starts here, or else zero. This is by far the
+   commonest markup in reviews, so the kernel drops it by itself. */
+static int64_t line_break_at(const uint8_t *text, const uint8_t *end) {
+    static const char *const tags[] = {"<br>", "<br/>", "<br />"};
+    for (int n = 0; n < 3; n++) {
+        const int64_t length = strlen(tags[n]);
+        if (end - text >= length && !memcmp(text, tags[n], length)) return length;
+    }
+    return 0;
+}
+
+/* The first "<" in the text, or NULL. */
+INLINE const uint8_t *next_tag(const uint8_t *text, const uint8_t *end) {
+    return memchr(text, '<', end - text);
+}
+
+/* Whether the text is ASCII, and nothing in it can be markup but line breaks. */
 static int is_plain(const uint8_t *text, int64_t size) {
     uint8_t found = 0;
     for (int64_t n = 0; n < size; n++)
-        found |= (text[n] >= 128) | (text[n] == '<') | (text[n] == '&') | (text[n] == '[');
-    return !found;
+        found |= (text[n] >= 128) | (text[n] == '&') | (text[n] == '[');
+    if (found) return 0;
+    const uint8_t *end = text + size;
+    for (const uint8_t *tag = next_tag(text, end); tag; tag = next_tag(tag + 1, end))
+        if (!line_break_at(tag, end)) return 0;
+    return 1;
 }
 
 /* 1 for a letter or a digit, and otherwise 0. It has no branch, so loops over it vectorise. */
@@ -135,7 +155,8 @@ INLINE int is_letter(uint8_t c) {
 }
 
 /* Copy the text with its letters lower-cased and all else zeroed, but for an apostrophe between
-   letters. KEY_BYTES zeros follow, so that a whole key can be read at any word. */
+   letters. Line breaks are zeroed too. KEY_BYTES zeros follow, so that a whole key can be read at
+   any word. */
 static void blank_separators(const uint8_t *restrict text, int64_t size, uint8_t *restrict out) {
     for (int64_t n = 0; n < size; n++) {
         const uint8_t c = text[n];
@@ -151,6 +172,8 @@ static void blank_separators(const uint8_t *restrict text, int64_t size, uint8_t
             out[apostrophe - text] = '\'';
         apostrophe = memchr(next, '\'', end - next);
     }
+    for (const uint8_t *tag = next_tag(text, end); tag; tag = next_tag(tag + 1, end))
+        memset(out + (tag - text), 0, line_break_at(tag, end));
     memset(out + size, 0, KEY_BYTES);
 }
 

@@ -20,7 +20,8 @@ def unpack(packed: Bytes, starts: Int64s, stops: Int64s) -> Strings:
 def cleaned(packed: Bytes, offsets: Int64s, clean: Callable[[str], str]) -> tuple[Bytes, Int64s]:
     """Apply `clean` to each text that is not ASCII, or has one of `<`, `&` and `[` in it.
 
-    The arguments and the result are as `pack` returns them.
+    A line break such as `<br />` does not count, as `Tokenizer` drops it. The arguments and the
+    result are as `pack` returns them.
     """
 
 def digests(packed: Bytes, offsets: Int64s) -> Int64s:

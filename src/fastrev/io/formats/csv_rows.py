@@ -51,7 +51,7 @@ def parse_lines(lines: list[str], first_line: int, dialect: Dialect) -> ParsedLi
     def feed() -> Iterator[str]:
         nonlocal has_run_out
         for line in lines:
-            yield f"{line}\n"
+            yield f"{line}\n".replace("\t", " ") if dialect.separator == " " else f"{line}\n"
         has_run_out = True
 
     csv = _private_csv()

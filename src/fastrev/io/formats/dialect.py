@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from fastrev.data.kinds import NUMERIC, kind_of_cell
 from fastrev.io.formats.header import (
     COMMENT_MARKS,
     FEWEST_HEADER_NAMES,
@@ -18,14 +19,13 @@ from fastrev.io.records import ReadContext
 _SEPARATORS = ("\t", ";", "|", "::", ",")
 _CHARACTERS_SEARCHED_PER_LINE = 10_000
 _QUOTED = re.compile(r'"[^"]*+"')
-_WORDS = re.compile(r'"[^"]*+"|\S++')
 
 
 class Dialect(NamedTuple):
     """How the lines of one file are cut into cells."""
 
     separator: str
-    """A space stands for any run of spaces."""
+    """A space stands for any run of spaces and tabs."""
     quoted: bool
     """Whether quotation marks enclose cells, as in CSV, or are ordinary characters."""
     quoting_is_known: bool
@@ -89,12 +89,17 @@ def _separator_of_data(lines: list[str], options: ReadOptions) -> str:
     unquoted = [_QUOTED.sub("", line) for line in lines]
     # An id in a list may have a comma or a space in it.
     is_a_list = len(options.required) == 1 and not any(options.choices.values())
+    is_numbers_between_spaces = 2 * sum(map(_is_spaced_numbers, lines)) > len(lines)
     for fewest in (2,) if is_a_list else (2, 1):
         for separator in _SEPARATORS:
             if 2 * sum(line.count(separator) >= fewest for line in unquoted) > len(lines):
                 return separator
-        rows = [_WORDS.findall(line) for line in lines]
-        if 2 * sum(len(row) > fewest and has_a_number(row) for row in rows) > len(lines):
-            return "\t" if is_a_list else " "
+        if is_numbers_between_spaces and not is_a_list:  # Some may have decimal commas.
+            return " "
     n_spaced = sum(" " in line.strip() for line in unquoted)
-    return " " if not is_a_list and n_spaced == len(lines) else "\t"
+    return " " if not is_a_list and 2 * n_spaced > len(lines) else "\t"
+
+
+def _is_spaced_numbers(line: str) -> bool:
+    cells = line.split()
+    return len(cells) > 2 and all(kind_of_cell(cell) in NUMERIC for cell in cells)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import islice
 from typing import Any
 
+from fastrev.data.column_names import ROLES, suggests
 from fastrev.data.frames import SAMPLE_ROWS
 from fastrev.io.records import (
     ROWS_PER_BATCH,
@@ -16,6 +17,9 @@ from fastrev.io.records import (
 
 NumberedRecord = tuple[int, dict[str, Any]]
 """A record's position in its source, and its values by column name."""
+
+# Past this many, the keys are data and not names. Only one that suggests a role is then kept.
+_MOST_KEYS = 1000
 
 
 class Keys:
@@ -37,11 +41,15 @@ class Keys:
         for index, (_, record) in enumerate(records):
             if record.keys() <= known:
                 continue
+            is_first = not self.header
             sample = records[index : index + SAMPLE_ROWS]
             for key in record:
-                if key not in known:
+                if key not in known and (is_first or self._is_worth_keeping(key)):
                     self.header.append(key)
                     self._samples[key] = sample
+
+    def _is_worth_keeping(self, key: str) -> bool:
+        return len(self.header) < _MOST_KEYS or any(suggests(key, role) for role in ROLES)
 
     def sample(self, key: str) -> list[Any]:
         """The key's values, from the first record that has it."""

@@ -136,12 +136,14 @@ def _unnamed_header(rows: list[list[Any]], usual_width: int, context: ReadContex
 
     first, *others = rows[n_titles:]
     first_as_header = Header(as_names(first), n_rows_taken=n_titles + 1)
-    is_above_numbers = not has_a_number(first) and any(map(has_a_number, others[:1]))
-    if _numbers_the_columns(first, context.options):
+    is_above_numbers = (
+        usual_width > 1 and not has_a_number(first) and any(map(has_a_number, others[:1]))
+    )
+    if is_above_numbers or _numbers_the_columns(first, context.options):
         return first_as_header
     if context.previous_header and first_as_header.names != context.previous_header:
         return Header(context.previous_header, n_rows_taken=n_titles)
-    if usual_width == 1 or is_above_numbers or not _is_data(first, others, context.options):
+    if usual_width == 1 or not _is_data(first, others, context.options):
         return first_as_header
     # A last column such as the text may be empty in most rows, and a few rows may be broken.
     widths = sorted(map(len, rows[n_titles:]))

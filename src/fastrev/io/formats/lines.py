@@ -8,6 +8,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from fastrev._utils.ahead import made_ahead
+from fastrev._utils.arrays import Int64s
 from fastrev.errors import DataError
 
 LONGEST_RECORD = 4 << 20
@@ -38,6 +39,14 @@ class Block(NamedTuple):
         if not n_lines:
             return self
         return Block(self.first_line + n_lines, self.data.split(b"\n", n_lines)[-1])
+
+    def cut_at(self, line_numbers: Int64s) -> Iterator["Block"]:
+        """The block in pieces, of which the later ones start at these lines."""
+        line_ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == NEWLINE)
+        cuts = (line_ends[line_numbers - self.first_line - 1] + 1).tolist()
+        first_lines = [self.first_line, *line_numbers.tolist()]
+        for first_line, start, stop in zip(first_lines, [0, *cuts], [*cuts, None], strict=True):
+            yield Block(first_line, self.data[start:stop])
 
     def without_marks(self) -> "Block":
         """The block without the byte order marks that joining files leaves before a line."""
