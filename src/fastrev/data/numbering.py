@@ -10,6 +10,7 @@ from fastrev._kernels.common.integer_ids import IntegerIds
 from fastrev._kernels.common.string_ids import StringIds
 from fastrev._kernels.text.tokenizer import unpack
 from fastrev._utils.arrays import Int32s
+from fastrev._utils.growing import GrowingArray
 from fastrev.data.cells import Cells, as_integers, from_arrow, in_arrow, utf8
 
 # Arrow's strings are numbered this many at a time, which bounds the copies of their offsets.
@@ -25,9 +26,11 @@ class Factors(NamedTuple):
     codes: Int32s
 
 
-class _Numbered(NamedTuple):
+class _Run(NamedTuple):
+    """Consecutive rows whose codes are those of one table."""
+
     table: _Table
-    codes: Int32s
+    rows: slice
 
 
 class Numbering:
@@ -44,7 +47,8 @@ class Numbering:
         self._strings = StringIds()
         self._integers = IntegerIds()
         self._objects: dict[Any, int] = {}
-        self._batches: list[_Numbered] = []
+        self._codes = GrowingArray(np.int32)
+        self._runs: list[_Run] = []
 
     def add(self, cells: Cells) -> None:
         """Add a batch of cells."""
@@ -54,14 +58,14 @@ class Numbering:
             return
         integers = as_integers(cells)
         if integers is not None:
-            self._batches.append(_Numbered(self._integers, self._integers.number(integers)))
+            self._append(self._integers, self._integers.number(integers))
         elif cells.dtype.kind in "ufM":
             distinct, positions = np.unique(cells, return_inverse=True)
             codes = number_values(list(distinct), self._objects)
-            self._batches.append(_Numbered(self._objects, codes[positions]))
+            self._append(self._objects, codes[positions])
         else:
             codes = number_values(cells.tolist(), self._objects)
-            self._batches.append(_Numbered(self._objects, codes))
+            self._append(self._objects, codes)
 
     def add_blanks(self, n_rows: int) -> None:
         """Add rows that have no cell."""
@@ -70,29 +74,33 @@ class Numbering:
     def _add_strings(self, chunk: Any) -> None:
         if hasattr(chunk, "dictionary"):
             codes = self._strings.number(*utf8(from_arrow(chunk.dictionary)))
-            self._batches.append(_Numbered(self._strings, codes[from_arrow(chunk.indices)]))
+            self._append(self._strings, codes[from_arrow(chunk.indices)])
             return
         for start in range(0, len(chunk), _ROWS_PER_CALL):
             codes = self._strings.number(*utf8(chunk[start : start + _ROWS_PER_CALL]))
-            self._batches.append(_Numbered(self._strings, codes))
+            self._append(self._strings, codes)
+
+    def _append(self, table: _Table, codes: Int32s) -> None:
+        start = len(self._codes)
+        self._codes.extend(codes)
+        self._runs.append(_Run(table, slice(start, len(self._codes))))
 
     def finish(self) -> Factors:
         """All the cells that were added. The numbering is then empty again."""
-        batches = self._batches
+        codes = self._codes.finish()
+        runs = self._runs
         self._start()
-        tables = {id(batch.table): batch.table for batch in batches}
-        distinct = {key: _values_of(table) for key, table in tables.items()}
+        tables = {id(run.table): run.table for run in runs}
         if len(tables) == 1:
-            codes = [batch.codes for batch in batches]
-            (values,) = distinct.values()
-            return Factors(values, codes[0] if len(codes) == 1 else np.concatenate(codes))
+            return Factors(_values_of(runs[0].table), codes)
 
         merged: dict[Any, int] = {}
         new_codes = {
-            key: number_values(values.tolist(), merged) for key, values in distinct.items()
+            key: number_values(_values_of(table).tolist(), merged) for key, table in tables.items()
         }
-        codes = [new_codes[id(batch.table)][batch.codes] for batch in batches]
-        return Factors(_values_of(merged), np.concatenate([np.zeros(0, np.int32), *codes]))
+        for table, rows in runs:
+            codes[rows] = new_codes[id(table)][codes[rows]]
+        return Factors(_values_of(merged), codes)
 
 
 def _values_of(table: _Table) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastrev._utils.arrays import Bools, Int64s
+from fastrev._utils.growing import GrowingArray
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.cells import Cells, chosen_rows, in_arrow
 from fastrev.data.numbering import Numbering, factorize
@@ -32,19 +33,19 @@ class DigestCollector:
     """Gathers only the hashes of a column of texts."""
 
     def __init__(self) -> None:
-        self._digests = [np.zeros(0, np.int64)]
+        self._digests = GrowingArray(np.int64)
 
     def add(self, cells: Cells) -> None:
         """Add a batch of cells."""
-        self._digests.append(text_digests(cells))
+        self._digests.extend(text_digests(cells))
 
     def add_blanks(self, n_rows: int) -> None:
         """Add rows that have no text."""
-        self._digests.append(np.zeros(n_rows, np.int64))
+        self._digests.extend(np.zeros(n_rows, np.int64))
 
     def finish(self) -> Int64s:
         """The whole column."""
-        return np.concatenate(self._digests)
+        return self._digests.finish()
 
 
 def _sentences(cell: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
+from fastrev._utils.growing import GrowingArray
 from fastrev.data.cells import Cells, chosen_rows, from_arrow, in_arrow
 from fastrev.data.kinds import is_blank
 from fastrev.data.numbering import Numbering
@@ -45,7 +46,7 @@ class NumberCollector:
     def __init__(self, *, of_times: bool) -> None:
         self._of_times = of_times
         self._n_rows = 0
-        self._numbers = [np.zeros(0)]
+        self._numbers = GrowingArray(np.float64)
         self._blank_rows = [np.zeros(0, np.int64)]
         self._dates: list[tuple[slice, Float64s]] = []
         # The cells and the rows of the batches that have any cell spelled out.
@@ -63,13 +64,12 @@ class NumberCollector:
             numbers = np.broadcast_to(np.nan, len(cells))
             self._mixed_cells.add(cells)
             self._mixed_rows.append(self._n_rows + np.arange(len(cells)))
-        self._numbers.append(numbers)
+        self._numbers.extend(numbers)
         self._n_rows += len(cells)
 
     def finish(self) -> NumberCells:
         """The whole column, for which each distinct cell of the mixed batches is looked at once."""
-        numbers = np.concatenate(self._numbers)
-        self._numbers.clear()
+        numbers = self._numbers.finish()
         distinct, positions = self._mixed_cells.finish()
         number_of_cell = np.full(len(distinct), np.nan)
         code_of_cell = np.full(len(distinct), _PLAIN, np.int32)

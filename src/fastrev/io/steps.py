@@ -51,11 +51,11 @@ def read_reviews(source: Any, context: ReadContext, *, keep_repeats: bool) -> Re
         return reviews
 
     context.doubts += merged_split_doubts(reviews.merged_files)
-    latest = reviews.without_repeats()
+    n_rows = len(reviews)
+    reviews = reviews.without_repeats()
     if reviews.has_ratings:  # Buying or clicking again is no sign of a wrong column.
-        n_repeats = len(reviews) - len(latest)
-        context.doubts += repeat_doubts(n_repeats, len(reviews), step["columns"], options)
-    return latest
+        context.doubts += repeat_doubts(n_rows - len(reviews), n_rows, step["columns"], options)
+    return reviews
 
 
 def _describe(findings: Findings, collector: Collector) -> Step:

@@ -5,12 +5,13 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, Self
 
 import numpy as np
 
 from fastrev._kernels.text.tokenizer import Tokenizer, cleaned, digests, pack, unpack
 from fastrev._utils.arrays import Bytes, Int32s, Int64s, Strings
+from fastrev._utils.growing import GrowingArray
 from fastrev._utils.threads import background_thread
 from fastrev.data.cells import Cells, as_cells, as_list, in_arrow, utf8
 from fastrev.data.text.tokens import clean
@@ -160,15 +161,6 @@ class _RawBytes:
             self._file.close()
 
 
-class _PendingBatch(NamedTuple):
-    """A batch of texts that the second thread may not have finished."""
-
-    encoding: Future[tuple[Int32s, Int64s]]
-    """Gives the tokens end to end, and how many of them each text has."""
-    raw_sizes: Int64s
-    digests: Int64s
-
-
 class TextBuilder:
     """Takes texts in batches, and tokenises each on a second thread while the next is read.
 
@@ -178,14 +170,13 @@ class TextBuilder:
     def __init__(self) -> None:
         self._tokenizer = Tokenizer()
         self._thread = background_thread()
-        self._pending: deque[_PendingBatch] = deque()
-        # These two grow in place. Joining pieces at the end would hold everything twice.
-        self._tokens = bytearray()
+        self._pending: deque[Future[tuple[Int32s, Int64s]]] = deque()
+        self._tokens = GrowingArray(np.int32)
         self._raw = _RawBytes()
-        # One array for each batch, after one for the blank text that every store begins with.
-        self._lengths = [np.zeros(1, np.int64)]
-        self._raw_sizes = [np.zeros(1, np.int64)]
-        self._digests = [np.zeros(1, np.int64)]
+        # Every store begins with the blank text. Sizes follow a zero, to be summed into offsets.
+        self._lengths = GrowingArray(np.int64, [0, 0])
+        self._raw_sizes = GrowingArray(np.int64, [0, 0])
+        self._digests = GrowingArray(np.int64, [0])
 
     def __enter__(self) -> Self:
         return self
@@ -205,12 +196,10 @@ class TextBuilder:
 
     def _add_packed(self, raw: Bytes, offsets: Int64s) -> None:
         self._raw.append(raw[offsets[0] : offsets[-1]].data)
-        batch = _PendingBatch(
-            encoding=self._thread.submit(self._tokenizer.encode, *cleaned(raw, offsets, clean)),
-            raw_sizes=np.diff(offsets),
-            digests=digests(raw, offsets),
-        )
-        self._pending.append(batch)
+        prepared = cleaned(raw, offsets, clean)
+        self._pending.append(self._thread.submit(self._tokenizer.encode, *prepared))
+        self._raw_sizes.extend(np.diff(offsets))
+        self._digests.extend(digests(raw, offsets))
         while len(self._pending) > _MOST_PENDING_BATCHES:
             self._collect_oldest()
 
@@ -220,25 +209,21 @@ class TextBuilder:
             self._collect_oldest()
         store = TextStore(
             words=np.array(self._tokenizer.words(), object),
-            tokens=np.frombuffer(self._tokens, np.int32),
+            tokens=self._tokens.finish(),
             offsets=_offsets(self._lengths),
-            digests=np.concatenate(self._digests),
+            digests=self._digests.finish(),
             raw=self._raw.as_array(),
             raw_offsets=_offsets(self._raw_sizes),
         )
         return TextColumn(store, np.arange(_BLANK_TEXT + 1, len(store.digests)))
 
     def _collect_oldest(self) -> None:
-        batch = self._pending.popleft()
-        tokens, lengths = batch.encoding.result()
-        self._tokens += tokens.data
-        self._lengths.append(lengths)
-        self._raw_sizes.append(batch.raw_sizes)
-        self._digests.append(batch.digests)
+        tokens, lengths = self._pending.popleft().result()
+        self._tokens.extend(tokens)
+        self._lengths.extend(lengths)
 
 
-def _offsets(sizes_by_batch: list[Int64s]) -> Int64s:
+def _offsets(sizes: GrowingArray) -> Int64s:
     """Where each text starts when they are laid end to end, and where the last one stops."""
-    offsets = np.concatenate([np.zeros(1, np.int64), *sizes_by_batch])
-    sizes_by_batch.clear()
+    offsets: Int64s = sizes.finish()
     return np.cumsum(offsets, out=offsets)
