@@ -57,6 +57,12 @@ def test_read(race, generated, who):
     assert race(work, who, read, rounds=3 if rows < REVIEWS else 1) > 0.99 * rows
 
 
+def test_memory_of_reading(report, generated):
+    path, rows = generated
+    peak, _ = peak_and_output(f"fr.read({str(path)!r})")
+    report(f"Read, {rows:,} reviews", f"{peak:.2f} GB peak")
+
+
 @pytest.mark.parametrize("model", ["Bias", "MF", "HFT", "CMLE"])
 def test_fit(report, generated, model):
     path, rows = generated

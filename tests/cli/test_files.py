@@ -196,3 +196,31 @@ def test_two_commands_that_update_one_model_lose_no_one():
     commands = [[sys.executable, "-c", slow, "fold-in", "m", f"{x}.csv", "-o", "m"] for x in "ab"]
     assert [process.wait() for process in list(map(subprocess.Popen, commands))] == [0, 0]
     assert {"a", "b"} < set(fr.load("m").user_ids_)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train pairs.txt --model bias -o m",
+        "predict m pairs.txt",
+        "fold-in m pairs.txt -o m",
+        "compare pairs.txt --models bias --seeds 1",
+        "study k-core pairs.txt --models bias --seeds 1 --workers 1",
+    ],
+)
+def test_every_command_says_how_it_read_its_file(small, line):
+    columns = ["item", "user", "rating"]
+    small[0].to_frame()[columns].to_csv("pairs.txt", index=False, header=False, sep=" ")
+    run("train data --model bias -o m --quiet")
+    for more, is_said in ([], True), (["--quiet"], False):
+        result = CliRunner().invoke(app, [*line.split(), "--user", "2", *more])
+        assert result.exit_code == 0, result.output
+        assert ("Read user=2, item=1" in result.stderr) == is_said
+
+
+def test_the_options_that_settle_a_guess():
+    Path("a.csv").write_text("user,item,rating,date\na,x,0,15.08.25\nb,x,4,14.12.30\n")
+    shown = run("inspect a.csv --unrated 0 --year-first --no-quoting --no-drop-rules")
+    assert "Dropped:  unrated: 1" in shown
+    assert "Times:" not in shown
+    assert "There are no ratings." in run("inspect a.csv --rating", "")

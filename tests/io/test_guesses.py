@@ -106,6 +106,16 @@ def test_two_ids_of_unknown_things_are_an_error(read):
         read(table("item", wine_id=ROWS, shop_id=1))
 
 
+def test_display_names_never_merge_people_silently(read):
+    rows = [f"name {n},{n}@example.com,x,5\n" for n in range(400)]
+    header = "reviewer,email,item,rating\n"
+    assert read(header + "".join(rows[:9])).users[0] == "name 0"
+    with pytest.warns(fr.DataWarning, match="so could 'email'"):
+        read(header + "".join(rows))
+    with pytest.raises(fr.DataError, match="several addresses in 'email'"):
+        read(header + rows[0] + rows[1].replace("name 1", "name 0"))
+
+
 def test_reading_says_what_was_taken_assumed_and_dropped(read):
     content = "user,item,rating,date,note\na,x,1,25/01/2024,\na,x,2,26/01/2024,\n"
     assert read(content)[:1].reading == (

@@ -120,6 +120,7 @@ def test_long_integer_ids_keep_their_digits(read, parser):
         assert reviews.items.tolist() == [str(record["item"]) for record in records]
 
 
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="Arrow has the type UUID from version 18")
 def test_binary_ids_stay_apart(tmp_path):
     uuids = [uuid.UUID(int=2**127 + n) for n in range(4)]
     items = [b"\xff", b"\xfe", b"\0\t", b"plain"]

@@ -13,9 +13,8 @@ _USUAL_NAMES = {
     "user": [
         {"userid", "reviewerid", "customerid", "uid"},
         {"authorid"},
-        {"user", "users"},
+        {"user", "users", "reviewer", "customer"},
         {"email", "useremail", "revieweremail", "customeremail"},
-        {"reviewer", "customer"},
         {"username", "reviewername", "customername"},
         {"author"},
     ],

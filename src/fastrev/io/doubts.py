@@ -5,11 +5,14 @@ Every warning names the option that settles it, and is not given once that optio
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fastrev.data.column_names import precision, suggests, words_of
+from fastrev.data.column_names import precision, simplify, suggests, words_of
 from fastrev.data.columns import ID_ROLES, option_of, suggested_columns
+from fastrev.data.frames import SAMPLE_ROWS
 from fastrev.data.kinds import NUMERIC, TIMES, Kind, is_prose, kind_of_column, mean_words
 from fastrev.data.reading import quoted, some_of
+from fastrev.errors import DataError
 from fastrev.io.dates import same_days
+from fastrev.io.formats.header import HEADER_WITHIN
 from fastrev.io.layouts import BY_NAME, NOT_PUBLISHED
 from fastrev.io.mapping import ColumnMapping
 from fastrev.io.options import ReadOptions
@@ -35,13 +38,15 @@ def column_doubts(
         if column is None:
             yield from _unused_column_doubts(role, unused, records)
         elif is_published:
-            if role == "user" and mapping.blank_means and precision(column) < precision("email"):
+            if role == "user" and mapping.blank_means and not _is_of_addresses(column):
                 yield (
                     f"There are no e-mail addresses, so {quoted(column)} was taken as the user, "
                     "and customers of one name count as one. Confirm that, or choose another "
                     f"column, with {option_of(role)}."
                 )
         elif rivals := _rivals(role, column, unused, records):
+            if role == "user":
+                _refuse_display_names(column, rivals, records)
             yield (
                 f"{quoted(column)} was taken as the {role}, but so could {_listed(rivals)} be. "
                 f"Choose with {option_of(role)}."
@@ -96,7 +101,14 @@ def _rivals(role: str, column: str, unused: list[str], records: RecordSource) ->
             if precision(rival) >= precision(column)
             or (is_an_author and "author" not in words_of(rival))
         ]
-        return [rival for rival in strong if not _one_to_one(sample(column), sample(rival))]
+        # Two people of one name may first meet far below the sample.
+        is_partial = len(sample(column)) >= SAMPLE_ROWS - HEADER_WITHIN
+        return [
+            rival
+            for rival in strong
+            if not _one_to_one(sample(column), sample(rival))
+            or (is_partial and _may_be_a_display_name(column) and _is_of_addresses(rival))
+        ]
     if role == "rating":
         numeric = [rival for rival in named if kind_of_column(sample(rival)) in NUMERIC]
         return [rival for rival in numeric if list(sample(rival)) != list(sample(column))]
@@ -111,6 +123,26 @@ def _rivals(role: str, column: str, unused: list[str], records: RecordSource) ->
     ]
     rivals = dict.fromkeys([*named, *longer])
     return [rival for rival in rivals if list(sample(rival)) != list(sample(column))]
+
+
+def _may_be_a_display_name(column: str) -> bool:
+    return simplify(column) in ("reviewer", "customer")
+
+
+def _is_of_addresses(column: str) -> bool:
+    return precision(column) == precision("email")
+
+
+def _refuse_display_names(column: str, rivals: list[str], records: RecordSource) -> None:
+    """Raise a `DataError` if the user's column gives one name to several e-mail addresses."""
+    for rival in filter(_is_of_addresses, rivals if _may_be_a_display_name(column) else []):
+        pairs = zip(records.sample(column), records.sample(rival), strict=False)
+        people = {(str(name), str(address).lower()) for name, address in pairs if address}
+        if len(people) > len({name for name, _ in people}):
+            raise DataError(
+                f"One name in {quoted(column)} has several addresses in {quoted(rival)}, so "
+                f"either could be the user. Choose with {option_of('user')}."
+            )
 
 
 def _one_to_one(cells: Sequence[object], other_cells: Sequence[object]) -> bool:
