@@ -49,6 +49,7 @@ nav:
       - Data: data.md
       - Measuring a model: metrics.md
       - Studies: studies.md
+      - Updating a model: updating.md
       - Model files: model-files.md
   - The models:
       - Models without a network: models.md

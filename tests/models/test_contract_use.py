@@ -93,7 +93,9 @@ def test_every_inconsistent_array_is_refused(fitted, tmp_path):
 def test_recommendations_are_the_best_unclipped_scores_not_yet_seen(fitted, parts, among):
     users, unclipped = [*fitted.user_ids_[:9], "new"], copy.copy(fitted).set_params(clip=False)
     found, seen = (
-        fitted.recommend(users, 11, candidates=among),
+        fitted.recommend(
+            users, 11, candidates=among, by="rating" if fitted.predicts_ratings else None
+        ),
         set(zip(parts[0].users, parts[0].items, strict=True)),
     )
     for user, items, scores in zip(users, found, found.scores, strict=True):

@@ -18,6 +18,9 @@ from fastrev.core.registry import MODELS
 # Written by format 1 from generated reviews. They must open for ever, so never write them again.
 FIXTURES = Path(__file__).parent / "format_1"
 EXPECTED = json.loads((FIXTURES / "predictions.json").read_text())
+# The same holds for these. Each has had one pair of known ids folded in, which it only saw.
+FORMAT_2_FIXTURES = Path(__file__).parent / "format_2"
+FORMAT_2_EXPECTED = json.loads((FORMAT_2_FIXTURES / "expected.json").read_text())
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning")
 
 
@@ -31,6 +34,19 @@ def test_every_models_format_1_file_opens_whole(name):
     )
     model.fold_in(fr.Reviews.from_arrays(["new"], ["item1"], [5], ["great bass"]))
     assert len(model.recommend("new", 3, unknown="error")[0]) == 3
+
+
+@pytest.mark.parametrize("name", [name for name in FORMAT_2_EXPECTED if name != "pairs"])
+def test_every_format_2_file_opens_whole_and_can_be_updated(name):
+    model = fr.load(FORMAT_2_FIXTURES / f"{name}.fastrev")
+    expected = FORMAT_2_EXPECTED[name]
+    pairs = FORMAT_2_EXPECTED["pairs"]
+    np.testing.assert_allclose(model.predict(pairs), expected["predictions"], atol=1e-4)
+    assert np.nansum(model.fitted_.ratings) == expected["sum of ratings"]
+    assert np.isnan(model.fitted_.ratings).sum() == 1
+    assert model.recommend("user1", 3)[0] == expected["list"]
+    model.update(fr.Reviews.from_arrays(["user1"], ["item1"], [1], ["poor bass"]))
+    assert model.predict(pairs)[0] < expected["predictions"][0]
 
 
 def test_a_fresh_process_without_torch_predicts_the_same_bits(small, tmp_path):
@@ -133,7 +149,7 @@ def test_a_cut_off_or_changed_file_is_refused_or_unharmed(tmp_path):
 def test_foreign_newer_and_missing_files_name_the_cause(tmp_path):
     (tmp_path / "pickle").write_bytes(pickle.dumps(fr.Bias()))
     save_file({"x": np.zeros(1)}, tmp_path / "tensors")
-    model_file.write(tmp_path / "newer", {"format": 2}, {})
+    model_file.write(tmp_path / "newer", {"format": model_file.FORMAT + 1}, {})
     model_file.write(tmp_path / "unknown", {"model": "os.system", "settings": {}}, {})
     causes = {
         "pickle": "not a fastrev model",

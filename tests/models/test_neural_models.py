@@ -15,7 +15,6 @@ from real_data import real_set
 
 import fastrev as fr
 from fastrev.core.registry import MODELS
-from fastrev.core.training import Training
 from fastrev.data.text.stop_words import is_stop_word
 from fastrev.data.text.vector_files import read_vectors
 
@@ -154,22 +153,6 @@ def test_the_encodings_and_the_biases_give_the_predictions(in_three_states, smal
             assert not hasattr(model, "user_biases_")
         pairs = list(zip(model.user_ids_, model.item_ids_[items], strict=True))
         np.testing.assert_allclose(model.predict(pairs), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("name", NEURAL)
-def test_a_resumed_trainer_starts_from_the_same_scores(name, small, team):
-    # Without the standardiser, whose averages an epoch takes afresh.
-    model = quick(name, epochs=1)
-    if hasattr(model, "standardize"):
-        model.standardize = False
-    fitted = model.fit(small[0]).fitted_
-    ratings = fitted.scale.standardise(small[0].ratings)
-    model.learning_rate = 1e-12
-    trainer = model._trainer(Training(small[0], fitted.rated, fitted.sizes, ratings, 1, team))
-    trainer.resume(fitted.weights)
-    _, weights = trainer.run_epoch(0, 1)
-    expected = fitted.weights.score(*fitted.rated)
-    np.testing.assert_allclose(weights.score(*fitted.rated), expected, atol=1e-5)
 
 
 def test_learned_attributes_are_copies(in_three_states):

@@ -15,10 +15,12 @@ from pinning import fixed_reviews, with_new_ids
 from quick_models import EVERY_MODEL, quick
 from safetensors.numpy import load_file
 
+from fastrev.core import model_file
 from fastrev.core.registry import MODELS
 
 PREDICTIONS = Path(__file__).parent / "pinned" / "predictions.json"
 FILE_ENTRIES = Path(__file__).parent / "pinned" / "file_entries.json"
+FORMAT_2_ENTRIES = Path(__file__).parent / "pinned" / "format_2_entries.json"
 
 
 def predictions_of(name):
@@ -49,12 +51,20 @@ def test_a_model_predicts_what_was_recorded(name):
 
 
 @pytest.mark.parametrize("name", list(MODELS))
-def test_a_file_has_exactly_the_entries_of_format_1(name, small, tmp_path):
+def test_a_file_has_exactly_the_entries_of_its_format(name, small, tmp_path):
     listed = json.loads(FILE_ENTRIES.read_text())
     expected = listed["every model"] | listed[name]
+    assert entries_of(Path(__file__).parent / "format_1" / f"{name}.fastrev") == expected
+
+    added = json.loads(FORMAT_2_ENTRIES.read_text())
+    if name in added:
+        expected |= added["every model"] | added[name]
+    if name == "blend":
+        for key, kind in listed["ranker"].items():
+            expected[key.replace("weights.", "weights.ranker.", 1)] = kind
     quick(name).fit(small[0]).save(tmp_path / "model")
     assert entries_of(tmp_path / "model") == expected
-    assert entries_of(Path(__file__).parent / "format_1" / f"{name}.fastrev") == expected
+    assert model_file.read(tmp_path / "model")[0]["format"] == (2 if name in added else 1)
 
 
 if __name__ == "__main__":

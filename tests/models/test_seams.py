@@ -1,40 +1,12 @@
-"""A fit can continue from saved weights, and a task decides what a fit is judged by."""
+"""A task decides what a fit is judged by."""
 
 import dataclasses
 
 import numpy as np
 import pytest
-from quick_models import EVERY_MODEL, quick
 
 import fastrev as fr
-from fastrev.core.registry import MODELS
 from fastrev.core.tasks import RatingPrediction, RatingScale
-from fastrev.core.training import Training
-
-ITERATIVE = [name for name in EVERY_MODEL if MODELS[name.split("-")[0]].iterative]
-
-
-@pytest.mark.parametrize("name", ITERATIVE)
-def test_a_trainer_continues_from_saved_weights_and_leaves_them_alone(name, small, team, tmp_path):
-    train = small[0]
-    # By default JMARS's factors vanish on these rows, and its scores show only sampling noise.
-    settings = {"l2": 1.0} if name == "jmars" else {}
-    quick(name, epochs=12, patience=None, **settings).fit(train).save(tmp_path / "model")
-    model = fr.load(tmp_path / "model")
-    fitted = model.fitted_
-    ratings = fitted.scale.standardise(train.ratings)
-    saved_scores = fitted.weights.score(*fitted.rated)
-
-    def distance_after_a_last_epoch(start):
-        trainer = model._trainer(Training(train, fitted.rated, fitted.sizes, ratings, 0, team))
-        start(trainer)
-        _, weights = trainer.run_epoch(11, 12)
-        return np.sqrt(np.mean((weights.score(*fitted.rated) - saved_scores) ** 2))
-
-    resumed = distance_after_a_last_epoch(lambda trainer: trainer.resume(fitted.weights))
-    fresh = distance_after_a_last_epoch(lambda trainer: trainer.initialize())
-    assert resumed < fresh / 2
-    assert np.array_equal(fitted.weights.score(*fitted.rated), saved_scores)
 
 
 def test_a_task_scales_the_targets_chooses_the_epoch_and_says_what_diverged(small):

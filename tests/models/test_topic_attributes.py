@@ -6,7 +6,6 @@ from helpers import rebuilt
 from pinning import with_new_ids
 
 import fastrev as fr
-from fastrev.core.training import Training
 from fastrev.models.factorization.topics import softmax
 
 TRANSFORMS = ["additive", "multiplicative"]
@@ -105,18 +104,3 @@ def test_jmars_explains_by_the_aspects_that_matter_and_sums_the_others(reviews):
     free = fr.JMARS(l2=1.0, epochs=2).fit(reviews).explain(*pair)
     assert any(name.startswith("aspect ") for name in free.terms)
     assert sum(free.terms.values()) == pytest.approx(free.prediction)
-
-
-def test_jmars_resumes_with_the_aspects_that_it_had(reviews, team):
-    model = fr.JMARS(epochs=12).fit(reviews)
-    fitted = model.fitted_
-    ratings = fitted.scale.standardise(reviews.ratings)
-    trainer = model._trainer(Training(reviews, fitted.rated, fitted.sizes, ratings, 1, team))
-    trainer.resume(fitted.weights)
-    _, resumed = trainer.run_epoch(12, 13)
-    uninterrupted = fr.JMARS(epochs=13).fit(reviews).fitted_.weights
-
-    def theta_change(weights):
-        return abs(weights.theta(*fitted.rated) - fitted.weights.theta(*fitted.rated)).mean()
-
-    assert theta_change(resumed) < 1.25 * theta_change(uninterrupted)

@@ -19,7 +19,7 @@ from fastrev.cli.inspect import datasets, inspect
 from fastrev.cli.predict import explain, predict
 from fastrev.cli.recommend import recommend
 from fastrev.cli.study import reproduce, study
-from fastrev.cli.train import fold_in, train
+from fastrev.cli.train import fold_in, train, update
 from fastrev.errors import FastrevError
 
 # In the order in which `fastrev --help` lists them.
@@ -33,6 +33,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": predict,
     "recommend": recommend,
     "explain": explain,
+    "update": update,
     "fold-in": fold_in,
 }
 

@@ -1,19 +1,23 @@
-"""`fastrev train` and `fastrev fold-in`, the commands that write a model file."""
+"""`fastrev train`, `fold-in` and `update`, the commands that write a model file."""
 
 import contextlib
 import json
 import warnings
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
-from fastrev._utils.settings import FloatRange, check_fields
+from fastrev._utils.settings import FloatRange, IntRange, check_fields
 from fastrev.cli import options
 from fastrev.cli.output import check_model_target, lock_if_in_place, print_status, read_and_report
+from fastrev.core.fitted import Fitted
 from fastrev.core.loading import load
+from fastrev.core.model import Model
 from fastrev.core.registry import MODELS, model_class
-from fastrev.errors import DataWarning
-from fastrev.studies.holdout import fit_alone, fit_with_holdout
+from fastrev.data.reviews import Reviews
+from fastrev.errors import DataWarning, SettingError
+from fastrev.studies.holdout import HoldoutResult, fit_alone, fit_with_holdout
 
 ModelOut = Annotated[
     str,
@@ -21,8 +25,17 @@ ModelOut = Annotated[
         "--out", "-o", metavar="MODEL", help="The model file to write, such as shop.fastrev."
     ),
 ]
+ModelOutOrInPlace = Annotated[
+    str | None,
+    typer.Option("--out", "-o", metavar="MODEL", help="The model file to write.  [default: MODEL]"),
+]
 ModelName = Annotated[
-    str, typer.Option(metavar="NAME", help=f"The model to fit. One of: {', '.join(MODELS)}.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help=f"The model to fit. One of: {', '.join(MODELS)}.  "
+        "[default: blend, or ranker for rows without ratings]",
+    ),
 ]
 Assignments = Annotated[
     list[str] | None,
@@ -37,7 +50,7 @@ ValidationShare = Annotated[
     typer.Option(
         metavar="SHARE",
         help="Hold out this share of the rows, such as 0.1, to choose the best epoch and to "
-        "report the error on them.",
+        "report how well the model does on them.",
     ),
 ]
 CheckScale = Annotated[
@@ -71,11 +84,34 @@ def _parse_settings(assignments: list[str]) -> dict[str, Any]:
     return settings
 
 
+def _with_settings(name: str, settings: dict[str, Any]) -> Model:
+    model = model_class(name)().set_params(**settings)
+    check_fields(model)
+    return model
+
+
+def _default_model(reviews: Reviews, settings: dict[str, Any], quiet: bool) -> Model:
+    if not reviews.has_ratings:
+        print_status("These rows have no ratings, so the model is ranker.", quiet=quiet)
+    try:
+        return _with_settings("blend" if reviews.has_ratings else "ranker", settings)
+    except SettingError as error:
+        raise SettingError(f"{error} For another model, such as mf, pass --model NAME.") from None
+
+
+def _holdout_lines(model: Model, result: HoldoutResult) -> Iterator[str]:
+    if result.mse:
+        epoch = f" at epoch {model.best_epoch_}" if model.iterative else ""
+        yield f"Validation MSE {result.mse.own:.4f}{epoch}; Bias has {result.mse.baseline:.4f}."
+    if result.ndcg:
+        yield f"Validation NDCG@10 {result.ndcg.own:.4f}; Popular has {result.ndcg.baseline:.4f}."
+
+
 @options.reads_files
 def train(
     files: options.Files,
     out: ModelOut,
-    model: ModelName = "mf",
+    model: ModelName = None,
     settings: Assignments = None,
     validation: ValidationShare = 0.0,
     k_core: options.KCore = 0,
@@ -84,22 +120,24 @@ def train(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Fit one model and save it to a file."""
-    chosen = model_class(model)(n_threads=threads)
-    chosen.set_params(**_parse_settings(settings or []))
-    check_fields(chosen)
+    """Fit one model and save it to a file.
+
+    The default, blend, both predicts ratings and recommends, and needs no tuning.
+    """
+    changes = {"n_threads": threads} | _parse_settings(settings or [])
+    # A named model's settings are checked before the file is read, which may take long.
+    chosen = None if model is None else _with_settings(model, changes)
     FloatRange(high=1).check("--validation", validation)
-    check_model_target(out, files, chosen.input_files())
+    check_model_target(out, files, chosen.input_files() if chosen else [])
     reviews = read_and_report(files, reading, quiet=quiet).k_core(k_core)
+    if chosen is None:
+        chosen = _default_model(reviews, changes, quiet)
 
     if validation:
-        errors = fit_with_holdout(chosen, reviews, validation, progress=not quiet)
-        print_status(
-            f"Validation MSE {errors.mse:.4f} at epoch {chosen.best_epoch_}; "
-            f"Bias has {errors.bias_mse:.4f}.",
-            quiet=quiet,
-        )
-        rows_used = f"{errors.n_training_rows:,} rows"
+        result = fit_with_holdout(chosen, reviews, validation, progress=not quiet)
+        for line in _holdout_lines(chosen, result):
+            print_status(line, quiet=quiet)
+        rows_used = f"{result.n_rows_learned:,} rows"
     else:
         fit_alone(chosen, reviews, progress=not quiet)
         rows_used = f"{len(reviews):,} rows"
@@ -128,19 +166,59 @@ def fold_in(
     reviews = read_and_report(files, reading, quiet=quiet)
     with lock_if_in_place(model, out):
         loaded = load(model)
-        n_users_before, n_items_before = loaded.fitted_.sizes
+        before = loaded.fitted_
         user_rows, item_rows = loaded.locate(reviews)
         loaded.fold_in(reviews, check_scale=check_scale)
         loaded.save(out)
 
-    n_users, n_items = loaded.fitted_.sizes
-    added = f"{n_users - n_users_before:,} users and {n_items - n_items_before:,} items"
-    print_status(f"Added {added}, and saved to {out}", quiet=quiet)
+    print_status(f"Added {_new_ids(before, loaded.fitted_)}, and saved to {out}", quiet=quiet)
     knew_both_ids = (user_rows >= 0) & (item_rows >= 0)
     if knew_both_ids.any():
+        remedy = "Give them to `fastrev update`" if loaded.can_update else "Train again"
         warnings.warn(
             f"{knew_both_ids.sum():,} of {len(reviews):,} ratings were not learned from, because "
-            "the model knew both their ids. They only count as seen. Train again to use them.",
+            f"the model knew both their ids. They only count as seen. {remedy} to use them.",
             DataWarning,
             stacklevel=1,
         )
+
+
+@options.reads_files
+def update(
+    model: options.ModelFile,
+    files: options.Files,
+    out: ModelOutOrInPlace = None,
+    check_scale: CheckScale = True,
+    threads: options.Threads = None,
+    quiet: options.Quiet = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Let a saved model learn from new rows, without retraining.
+
+    The rows in FILE may have known users and items as well as new ones. A row of a pair that the
+    model has seen replaces the earlier one. MODEL is replaced unless you give --out, and stays
+    whole if anything fails.
+    """
+    out = model if out is None else out
+    IntRange(1, 1024).check("--threads", threads, optional=True)
+    check_model_target(out, files)
+    reviews = read_and_report(files, reading, quiet=quiet)
+    with lock_if_in_place(model, out):
+        loaded = load(model).set_params(n_threads=threads)
+        before = loaded.fitted_
+        loaded.update(reviews, check_scale=check_scale)
+        loaded.save(out)
+
+    n_replaced = len(reviews) - (loaded.fitted_.n_ratings - before.n_ratings)
+    print_status(
+        f"Learned from {len(reviews):,} rows, of which {n_replaced:,} replace earlier ones. "
+        f"Added {_new_ids(before, loaded.fitted_)}, and saved to {out}",
+        quiet=quiet,
+    )
+
+
+def _new_ids(before: Fitted, after: Fitted) -> str:
+    n_users = len(after.users) - len(before.users)
+    n_items = len(after.items) - len(before.items)
+    return f"{n_users:,} users and {n_items:,} items"

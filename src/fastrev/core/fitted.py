@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from fastrev._utils.arrays import Int32s
+from fastrev._utils.arrays import Float64s, Int32s
 from fastrev.core.tasks import RatingScale
 from fastrev.core.training import ITEMS, USERS, Weights
 from fastrev.data.ids import IdIndex
@@ -45,7 +45,7 @@ class Fitted:
     users, items : IdIndex
         The row of the weights' tables that belongs to each id.
     rated : pair of ndarray
-        The user and the item of every row that was trained on or folded in.
+        The user and the item of every pair that the model has seen.
     scale : RatingScale
         Turns the weights' scores into ratings.
     weights : Weights
@@ -58,6 +58,9 @@ class Fitted:
         The epoch whose weights were kept, counted from 1.
     seed : int
         The seed that was used, which was drawn at random if `random_state` was None.
+    ratings : ndarray or None
+        The rating of each pair of `rated`, if the model keeps them for `update`. It is NaN for a
+        pair that `fold_in` only counted as seen.
     """
 
     users: IdIndex
@@ -69,6 +72,7 @@ class Fitted:
     history: list[Epoch]
     best_epoch: int
     seed: int
+    ratings: Float64s | None = None
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -77,7 +81,7 @@ class Fitted:
 
     @property
     def n_ratings(self) -> int:
-        """The number of rows that were trained on or folded in."""
+        """The number of pairs that the model has seen."""
         return len(self.rated[USERS])
 
     @functools.cached_property

@@ -10,6 +10,7 @@ from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Float32s, Int32s, Int64s, Strings
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.fitted import Fitted
+from fastrev.core.further_rows import FurtherRows
 from fastrev.core.training import ITEMS, USERS, Training, Weights, other_side
 from fastrev.data.reviews import Reviews
 from fastrev.data.text.texts import TextColumn
@@ -99,10 +100,8 @@ def with_new_ids(
     n_threads: int | None,
 ) -> Fitted:
     """A fit that has also seen these rows. `learn` gives weights that cover their new ids."""
-    users = fitted.users.extended(reviews.user_column)
-    items = fitted.items.extended(reviews.item_column)
-    user_rows = users.rows(reviews.user_column)
-    item_rows = items.rows(reviews.item_column)
+    rows = FurtherRows.of(fitted, reviews)
+    user_rows, item_rows = rows.ids
     has_new_id = (user_rows >= len(fitted.users)) | (item_rows >= len(fitted.items))
 
     weights = fitted.weights
@@ -111,12 +110,22 @@ def with_new_ids(
             data = FoldInData(
                 reviews=reviews.take(has_new_id),
                 ids=(user_rows[has_new_id], item_rows[has_new_id]),
-                sizes=(len(users), len(items)),
+                sizes=rows.sizes,
                 ratings=fitted.scale.standardise(reviews.ratings[has_new_id]),
                 seed=fitted.seed,
                 team=team,
                 known=fitted.sizes,
             )
             weights = learn(data)
-    rated = np.r_[fitted.rated[USERS], user_rows], np.r_[fitted.rated[ITEMS], item_rows]
-    return dataclasses.replace(fitted, users=users, items=items, rated=rated, weights=weights)
+    ratings = None
+    if fitted.ratings is not None:
+        learned = np.where(has_new_id, reviews.ratings, np.nan)
+        ratings = np.concatenate([fitted.ratings, learned[rows.is_new_pair]])
+    return dataclasses.replace(
+        fitted,
+        users=rows.users,
+        items=rows.items,
+        rated=rows.rated,
+        ratings=ratings,
+        weights=weights,
+    )

@@ -59,6 +59,12 @@ def _read_model(path: Pathlike) -> Model:
     rated_users = stored.within("rated_users", np.int32, None, below=len(users))
     rated_items = stored.within("rated_items", np.int32, len(rated_users), below=len(items))
 
+    ratings = None
+    if stored.format >= 2:
+        ratings = stored.array("ratings", np.float64, len(rated_users))
+        ratings[stored.within("only_seen", np.int64, None, below=len(ratings))] = np.nan
+        stored.require(not np.isnan(ratings).all(), "only_seen")
+
     scale = RatingScale(*stored.array("scale", np.float64, 4).tolist())
     stored.require(scale.deviation >= 0 and scale.low <= scale.high, "scale")
 
@@ -77,5 +83,6 @@ def _read_model(path: Pathlike) -> Model:
         history=history,
         best_epoch=header["best_epoch"],
         seed=header["seed"],
+        ratings=ratings,
     )
     return model

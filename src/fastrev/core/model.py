@@ -334,6 +334,7 @@ class Model(Predictor):
             history=history.epochs,
             best_epoch=kept.epoch,
             seed=seed,
+            ratings=train.ratings if self._keeps_ratings else None,
         )
 
     def _run_epochs(

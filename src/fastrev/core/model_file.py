@@ -17,7 +17,8 @@ from fastrev.core.fitted import Fitted
 from fastrev.core.training import ITEMS, USERS
 from fastrev.errors import ModelFileError
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format. Format 2 adds the ratings, and a model that keeps none is written as 1."""
 _LARGEST_WEIGHT = 1e18
 _SPARE_BYTES = 1 << 20
 
@@ -26,15 +27,23 @@ class ArrayReader:
     """A model file's arrays. Each is checked when it is read, so none reaches a kernel unchecked.
 
     Every method raises a `ModelFileError` if its entry is missing or is not as described.
+
+    Attributes
+    ----------
+    format : int
+        The file's format.
     """
 
-    def __init__(self, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> None:
+    def __init__(
+        self, arrays: Mapping[str, NDArray[Any]], prefix: str = "", format: int = FORMAT
+    ) -> None:
+        self.format = format
         self._arrays = arrays
         self._prefix = prefix
 
     def under(self, prefix: str) -> "ArrayReader":
         """A reader of the entries whose names start with this prefix and a dot."""
-        return ArrayReader(self._arrays, f"{self._prefix}{prefix}.")
+        return ArrayReader(self._arrays, f"{self._prefix}{prefix}.", self.format)
 
     def require(self, condition: object, name: str) -> None:
         """Refuse the file, naming this entry, unless the condition holds."""
@@ -108,6 +117,11 @@ def write_fit(path: Pathlike, model_name: str, settings: dict[str, Any], fitted:
         "scale": [fitted.scale.mean, fitted.scale.deviation, fitted.scale.low, fitted.scale.high],
         **prefixed("weights", fitted.weights.stored()),
     }
+    if fitted.ratings is None:
+        header["format"] = 1
+    else:
+        entries["ratings"] = np.nan_to_num(fitted.ratings)
+        entries["only_seen"] = np.flatnonzero(np.isnan(fitted.ratings))
     write(path, header, entries)
 
 
@@ -148,17 +162,17 @@ def read(path: Pathlike) -> tuple[dict[str, Any], ArrayReader]:
         raise ModelFileError(f"It is cut off, or is not a fastrev model ({error}).") from None
     if metadata.get("crc32") != _checksum(metadata["fastrev"], arrays):
         raise ModelFileError("It is damaged or inconsistent: its checksum does not match.")
-    return header, ArrayReader(arrays)
+    return header, ArrayReader(arrays, format=header["format"])
 
 
 def _header_of(metadata: Mapping[str, str]) -> dict[str, Any]:
     if "fastrev" not in metadata:
         raise ModelFileError("It is a safetensors file, but not a fastrev model.")
     header: dict[str, Any] = json.loads(metadata["fastrev"])
-    if header["format"] != FORMAT:
+    if header["format"] not in range(1, FORMAT + 1):
         raise ModelFileError(
             f"It has format {header['format']!r} from a newer fastrev "
-            f"({header.get('version')}), and this one reads {FORMAT}. Upgrade fastrev."
+            f"({header.get('version')}), and this one reads up to {FORMAT}. Upgrade fastrev."
         )
     return header
 

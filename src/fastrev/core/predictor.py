@@ -57,6 +57,8 @@ class Predictor(Estimator):
 
     predicts_ratings: ClassVar[bool] = True
     divergence_remedy: ClassVar[str] = "Lower learning_rate, or raise l2."
+    # Whether `Fitted.ratings` is kept, and so saved, because `_update` reads it.
+    _keeps_ratings: ClassVar[bool] = False
 
     clip: bool = True
     n_threads: int | None = None
@@ -90,6 +92,16 @@ class Predictor(Estimator):
     def item_ids_(self) -> Strings:
         """The known items, in the order of every array that has a row for each item."""
         return self.fitted_.items.ids.copy()
+
+    @property
+    def orders_by_rating(self) -> bool:
+        """Whether `recommend` lists the highest predicted ratings, not the likeliest choices."""
+        return self.predicts_ratings
+
+    @property
+    def can_update(self) -> bool:
+        """Whether the model has an `update`. One that has none must be fitted again."""
+        return type(self)._update is not Predictor._update
 
     def locate(self, pairs: Any) -> tuple[Int32s, Int32s]:
         """Find the rows of the model's arrays that belong to some users and items.
@@ -213,7 +225,8 @@ class Predictor(Estimator):
         choice = ItemChoice.of(fitted.items, candidates, exclude)
         report_unknown_rows(unknown, outcome="They get the list for a new user.", user=asked.rows)
         if choice.candidates is not None:
-            outcome = "They are scored as average items."
+            kind = "average items" if model.predicts_ratings else "items that nobody chose"
+            outcome = f"They are scored as {kind}."
             report_unknown_ids(unknown, *choice.candidates, "candidates", outcome)
         items, scores = listed_ids(
             model._top_items,
@@ -325,9 +338,14 @@ class Predictor(Estimator):
         MissingMethodError
             If the model can learn about known ids only by being fitted again.
         """
+        if not self.can_update:
+            raise self._needs_refit()
         with self._fit_lock():
             self._check_further_rows(reviews, "set to update with", check_scale=check_scale)
             fitted = self.fitted_
+            if self._keeps_ratings and fitted.ratings is None:
+                ratings = self._as_fitted(fitted)._implied_ratings()
+                fitted = dataclasses.replace(fitted, ratings=ratings)
 
             def learn(new: UpdateData) -> Weights:
                 weights = self._as_fitted(fitted)._update(new)
@@ -402,10 +420,11 @@ class Predictor(Estimator):
 
     def _update(self, new: UpdateData) -> Weights:
         """Return new weights that have learned from these rows. The old ones must not change."""
-        raise MissingMethodError(
-            f"{type(self).__name__} cannot be updated. To learn from new rows of known users and "
-            "items, fit it again on all the rows. To add new ids alone, use fold_in."
-        )
+        raise self._needs_refit()
+
+    def _implied_ratings(self) -> Float64s:
+        """Stand-ins for `Fitted.ratings`, which a file of format 1 does not hold."""
+        return self._unclipped(*self.fitted_.rated)
 
     def _top_items(self, request: ListRequest) -> TopLists:
         """Each user's list. A model that can do without scoring every pair writes its own."""
@@ -513,6 +532,13 @@ class Predictor(Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock_of_fit"}
+
+    def _needs_refit(self) -> MissingMethodError:
+        return MissingMethodError(
+            f"{type(self).__name__} cannot be updated, and needs a refit: to learn from new rows "
+            "of known users and items, fit it again on all the rows. To add new ids alone, use "
+            "fold_in (fastrev fold-in)."
+        )
 
     def _missing_method(self, method: str, purpose: str) -> MissingMethodError:
         return MissingMethodError(

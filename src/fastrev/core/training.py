@@ -164,17 +164,12 @@ class Training:
 class Trainer(abc.ABC, Generic[AnyWeights]):
     """The state of one fit, for a model that learns over epochs.
 
-    The constructor prepares what depends on the rows alone. The weights then come from
-    `initialize` or from `resume`, and the epochs do not need to know which.
+    The constructor prepares what depends on the rows alone, and `initialize` sets the weights.
     """
 
     @abc.abstractmethod
     def initialize(self) -> None:
         """Set the weights from which a new fit starts."""
-
-    @abc.abstractmethod
-    def resume(self, weights: AnyWeights) -> None:
-        """Start from a copy of an earlier fit's weights, which have the same ids and words."""
 
     @abc.abstractmethod
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, AnyWeights]:

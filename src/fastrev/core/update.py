@@ -1,17 +1,36 @@
 """Lets a fit learn from further rows, whether their ids are new or known."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from fastrev._utils.arrays import Bools, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.fitted import Fitted
 from fastrev.core.fold_in import FoldInData
+from fastrev.core.further_rows import FurtherRows
+from fastrev.core.tasks import RatingScale
 from fastrev.core.training import ITEMS, USERS, Weights
-from fastrev.data.duplicates import pair_keys
 from fastrev.data.reviews import Reviews
+
+
+class LearnedRows(NamedTuple):
+    """Pairs as rows of a model's tables, and their ratings in the data's own units."""
+
+    ids: tuple[Int32s, Int32s]
+    ratings: Float64s
+
+
+def learned_rows(rated: tuple[Int32s, Int32s], ratings: Float64s | None) -> LearnedRows:
+    """A fit's `rated` and `ratings`, without the pairs that were only counted as seen."""
+    assert ratings is not None, "the model must set _keeps_ratings"
+    is_learned = ~np.isnan(ratings)
+    if is_learned.all():
+        return LearnedRows(rated, ratings)
+    return LearnedRows((rated[USERS][is_learned], rated[ITEMS][is_learned]), ratings[is_learned])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,16 +45,44 @@ class UpdateData(FoldInData):
         What `Fitted.rated` becomes: the earlier pairs, and then those that are new.
     positions : ndarray of shape (n_rows,)
         Where each row's pair is in `rated`.
+    all_ratings : ndarray or None
+        What `Fitted.ratings` becomes, if the model keeps its ratings.
+    scale : RatingScale
+        What `Fitted.scale` becomes, on which `ratings` are standardised. If the model keeps its
+        ratings, the mean and the range follow them.
     """
 
     earlier: Fitted
     rated: tuple[Int32s, Int32s]
     positions: Int64s
+    all_ratings: Float64s | None
+    scale: RatingScale
 
     @property
     def is_repeat(self) -> Bools:
         """Marks the rows whose pair the model has seen. Such a row replaces the earlier one."""
         return self.positions < self.earlier.n_ratings
+
+    # The rest is for a model that keeps its ratings.
+
+    @functools.cached_property
+    def replaced_ratings(self) -> Float64s:
+        """For each row, the rating that the model had learned for its pair, or else NaN."""
+        assert self.earlier.ratings is not None
+        is_repeat = self.is_repeat
+        replaced = np.full(len(self.positions), np.nan)
+        replaced[is_repeat] = self.earlier.ratings[self.positions[is_repeat]]
+        return replaced
+
+    @functools.cached_property
+    def is_fresh(self) -> Bools:
+        """Marks the rows whose pair the model has learned no rating for."""
+        return np.isnan(self.replaced_ratings)
+
+    @functools.cached_property
+    def learned(self) -> LearnedRows:
+        """Every pair that has a rating after the update."""
+        return learned_rows(self.rated, self.all_ratings)
 
 
 def updated(
@@ -43,46 +90,50 @@ def updated(
 ) -> Fitted:
     """A fit that has also learned from these rows. `learn` gives its weights."""
     reviews = reviews.without_repeats()
-    users = fitted.users.extended(reviews.user_column)
-    items = fitted.items.extended(reviews.item_column)
-    user_rows = users.rows(reviews.user_column)
-    item_rows = items.rows(reviews.item_column)
+    rows = FurtherRows.of(fitted, reviews)
+    all_ratings = None
+    scale = fitted.scale
+    if fitted.ratings is not None:
+        all_ratings = np.concatenate([fitted.ratings, reviews.ratings[rows.is_new_pair]])
+        all_ratings[rows.positions] = reviews.ratings
+        scale = _followed(scale, all_ratings, reviews.ratings)
 
-    positions = _positions_of_pairs(fitted, user_rows, item_rows, len(users))
-    is_new_pair = positions >= fitted.n_ratings
-    rated = (
-        np.r_[fitted.rated[USERS], user_rows[is_new_pair]],
-        np.r_[fitted.rated[ITEMS], item_rows[is_new_pair]],
-    )
     with ThreadPool(n_threads) as team:
         data = UpdateData(
             reviews=reviews,
-            ids=(user_rows, item_rows),
-            sizes=(len(users), len(items)),
-            ratings=fitted.scale.standardise(reviews.ratings),
+            ids=rows.ids,
+            sizes=rows.sizes,
+            ratings=scale.standardise(reviews.ratings),
             seed=fitted.seed,
             team=team,
             known=fitted.sizes,
             earlier=fitted,
-            rated=rated,
-            positions=positions,
+            rated=rows.rated,
+            positions=rows.positions,
+            all_ratings=all_ratings,
+            scale=scale,
         )
         weights = learn(data)
-    return dataclasses.replace(fitted, users=users, items=items, rated=rated, weights=weights)
+    return dataclasses.replace(
+        fitted,
+        users=rows.users,
+        items=rows.items,
+        rated=rows.rated,
+        ratings=all_ratings,
+        scale=scale,
+        weights=weights,
+    )
 
 
-def _positions_of_pairs(fitted: Fitted, users: Int32s, items: Int32s, n_users: int) -> Int64s:
-    """Each pair's last position in `fitted.rated`. The other pairs are numbered on from its end."""
-    has_new_row = np.zeros(n_users, bool)
-    has_new_row[users] = True
-    earlier = np.flatnonzero(has_new_row[fitted.rated[USERS]])
-    earlier_keys = pair_keys(fitted.rated[USERS][earlier], fitted.rated[ITEMS][earlier])
-    order = np.argsort(earlier_keys, kind="stable")
-    sorted_keys = earlier_keys[order]
-
-    keys = pair_keys(users, items)
-    after_last = np.searchsorted(sorted_keys, keys, side="right")
-    is_repeat = np.searchsorted(sorted_keys, keys, side="left") < after_last
-    positions: Int64s = fitted.n_ratings + np.cumsum(~is_repeat) - 1
-    positions[is_repeat] = earlier[order[after_last[is_repeat] - 1]]
-    return positions
+def _followed(scale: RatingScale, all_ratings: Float64s, new_ratings: Float64s) -> RatingScale:
+    """The scale with the present mean and range. The deviation stays, as the weights' unit."""
+    if not scale.deviation:  # every rating was the same, so there was no unit
+        return RatingScale.of(all_ratings[~np.isnan(all_ratings)])
+    mean = all_ratings.mean()
+    if np.isnan(mean):  # the plain mean is much quicker, and NaN is rare
+        mean = np.nanmean(all_ratings)
+    return scale._replace(
+        mean=float(mean),
+        low=min(scale.low, float(new_ratings.min())),
+        high=max(scale.high, float(new_ratings.max())),
+    )

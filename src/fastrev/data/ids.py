@@ -230,8 +230,15 @@ class IdIndex:
         row_of_code[indexed.codes] = rows
         return row_of_code.take(column.codes)
 
-    def extended(self, column: IdColumn) -> Self:
-        """A new index, with the column's unknown ids added at the end."""
-        unknown = column.take(self.rows(column) == UNKNOWN)
-        new_ids = unknown.names[unknown.used()]
-        return type(self)(np.concatenate([self.ids, new_ids]))
+    def extended(self, column: IdColumn) -> tuple[Self, Int32s]:
+        """An index with the column's unknown ids added at the end, and each entry's row in it."""
+        rows = self.rows(column)
+        is_unknown = rows == UNKNOWN
+        if not is_unknown.any():
+            return self, rows
+        unknown = column.take(is_unknown)
+        new_codes = unknown.used()
+        row_of_code = np.empty(len(column.names), np.int32)
+        row_of_code[new_codes] = len(self) + np.arange(len(new_codes))
+        rows[is_unknown] = row_of_code[unknown.codes]
+        return type(self)(np.concatenate([self.ids, column.names[new_codes]])), rows

@@ -50,6 +50,7 @@ class GlobalMean(FactorModel):
     """
 
     iterative = False
+    _keeps_ratings = True
 
     def _train(self, training: Training) -> Epochs:
         # Standardised ratings have the mean zero. New ids get no bias either.
@@ -111,6 +112,7 @@ class Bias(FactorModel):
 
     search_space: ClassVar[SearchSpace] = {"user_l2": (0.5, 50), "item_l2": (0.5, 50)}
     l2_form = "once"
+    _keeps_ratings = True
 
     epochs: int = 100
     solver: str = "als"
@@ -173,10 +175,6 @@ class BiasALS(Trainer[Factors]):
 
     def initialize(self) -> None:
         """Start where the sweeps that chose the penalties ended."""
-
-    def resume(self, weights: Factors) -> None:
-        """Start from these biases."""
-        self._ridge.biases = [weights.biases(side).astype(np.float64) for side in SIDES]
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:
         """Sweep over both sides, unless the biases are already solved."""

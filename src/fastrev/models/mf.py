@@ -62,6 +62,7 @@ class MF(FactorModel):
     """
 
     search_space: ClassVar[SearchSpace] = {**WIDTHS, "learning_rate": (0.01, 0.2), "l2": (0.03, 1)}
+    _keeps_ratings = True
 
     n_factors: int = 40
     learning_rate: float = 0.1

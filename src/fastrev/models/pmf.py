@@ -8,14 +8,17 @@ import numpy as np
 
 from fastrev._kernels.common.arrays import MAX_WIDTH
 from fastrev._kernels.models import mf
+from fastrev._utils.arrays import Float64s
 from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev.core.fold_in import FoldInData, NewIds
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.training import SIDES, Trainer, Training, decayed
+from fastrev.core.update import UpdateData
 from fastrev.models.factorization.factor_model import FactorModel
 from fastrev.models.factorization.factors import FACTOR_PENALTY, NO_BIAS, Factors
 from fastrev.models.factorization.fold_in import FoldInPenalties, Prior
 from fastrev.models.factorization.sgd import randomise
+from fastrev.models.factorization.update import StepPriorOf
 
 # Five-star ratings average about this many deviations above zero.
 _USUAL_MEAN = 5.0
@@ -72,6 +75,7 @@ class PMF(FactorModel):
         "learning_rate": (0.002, 0.04),
         "l2": (0.005, 0.3),
     }
+    _keeps_ratings = True
 
     n_factors: int = 40
     learning_rate: float = 0.01
@@ -88,12 +92,19 @@ class PMF(FactorModel):
             training, n_factors=self.n_factors, learning_rate=self.learning_rate, l2=self.l2
         )
 
-    def _fold_in(self, new: FoldInData) -> Factors:
+    def _averages(self) -> list[Float64s]:
+        return [self._factors.factors(side).mean(axis=0, dtype=np.float64) for side in SIDES]
+
+    def _grown(self, new: FoldInData) -> Factors:
         """New rows start at the average row and are held near it, as in training."""
-        weights = self._factors.grown(new.sizes)
-        averages = [self._factors.factors(side).mean(axis=0, dtype=np.float64) for side in SIDES]
-        for side in SIDES:
-            weights.factors(side)[new.known[side] :] = averages[side]
+        weights = super()._grown(new)
+        for side, average in enumerate(self._averages()):
+            weights.factors(side)[new.known[side] :] = average
+        return weights
+
+    def _fold_in(self, new: FoldInData) -> Factors:
+        weights = self._grown(new)
+        averages = self._averages()
 
         def toward_the_average(ids: NewIds) -> Prior:
             pull = np.tile(_PRIOR_CURVATURE * averages[ids.side], (ids.n_ids, 1))
@@ -101,6 +112,9 @@ class PMF(FactorModel):
 
         weights.fold_in(new, toward_the_average, self.fold_in_rounds)
         return weights
+
+    def _step_prior(self, new: UpdateData, weights: Factors) -> StepPriorOf:
+        return lambda moving: Prior(pull=np.zeros(self.n_factors), curvature=_PRIOR_CURVATURE)
 
 
 class PMFTrainer(Trainer[Factors]):
@@ -131,10 +145,6 @@ class PMFTrainer(Trainer[Factors]):
             factors = self._weights.factors(side)
             randomise(factors, self._rng)
             factors += math.sqrt(self._mean / self._weights.n_factors)
-
-    def resume(self, weights: Factors) -> None:
-        """Start from these factors."""
-        self._weights.copy_from(weights)
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:
         """Visit every rating once."""

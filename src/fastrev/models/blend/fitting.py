@@ -10,7 +10,7 @@ from fastrev.models.blend.features import BIAS_SUM, PAIRS_PER_CALL, PairFeatures
 from fastrev.models.blend.lsa import LSAEncoder
 from fastrev.models.blend.profiles import Profiles
 from fastrev.models.blend.profiling import with_new_profiles
-from fastrev.models.blend.rows import RatingThresholds, ShuffledRows
+from fastrev.models.blend.rows import RatingThresholds, ReviewVectors, ShuffledRows
 from fastrev.models.blend.stacker import Stacker
 from fastrev.models.blend.weights import BlendWeights
 from fastrev.models.factorization.ridge import ridge_biases
@@ -26,23 +26,22 @@ def fit_weights(
     width: int,
     vocabulary_size: int,
     n_folds: int,
-    n_threads: int | None,
 ) -> tuple[float, BlendWeights]:
     """Return the training MSE and the weights.
 
     The settings are those of `Blend`, and `width` is `n_factors` after rounding up.
     """
     encoder = None
-    vectors = None
+    vectors = np.zeros((len(training.ratings), 0), np.float32)
     if use_text and training.reviews.has_text:
         encoder, vectors = LSAEncoder.learn(training, vocabulary_size, width)
     thresholds = RatingThresholds.of(training.ratings)
     rng = training.rng("folds")
-    rows = ShuffledRows.of(_with_no_id_known(training), vectors, thresholds, rng)
-    del vectors  # the rows hold a shuffled copy
+    order = rng.permutation(len(training.ratings))
+    rows = ShuffledRows.of(_with_no_id_known(training), order, thresholds, ReviewVectors(vectors))
 
     bias_penalties = ridge_biases(training, user_l2=None, item_l2=None).penalties
-    empty = [Profiles.empty(rows.vectors.shape[1], penalty) for penalty in bias_penalties]
+    empty = [Profiles.empty(vectors.shape[1], penalty) for penalty in bias_penalties]
     # Twins share a fold, so that none can give away another's rating.
     fold_of_group = rng.permutation(len(training.ratings)) % n_folds
     folds = fold_of_group[training.reviews.twin_groups[rows.order]]
@@ -51,7 +50,7 @@ def fit_weights(
     stacker = Stacker.learn(x, residuals, rng, training.team)
     mse = _sampled_mse(stacker, x, residuals, training.team)
     profiles = with_new_profiles(empty, rows)
-    return mse, BlendWeights(profiles, stacker, encoder, thresholds, n_threads)
+    return mse, BlendWeights(profiles, stacker, encoder, thresholds, n_fit_rows=len(order))
 
 
 def _with_no_id_known(training: Training) -> FoldInData:

@@ -1,22 +1,26 @@
 """Blend, the model for whoever wants the best prediction with no tuning."""
 
 import dataclasses
-from typing import ClassVar, cast
+from typing import ClassVar, Self, cast
 
 from fastrev._kernels.common.arrays import MAX_WIDTH, padded
 from fastrev._utils.arrays import Float64s
 from fastrev._utils.settings import Flag, IntRange, Rules
+from fastrev._utils.threads import one_blas_thread
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
+from fastrev.core.predictor import Predictor
 from fastrev.core.training import ITEMS, USERS, Epochs, Size, Training
+from fastrev.core.update import UpdateData
 from fastrev.data.reviews import Reviews
 from fastrev.models.blend.fitting import fit_weights
-from fastrev.models.blend.profiling import with_new_profiles
-from fastrev.models.blend.rows import ShuffledRows
+from fastrev.models.blend.further_rows import folded_in, implied_ratings, updated
+from fastrev.models.blend.lists import as_ranker, learn_ranker, learn_ranker_of_pairs
 from fastrev.models.blend.trees import import_lightgbm
 from fastrev.models.blend.weights import BlendWeights
+from fastrev.models.ranking.ranker.model import Ranker
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -55,6 +59,9 @@ class Blend(Model):
     The training rows are cross-fitted. A row's biases and features come from profiles of the other
     folds, which leave out its own rating and review, so they look like a held-out row's.
 
+    The best predicted ratings make poor lists. So Blend also fits a `Ranker` on the same rows, from
+    which `recommend`, `similar_items` and the reason in `explain` come.
+
     Parameters
     ----------
     n_factors : int, default 128
@@ -66,6 +73,9 @@ class Blend(Model):
         Whether to use the text, if the reviews have any.
     vocabulary_size : int, default 20000
         How many of the most frequent training words are read.
+    ranker : bool, default True
+        Whether to fit the `Ranker` that makes the lists. Without it the fit is quicker, the
+        predictions are the same, and the lists are those of `by="rating"`.
     epochs : int, default 20
         Not used, since Blend is fitted in one pass.
     patience : int or None, default 10
@@ -97,6 +107,7 @@ class Blend(Model):
     """
 
     iterative = False
+    _keeps_ratings = True
     divergence_remedy = "Check the ratings for values far outside the others."
     search_space: ClassVar[SearchSpace] = {"n_factors": [32, 64, 128, 192], "n_folds": [5, 10, 20]}
 
@@ -104,12 +115,14 @@ class Blend(Model):
     n_folds: int = 10
     use_text: bool = True
     vocabulary_size: int = 20_000
+    ranker: bool = True
 
     _setting_rules: ClassVar[Rules] = {
         "n_factors": IntRange(1, MAX_WIDTH),
         "n_folds": IntRange(2, 100),
         "use_text": Flag(),
         "vocabulary_size": IntRange(1),
+        "ranker": Flag(),
     }
 
     @property
@@ -131,6 +144,16 @@ class Blend(Model):
     def reads_text(self) -> bool:
         """Whether a fit uses the text if there is any, which `use_text` decides."""
         return self.use_text
+
+    @property
+    def orders_by_rating(self) -> bool:
+        """Whether `recommend` lists the highest predicted ratings, as it does with no Ranker."""
+        settings = self.fitted_.settings if self.__sklearn_is_fitted__() else self.settings()
+        return not settings["ranker"]
+
+    def for_ratings_only(self) -> Self:
+        """An unfitted copy that predicts the same ratings, and fits no Ranker."""
+        return dataclasses.replace(self, ranker=False)
 
     def check(self, train: Reviews) -> None:
         """Raise the error that `fit` would, including the one for a LightGBM that does not load.
@@ -155,37 +178,65 @@ class Blend(Model):
         """The features, three float32 copies of the text vectors, and the word counts."""
         n_tokens = size.tokens if self.use_text else 0
         width = self.n_factors if n_tokens else 0
-        return (200 + 12 * width) * (size.rows + size.ids) + 20 * n_tokens
+        of_ranker = Ranker()._bytes_needed(size) if self.ranker else 0
+        return (200 + 12 * width) * (size.rows + size.ids) + 20 * n_tokens + of_ranker
 
     def _train(self, training: Training) -> Epochs:
-        from threadpoolctl import threadpool_limits
-
-        # The rounding of BLAS's sums may depend on its number of threads.
-        with threadpool_limits(1, "blas"):
+        ranker = learn_ranker(training, use_text=self.use_text) if self.ranker else None
+        with one_blas_thread():
             mse, weights = fit_weights(
                 training,
                 use_text=self.use_text,
                 width=padded(self.n_factors),
                 vocabulary_size=self.vocabulary_size,
                 n_folds=self.n_folds,
-                n_threads=self.n_threads,
             )
-        yield mse, weights
+        yield mse, dataclasses.replace(weights, ranker=ranker, n_threads=self.n_threads)
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> BlendWeights:
-        return BlendWeights.restored(stored, sizes, padded(self.n_factors))
+        weights = BlendWeights.restored(stored, sizes, padded(self.n_factors))
+        if stored.format == 1 or not self.ranker:
+            return weights
+        return dataclasses.replace(weights, ranker=Ranker()._restore(stored.under("ranker"), sizes))
 
     def _weights(self) -> BlendWeights:
         weights = self._blend
         weights.n_threads = self.n_threads
         return weights
 
+    def _own_lister(self) -> Predictor:
+        return self if self.orders_by_rating else self._ranker()
+
+    def _ranker(self) -> Ranker:
+        """A file of format 1 holds no Ranker, and gets one when it is first needed."""
+        fitted = self.fitted_
+
+        def build() -> Ranker:
+            weights = self._blend.ranker
+            if weights is None:
+                weights = learn_ranker_of_pairs(fitted, self._implied_ratings(), self.n_threads)
+            return as_ranker(fitted, weights)
+
+        return fitted.cached("ranker", build)
+
     def _fold_in(self, new: FoldInData) -> BlendWeights:
-        """New ids get profiles as in a fit. The encoder and the stacker stay as they are."""
-        weights = self._blend
-        vectors = weights.encoder.encode(new) if weights.encoder else None
-        rows = ShuffledRows.of(new, vectors, weights.thresholds, new.rng("folds"))
-        return dataclasses.replace(weights, profiles=with_new_profiles(weights.profiles, rows))
+        weights = folded_in(self._blend, new)
+        if weights.ranker is None:
+            return weights
+        return dataclasses.replace(weights, ranker=self._ranker()._fold_in(new))
+
+    def _update(self, new: UpdateData) -> BlendWeights:
+        with one_blas_thread():
+            weights = updated(self._blend, new)
+        if not self.ranker:
+            return weights
+        return dataclasses.replace(weights, ranker=self._ranker()._update(new))
+
+    def _implied_ratings(self) -> Float64s:
+        return implied_ratings(self.fitted_, self._weights())
 
     def _account(self, user: int, item: int) -> ScoreTerms:
-        return ScoreTerms(self._blend.terms(user, item))
+        terms = self._blend.terms(user, item)
+        if not self.ranker:
+            return ScoreTerms(terms)
+        return self._ranker()._account(user, item)._replace(terms=terms)

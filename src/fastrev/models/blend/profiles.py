@@ -109,6 +109,9 @@ class Profiles:
         A column for each `Statistic`.
     vectors : ndarray of shape (n_ids + 1, width)
         The direction of each id's text. It is shorter where the id has few reviews.
+    text_lengths : ndarray of shape (n_ids + 1,)
+        The length of the sum of each id's reviews' vectors, to which an update adds. It is zero
+        in profiles from a file of format 1.
     coefficients : ndarray of shape (n_ids + 1, LANES + width)
         Each id's own regression of its ratings on its others' `regressors`.
     histories : Histories
@@ -121,6 +124,7 @@ class Profiles:
 
     statistics: Float32s
     vectors: Float32s
+    text_lengths: Float32s
     coefficients: Float32s
     histories: Histories
     scales: Scales
@@ -132,6 +136,7 @@ class Profiles:
         return cls(
             statistics=np.zeros((1, len(Statistic)), np.float32),
             vectors=np.zeros((1, width), np.float32),
+            text_lengths=np.zeros(1, np.float32),
             coefficients=np.zeros((1, _Regressor.FIRST_OF_TEXT + width), np.float32),
             histories=Histories(
                 starts=np.zeros(1, np.int64),
@@ -152,6 +157,7 @@ class Profiles:
             self,
             statistics=extend(self.statistics),
             vectors=extend(self.vectors),
+            text_lengths=np.pad(self.text_lengths[:-1], (0, n_new + 1)),
             coefficients=extend(self.coefficients),
         )
 
@@ -230,9 +236,13 @@ class Profiles:
         stored.require(statistics[:, Statistic.COUNT].min() >= 0, "facts")
         stored.require(statistics[:, Statistic.NOISE].min() > 0, "facts")
         stored.require(scales.bias_deviation > 0 and scales.log_count_deviation > 0, "facts")
+        text_lengths = np.zeros(n_ids + 1, np.float32)
+        if stored.format >= 2:
+            text_lengths = unknown_last(stored.within("text_lengths", np.float32, n_ids + 1))
         return cls(
             statistics=statistics,
             vectors=table("vectors", width),
+            text_lengths=text_lengths,
             coefficients=table("lines", _Regressor.FIRST_OF_TEXT + width),
             histories=Histories(
                 starts=starts[1:],

@@ -1,5 +1,6 @@
 """Computes the profiles of new ids from their rows. In a fit, every id is new."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,9 @@ class _Profiler:
         self._other_ids = new.other_ids[by_id]
         self._ratings = new.ratings[by_id]
         self._responses = rows.responses[self._rows]
-        self._review_vectors = rows.vectors
+        self._sum_texts = functools.partial(
+            rows.texts.sums, side, rows.order[self._rows], self._starts
+        )
 
         self._sum_by_id = adder(self._row_ids, n_profiles)
         self._counts = np.diff(self._starts)
@@ -102,7 +105,7 @@ class _Profiler:
             other.biases[self._other_ids], _OTHERS_PSEUDO_COUNT
         )
 
-        profiles.vectors[self._first :] = self._text_vectors()
+        self._write_text_vectors()
         # The share of an id's true bias that its ratings reveal. The text stands in for the rest.
         certainty = self._counts / (self._counts + profiles.scales.bias_penalty + _EPSILON)
         if is_fit:
@@ -154,13 +157,14 @@ class _Profiler:
         means = self._smoothed_mean(self._ratings, _VARIANCE_PSEUDO_COUNT)
         return mean_squares - means**2
 
-    def _text_vectors(self) -> Float32s:
+    def _write_text_vectors(self) -> None:
         """The sum of each id's reviews' vectors, scaled to a length that nears 1 as they add up."""
-        vectors: Float32s = self._sum_by_id @ self._review_vectors[self._rows]
+        vectors = self._sum_texts()
+        lengths_of_sums = np.linalg.norm(vectors, axis=1)
         lengths = np.sqrt(self._counts / (self._counts + _TEXT_PSEUDO_COUNT))
-        scales = lengths / (np.linalg.norm(vectors, axis=1) + _EPSILON)
-        vectors *= scales[:, None]
-        return vectors
+        vectors *= (lengths / (lengths_of_sums + _EPSILON))[:, None]
+        self.profiles.vectors[self._first :] = vectors
+        self.profiles.text_lengths[self._first :] = lengths_of_sums
 
     def _slopes(self, residuals: Float32s, x: Float64s) -> Any:
         """Each id's ridge regression through zero: sum (residual * x) / (sum x^2 + penalty)."""

@@ -1,6 +1,7 @@
-"""The rows from which profiles are built, in a fit or in a fold-in."""
+"""The rows from which profiles are built, in a fit, a fold-in or an update."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -48,6 +49,32 @@ class RatingThresholds(NamedTuple):
         return np.stack(columns, axis=1, dtype=np.float32)
 
 
+class ReviewVectors(NamedTuple):
+    """Each row's review as a vector, of shape (n_rows, width). Without text the width is 0."""
+
+    vectors: Float32s
+
+    def sums(self, side: int, rows: Int64s, starts: Int64s) -> Float32s:
+        """A new table in which id n has the sum over `rows[starts[n] : starts[n + 1]]`."""
+        from scipy.sparse import csr_array
+
+        shape = len(starts) - 1, len(self.vectors)
+        sums: Float32s = (
+            csr_array((np.ones(len(rows), np.float32), rows, starts), shape) @ self.vectors
+        )
+        return sums
+
+
+class SummedVectors(NamedTuple):
+    """What an update has in place of each review's vector: a way to make each side's sums."""
+
+    of_side: Callable[[int], Float32s]
+
+    def sums(self, side: int, rows: Int64s, starts: Int64s) -> Float32s:
+        """The same as `ReviewVectors.sums`, for all of a side's rows."""
+        return self.of_side(side)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class ShuffledRows:
     """Rows in a random order, so that the first rows of a long history are a fair sample of it.
@@ -60,34 +87,31 @@ class ShuffledRows:
         The position that each row had before the shuffle.
     responses : ndarray of shape (n_rows, 3)
         As `RatingThresholds.responses` gives them. Each id learns a bias on each column.
-    vectors : ndarray of shape (n_rows, width)
-        Each row's review as a vector. Without text the width is 0.
+    texts : ReviewVectors or SummedVectors
+        What the rows' reviews say.
     """
 
     data: FoldInData
     order: Int64s
     responses: Float32s
-    vectors: Float32s
+    texts: ReviewVectors | SummedVectors
 
     @classmethod
     def of(
         cls,
         data: FoldInData,
-        vectors: Float32s | None,
+        order: Int64s,
         thresholds: RatingThresholds,
-        rng: np.random.Generator,
+        texts: ReviewVectors | SummedVectors,
     ) -> Self:
-        """Shuffle these rows, with their reviews' vectors if there are any."""
-        order = rng.permutation(len(data.ratings))
+        """Put these rows in this order. `texts` stay in the order that they have."""
         shuffled = dataclasses.replace(
             data,
-            reviews=data.reviews.take(order),
+            reviews=data.reviews.take(slice(0)),  # no profile reads them
             ids=(data.ids[USERS][order], data.ids[ITEMS][order]),
             ratings=data.ratings[order],
         )
-        if vectors is None:
-            vectors = np.zeros((len(order), 0), np.float32)
-        return cls(shuffled, order, thresholds.responses(shuffled.ratings), vectors[order])
+        return cls(shuffled, order, thresholds.responses(shuffled.ratings), texts)
 
     def hiding(self, is_hidden: Bools) -> Self:
         """The same rows, where the hidden ones have unknown ids and so count in no profile."""

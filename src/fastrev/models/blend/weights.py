@@ -8,8 +8,8 @@ import numpy as np
 
 from fastrev._utils.arrays import Float64s, Int32s
 from fastrev._utils.threads import ThreadPool
-from fastrev.core.model_file import ArrayReader, prefixed
-from fastrev.core.training import ITEMS, USERS
+from fastrev.core.model_file import ArrayReader, prefixed, unknown_first
+from fastrev.core.training import ITEMS, USERS, Weights
 from fastrev.models.blend.features import BIAS_SUM, PAIRS_PER_CALL, Group, PairFeatures
 from fastrev.models.blend.lsa import LSAEncoder
 from fastrev.models.blend.profiles import Profiles
@@ -28,9 +28,13 @@ class BlendWeights:
     stacker : Stacker
         Turns a pair's features into a correction of its two biases.
     encoder : LSAEncoder or None
-        Turns the reviews of a fold-in into vectors. It is None if the fit used no text.
+        Turns further reviews into vectors. It is None if the fit used no text.
     thresholds : RatingThresholds
         What counts as a top or a low rating in a fold-in.
+    n_fit_rows : int or None
+        How many rows the fit shuffled. It is None in weights from a file of format 1.
+    ranker : Weights or None
+        The weights of the Ranker that makes the lists, if one was fitted.
     n_threads : int or None
         The number of threads on which `score` runs.
     """
@@ -39,7 +43,9 @@ class BlendWeights:
     stacker: Stacker
     encoder: LSAEncoder | None
     thresholds: RatingThresholds
-    n_threads: int | None
+    n_fit_rows: int | None
+    ranker: Weights | None = None
+    n_threads: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # The features hold kernels, which cannot be pickled. They are rebuilt when needed.
@@ -84,18 +90,27 @@ class BlendWeights:
 
     def is_finite(self) -> bool:
         """Whether no weight is NaN or infinite."""
+        if self.ranker is not None and not self.ranker.is_finite():
+            return False
         arrays = list(self._shared_entries().values())
         for profiles in self.profiles:
             arrays += profiles.float_arrays()
         return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
 
     def stored(self) -> dict[str, Any]:
-        """The entries of the model file."""
-        return {
+        """The entries of the model file. Weights that came from format 1 give only its entries."""
+        entries = {
             **self._shared_entries(),
             **prefixed("user", self.profiles[USERS].stored()),
             **prefixed("item", self.profiles[ITEMS].stored()),
         }
+        if self.n_fit_rows is not None:
+            entries["n_fit_rows"] = np.int64(self.n_fit_rows)
+            entries["user.text_lengths"] = unknown_first(self.profiles[USERS].text_lengths)
+            entries["item.text_lengths"] = unknown_first(self.profiles[ITEMS].text_lengths)
+        if self.ranker is not None:
+            entries |= prefixed("ranker", self.ranker.stored())
+        return entries
 
     def _shared_entries(self) -> dict[str, Any]:
         """The entries that belong to neither the users nor the items."""
@@ -110,7 +125,7 @@ class BlendWeights:
 
     @classmethod
     def restored(cls, stored: ArrayReader, sizes: tuple[int, int], width: int) -> Self:
-        """Read back what `stored` gave. `width` is that of the text vectors, if there are any."""
+        """Read back all but the Ranker. `width` is that of the text vectors, if there are any."""
         [reads_text] = stored.within("reads_text", np.int32, 1, below=2)
         if reads_text:
             encoder = LSAEncoder.restored(stored.under("reader"), width)
@@ -124,4 +139,7 @@ class BlendWeights:
         ]
         stacker = Stacker.restored(stored.under("head"), PairFeatures(profiles).n_features())
         thresholds = stored.array("marks", np.float64, len(RatingThresholds._fields))
-        return cls(profiles, stacker, encoder, RatingThresholds(*thresholds), n_threads=None)
+        n_fit_rows = None
+        if stored.format >= 2:
+            n_fit_rows = int(stored.within("n_fit_rows", np.int64, low=1))
+        return cls(profiles, stacker, encoder, RatingThresholds(*thresholds), n_fit_rows)

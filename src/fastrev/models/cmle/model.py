@@ -15,21 +15,27 @@ from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import ITEMS, SIDE_NAMES, USERS, Size, Training
+from fastrev.core.update import UpdateData
 from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews
+from fastrev.data.text.bags import row_sums
 from fastrev.data.text.texts import TextColumn
 from fastrev.data.text.vocabulary import word_spans
 from fastrev.errors import DataError, NotFittedError, SettingError
 from fastrev.models.cmle.ablations import equivalent_reviews, import_gensim, review_topics
-from fastrev.models.cmle.projection_level import projection_prior
+from fastrev.models.cmle.projection_level import projection_gradients
 from fastrev.models.cmle.shards import MOST_SHARDS
 from fastrev.models.cmle.trainer import CMLETrainer
 from fastrev.models.cmle.weights import LARGEST_SNAPSHOT_BYTES, WordFactors
 from fastrev.models.cmle.word_level import WordLevel
-from fastrev.models.factorization.fold_in import PriorOf
+from fastrev.models.factorization.fold_in import Prior, PriorOf
+from fastrev.models.factorization.update import MovingIds, StepPriorOf
 from fastrev.models.mf import MF
 
 _WORDS_SHOWN = 10
+_INFERENCE_EPOCHS = 15
+# An update needs only sums of review vectors, in which most of their noise cancels.
+_UPDATE_EPOCHS = 4
 # A guess, for the estimate of memory that is made before the words are counted.
 _TOKENS_PER_DISTINCT_WORD = 50
 
@@ -242,7 +248,7 @@ class CMLE(MF):
             )
         spans = word_spans(weights.words, texts)
         rng = np.random.default_rng(self.fitted_.seed)
-        return self._as_fitted(self.fitted_)._infer_reviews(spans, weights, rng)
+        return self._as_fitted(self.fitted_)._infer_reviews(spans, weights, rng, _INFERENCE_EPOCHS)
 
     def nearest_words(self, *, user: object = None, item: object = None, n: int = 10) -> list[str]:
         """List the words that best describe one user or one item.
@@ -371,9 +377,25 @@ class CMLE(MF):
         """The projection's pull on the new ids. The ablations fold in from the ratings alone."""
         if self.variant != "full":
             return None
+        pulls = self._pulls_of_reviews(new, weights, _INFERENCE_EPOCHS)
+        return lambda ids: Prior(pull=row_sums(ids.row_ids, ids.n_ids, pulls[ids.rows]))
+
+    def _step_prior(self, new: UpdateData, weights: WordFactors) -> StepPriorOf | None:
+        """The same pull, from each review that does not replace an earlier one."""
+        if self.variant != "full" or not new.reviews.has_text:
+            return None
+        pulls = self._pulls_of_reviews(new, weights, _UPDATE_EPOCHS)
+
+        def prior_of(moving: MovingIds) -> Prior:
+            fresh_pulls = pulls * new.is_fresh[:, None]
+            return Prior(pull=row_sums(moving.row_ids, len(moving.ids), fresh_pulls))
+
+        return prior_of
+
+    def _pulls_of_reviews(self, new: FoldInData, weights: WordFactors, n_epochs: int) -> Float32s:
         spans = new.spans(weights.words)
-        return projection_prior(
-            self._infer_reviews(spans, weights, new.rng("text")),
+        return projection_gradients(
+            self._infer_reviews(spans, weights, new.rng("text"), n_epochs),
             has_text=spans.lengths > 0,
             mean_review=weights.mean_review,
             alpha=self.alpha,
@@ -381,7 +403,7 @@ class CMLE(MF):
         )
 
     def _infer_reviews(
-        self, spans: Spans, weights: WordFactors, rng: np.random.Generator
+        self, spans: Spans, weights: WordFactors, rng: np.random.Generator, n_epochs: int
     ) -> Float32s:
         level = WordLevel(
             spans,
@@ -394,7 +416,9 @@ class CMLE(MF):
             nce=self.sampling == "nce",
         )
         level.initialize()
-        level.infer_reviews(weights.input_vectors, weights.output_vectors, self.text_learning_rate)
+        level.infer_reviews(
+            weights.input_vectors, weights.output_vectors, self.text_learning_rate, n_epochs
+        )
         return level.unpadded(level.reviews)
 
     def _evidence(self, user: int, item: int) -> list[Evidence]:

@@ -10,12 +10,9 @@ import numpy as np
 
 from fastrev._kernels.models import cmle
 from fastrev._utils.arrays import Bools, Float32s, Int64s
-from fastrev.core.fold_in import NewIds
 from fastrev.core.training import ITEMS, USERS, Training
-from fastrev.data.text.bags import row_sums
 from fastrev.models.cmle.noise import noise_table
 from fastrev.models.factorization.factors import Factors
-from fastrev.models.factorization.fold_in import Prior, PriorOf
 
 # Calls are kept short, so that Ctrl-C is soon heard.
 _FLOATS_PER_CALL = 20_000_000
@@ -64,10 +61,10 @@ class ProjectionLevel:
             )
 
 
-def projection_prior(
+def projection_gradients(
     reviews: Float32s, has_text: Bools, mean_review: Float32s, *, alpha: float, negatives: int
-) -> PriorOf:
-    """The term alpha * L_m for ids that are folded in, to first order about factors of zero.
+) -> Float32s:
+    """Each new review's pull on its user and its item: alpha * L_m's gradient at factors of zero.
 
     There every sigmoid is 1 / (negatives + 1). An id is the positive for its own reviews. For each
     of those it is also drawn as a negative for about `negatives` others, which are typical reviews.
@@ -78,7 +75,7 @@ def projection_prior(
     Parameters
     ----------
     reviews : ndarray of shape (n_rows, n_factors)
-        w_d for each of the rows that are folded in.
+        w_d for each of the new rows.
     has_text : ndarray of shape (n_rows,)
         Whether the row has a known word. The others add nothing.
     mean_review : ndarray of shape (n_factors,)
@@ -86,10 +83,6 @@ def projection_prior(
     alpha, negatives
         As in `CMLE`.
     """
-    gradients = (reviews - mean_review) * has_text[:, None]
+    gradients: Float32s = (reviews - mean_review) * has_text[:, None]
     gradients *= alpha * negatives / (negatives + 1)
-
-    def prior_of(new: NewIds) -> Prior:
-        return Prior(pull=row_sums(new.row_ids, new.n_ids, gradients[new.rows]))
-
-    return prior_of
+    return gradients

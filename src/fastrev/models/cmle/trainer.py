@@ -86,21 +86,14 @@ class CMLETrainer(Trainer[WordFactors]):
     def initialize(self) -> None:
         """Start the ratings as MF does, and the text from small random vectors."""
         self._rating_level.initialize()
-        self._initialize_text()
-
-    def resume(self, weights: WordFactors) -> None:
-        """Start from these biases, factors and word vectors.
-
-        The rows may not be those of the earlier fit, and a file holds no review vectors. So those
-        are inferred as in fold-in or, in an ablation, start as in a new fit.
-        """
-        self._rating_level.resume(weights)
-        self._initialize_text()
-        if self._variant == "full":
-            self._word_level.infer_reviews(
-                weights.input_vectors, weights.output_vectors, self._text_learning_rate
+        self._word_level.initialize()
+        if self._variant == "lda":
+            self._reviews[:] = review_topics(
+                self._training.reviews,
+                vocabulary_size=self._vocabulary_size,
+                n_topics=self._weights.n_factors,
+                seed=self._training.seed,
             )
-        self._word_level.set_word_vectors(weights.input_vectors, weights.output_vectors)
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, WordFactors]:
         """Train each level on every review once."""
@@ -111,16 +104,6 @@ class CMLETrainer(Trainer[WordFactors]):
         mean_review = self._reviews[self._rows_for_mean].mean(axis=0, dtype=np.float64)
         self._weights.mean_review[:] = mean_review
         return training_mse, self._weights
-
-    def _initialize_text(self) -> None:
-        self._word_level.initialize()
-        if self._variant == "lda":
-            self._reviews[:] = review_topics(
-                self._training.reviews,
-                vocabulary_size=self._vocabulary_size,
-                n_topics=self._weights.n_factors,
-                seed=self._training.seed,
-            )
 
     @functools.cached_property
     def _word_shards(self) -> WordShards:

@@ -16,7 +16,6 @@ from fastrev._utils.arrays import Float32s, Float64s, Int64s
 from fastrev.core.training import decayed, kernel_seed
 from fastrev.models.cmle.noise import noise_table, noise_weights
 
-_INFERENCE_EPOCHS = 15
 _TOKENS_BETWEEN_RESETS = 50_000
 
 
@@ -122,7 +121,9 @@ class WordLevel:
             hold_reviews=self._hold_reviews,
         )
 
-    def infer_reviews(self, inputs: Float32s, outputs: Float32s, first_rate: float) -> None:
+    def infer_reviews(
+        self, inputs: Float32s, outputs: Float32s, first_rate: float, n_epochs: int
+    ) -> None:
         """Learn w_d under a known e and e_hat, of shape (n_words, n_factors), which are left alone.
 
         The kernel always moves the word vectors too, so it works on copies, which are put back
@@ -130,8 +131,8 @@ class WordLevel:
         """
         token_offsets = np.r_[0, np.cumsum(self.spans.lengths)]
         batches = even_cuts(token_offsets, 1 + token_offsets[-1] // _TOKENS_BETWEEN_RESETS)
-        for epoch in range(_INFERENCE_EPOCHS):
-            rate = decayed(first_rate, epoch / _INFERENCE_EPOCHS)
+        for epoch in range(n_epochs):
+            rate = decayed(first_rate, epoch / n_epochs)
             seed = kernel_seed(self.rng)
             for first, stop in batches:
                 self.set_word_vectors(inputs, outputs)

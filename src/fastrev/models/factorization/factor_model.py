@@ -15,9 +15,12 @@ from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import Model
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import ITEMS, SIDE_NAMES, USERS, Size
+from fastrev.core.update import UpdateData
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.factorization.factors import NO_BIAS, Factors
 from fastrev.models.factorization.fold_in import PriorOf
+from fastrev.models.factorization.update import StepPriorOf, updated_factors
+from fastrev.models.factorization.update_biases import implied_ratings
 
 _FACTORS_SHOWN = 8
 
@@ -79,6 +82,11 @@ class FactorModel(Model):
         """Each item's factors gamma_i, of shape (n_items, n_factors)."""
         return self.fitted_.scale.factors_in_ratings(self._factors.factors(ITEMS))
 
+    @property
+    def can_update(self) -> bool:
+        """Whether the model has an `update`. The one here suits only the objectives of our own."""
+        return self._keeps_ratings or type(self)._update is not FactorModel._update
+
     def factor_frame(self, side: str) -> Any:
         """Put one side's ids, biases and factors in a table. It needs the extra `frames`.
 
@@ -104,6 +112,10 @@ class FactorModel(Model):
         """What the new ids' text says of their factors. `weights` already have rows for them."""
         return None
 
+    def _step_prior(self, new: UpdateData, weights: Any) -> StepPriorOf | None:
+        """What an update's text says of how its ids' factors should move."""
+        return None
+
     def _evidence(self, user: int, item: int) -> list[Evidence]:
         """The words behind one prediction."""
         return []
@@ -121,11 +133,23 @@ class FactorModel(Model):
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
         return Factors.restored(stored, sizes, getattr(self, "n_factors", 0))
 
+    def _grown(self, new: FoldInData) -> Factors:
+        """A copy of the weights, with the rows from which the new ids start."""
+        return self._factors.grown(new.sizes)
+
     def _fold_in(self, new: FoldInData) -> Factors:
-        weights = self._factors.grown(new.sizes)
+        weights = self._grown(new)
         prior_of = self._text_prior(new, weights) if new.reviews.has_text else None
         weights.fold_in(new, prior_of, self.fold_in_rounds)
         return weights
+
+    def _update(self, new: UpdateData) -> Factors:
+        weights = self._grown(new)
+        prior_of = self._step_prior(new, weights)
+        return updated_factors(weights, new, prior_of, revisit=self.needs_text)
+
+    def _implied_ratings(self) -> Float64s:
+        return implied_ratings(self.fitted_, self._factors)
 
     def _account(self, user: int, item: int) -> ScoreTerms:
         weights = self._factors

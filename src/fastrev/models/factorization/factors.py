@@ -101,6 +101,11 @@ class Factors:
         """A writable view of one side's biases, of shape (n_ids,)."""
         return self.rows[side][:, BIAS]
 
+    @property
+    def has_biases(self) -> bool:
+        """Whether the biases are learned, and not held at zero."""
+        return self.penalties[USERS].bias < NO_BIAS
+
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         """Standardised predictions for pairs of rows. An unknown id, -1, adds nothing."""
         scores = mf.score(*self.rows, users, items)

@@ -87,12 +87,6 @@ class RatingSGD(Trainer[Factors]):
             for side in SIDES:
                 randomise(self.weights.factors(side), self._rng)
 
-    def resume(self, weights: Factors) -> None:
-        """Start from these biases and factors."""
-        self.weights.copy_from(weights)
-        errors = self.weights.score(*self._training.ids) - self._training.ratings
-        self._last_mse = float(np.mean(errors**2))
-
     def rate(self, epoch: int, n_epochs: int) -> float:
         """The learning rate of an epoch."""
         return decayed(self._learning_rate, epoch / n_epochs)

@@ -1,28 +1,39 @@
 """Hidden Factors as Topics (McAuley & Leskovec, 2013)."""
 
 import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
 from typing import ClassVar, cast
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import MAX_WIDTH, padded
 from fastrev._kernels.common.lbfgs import MANY_PARAMETERS
+from fastrev._kernels.text.spans import Spans
 from fastrev._kernels.text.topics import TopicSampler
-from fastrev._utils.arrays import Float32s, Float64s, Strings
+from fastrev._utils.arrays import Float32s, Float64s, Int32s, Strings
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.explanation import Evidence
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import SIDE_NAMES, Size, Training, kernel_seed
+from fastrev.core.update import UpdateData
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.factorization.factor_model import FactorModel
 from fastrev.models.factorization.fold_in import Prior, PriorOf
 from fastrev.models.factorization.topics import distinctive_words, softmax, topic_evidence
+from fastrev.models.factorization.update import MovingIds, StepPriorOf
 from fastrev.models.hft.trainer import DOCUMENT_PSEUDO_COUNT, HFTTrainer
 from fastrev.models.hft.weights import TopicFactors
 
 _FOLD_IN_SWEEPS = 20
+# An update takes the mean of some sweeps' counts, once the first have been dropped.
+_SWEEPS_DROPPED = 2
+_SWEEPS_AVERAGED = 6
+# Stands in for the length of the earlier reviews, in an update that has no text to go by.
+_USUAL_WORDS_A_REVIEW = 50
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -100,6 +111,7 @@ class HFT(FactorModel):
         "topics": ["item", "user"],
     }
     l2_form = "once"
+    _keeps_ratings = True
 
     n_factors: int = 8
     lbfgs_iterations: int = 20
@@ -188,23 +200,46 @@ class HFT(FactorModel):
 
     def _text_prior(self, new: FoldInData, weights: TopicFactors) -> PriorOf:
         """The text's term, expanded to second order about the factors that fit the text alone."""
-        counts = self._sample_new_documents(new, weights)
-        logits = np.log(counts) - np.log(counts).mean(axis=1, keepdims=True)
-        curvature = self.text_weight * weights.kappa**2 * counts.mean(axis=1) / 2
-        prior = Prior(pull=curvature[:, None] * logits / weights.kappa, curvature=curvature)
-        return lambda ids: prior if ids.side == self._document_side else None
-
-    def _sample_new_documents(self, new: FoldInData, weights: TopicFactors) -> Float64s:
-        """Each new document's topic counts, sampled under the known phi."""
         documents = new.new_ids(self._document_side)
         spans = new.spans(weights.words, documents.rows)
-        sampler = TopicSampler(spans, documents.row_ids, documents.n_ids, new.team)
-        rng = new.rng("topics")
-        counts = np.ones((documents.n_ids, self.n_factors))
-        for _ in range(_FOLD_IN_SWEEPS):
-            by_document, _ = sampler.sample(counts, weights.phi.T, kernel_seed(rng), new.team)
-            counts[:] = by_document + DOCUMENT_PSEUDO_COUNT
-        return counts
+        nothing = np.zeros((documents.n_ids, self.n_factors))
+        sweeps = _sampled_counts(new, weights, spans, documents.row_ids, nothing)
+        counts = next(itertools.islice(sweeps, _FOLD_IN_SWEEPS - 1, None))
+        prior = self._toward(_centred_logs(counts), counts, weights.kappa)
+        return lambda ids: prior if ids.side == self._document_side else None
+
+    def _step_prior(self, new: UpdateData, weights: TopicFactors) -> StepPriorOf:
+        """The same for a new document. A known one follows the gradient of its new words' term.
+
+        The earlier counts are not kept. They are taken as theta times the earlier reviews' words.
+        """
+
+        def prior_of(moving: MovingIds) -> Prior | None:
+            if moving.side != self._document_side or not self.text_weight:
+                return None
+            rows = np.flatnonzero(new.is_fresh)
+            spans = new.spans(weights.words, rows)
+            words_a_review = spans.lengths.mean() if spans.lengths.any() else _USUAL_WORDS_A_REVIEW
+            gamma = weights.factors(moving.side)[moving.ids].astype(np.float64)
+            theta = softmax(weights.kappa * gamma)
+            earlier = theta * (words_a_review * moving.n_earlier)[:, None]
+            sweeps = _sampled_counts(new, weights, spans, moving.row_ids[rows], earlier)
+            kept = itertools.islice(sweeps, _SWEEPS_DROPPED, _SWEEPS_DROPPED + _SWEEPS_AVERAGED)
+            counts = functools.reduce(np.add, kept) / _SWEEPS_AVERAGED
+
+            added = counts - earlier - DOCUMENT_PSEUDO_COUNT
+            gradient = added - theta * added.sum(axis=1, keepdims=True)
+            step = gradient / counts.mean(axis=1, keepdims=True)
+            is_new = moving.n_earlier == 0
+            step[is_new] = _centred_logs(counts[is_new])
+            return self._toward(step, counts, weights.kappa)
+
+        return prior_of
+
+    def _toward(self, logits: Float64s, counts: Float64s, kappa: float) -> Prior:
+        """A term that draws kappa times the factors to these logits, as so many words would."""
+        curvature = self.text_weight * kappa**2 * counts.mean(axis=1) / 2
+        return Prior(pull=curvature[:, None] * logits / kappa, curvature=curvature)
 
     def _evidence(self, user: int, item: int) -> list[Evidence]:
         document = (user, item)[self._document_side]
@@ -213,3 +248,22 @@ class HFT(FactorModel):
         weights = self._topic_factors
         [theta] = softmax(weights.kappa * weights.factors(self._document_side)[[document]])
         return topic_evidence(weights.words, weights.phi, theta, f"{self.topics}'s topic")
+
+
+def _sampled_counts(
+    new: FoldInData, weights: TopicFactors, spans: Spans, documents: Int32s, earlier: Float64s
+) -> Iterator[Float64s]:
+    """After each Gibbs sweep under the known phi, the earlier topic counts plus some texts'."""
+    sampler = TopicSampler(spans, documents, len(earlier), new.team)
+    rng = new.rng("topics")
+    counts = earlier + 1
+    while True:
+        by_document, _ = sampler.sample(counts, weights.phi.T, kernel_seed(rng), new.team)
+        counts = earlier + by_document + DOCUMENT_PSEUDO_COUNT
+        yield counts
+
+
+def _centred_logs(counts: Float64s) -> Float64s:
+    logs = np.log(counts)
+    centred: Float64s = logs - logs.mean(axis=1, keepdims=True)
+    return centred

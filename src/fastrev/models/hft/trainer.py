@@ -1,7 +1,5 @@
 """Fits HFT by turns: sample every word's topic, then run L-BFGS on the ratings and the counts."""
 
-import math
-
 import numpy as np
 
 from fastrev._kernels.common import lbfgs
@@ -72,14 +70,6 @@ class HFTTrainer(Trainer[TopicFactors]):
         # Random shares part the topics in the first round; equal ones would take dozens.
         logits = self._point.factors[self._document_side]
         logits[:] = self._rng.standard_normal(logits.shape, np.float32)
-
-    def resume(self, weights: TopicFactors) -> None:
-        """Start from these biases, factors, topics and kappa."""
-        self._phi[:] = weights.phi.T
-        self._point.log_kappa = math.log(weights.kappa)
-        for side in SIDES:
-            self._point.biases[side][:] = weights.biases(side)
-            self._point.factors[side][:] = weights.factors(side) / self._factor_scale(side)
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, TopicFactors]:
         """Run one round of sampling and L-BFGS."""

@@ -10,13 +10,6 @@ from fastrev._kernels.text.topics import TopicSampler
 from fastrev._utils.arrays import Bools, Float32s, Float64s
 from fastrev.core.training import ITEMS, Training, kernel_seed
 from fastrev.models.factorization.topics import softmax
-from fastrev.models.jmars.word_counts import (
-    NEUTRAL,
-    NO_ASPECT,
-    WITH_ASPECT,
-    WITH_SENTIMENT,
-    WordCounts,
-)
 
 _TOPIC_SWEEPS = 30
 _ITEM_PSEUDO_COUNT = 0.5
@@ -90,17 +83,3 @@ def weights_from_topics(phi: Float32s, is_sentiment_word: Bools, shifts: Float64
         by_state=by_polarity[:, :, None] * by_aspect[:, None, :],
         of_item=_ITEM_SHARE * phi.mean(axis=1),
     )
-
-
-def weights_from_counts(counts: WordCounts) -> StateWeights:
-    """The weights n_y * phi of an earlier fit, where n_y counts the tokens of a state's switch.
-
-    A fit keeps no single item's words, so every item starts from those of all the items.
-    """
-    weights = np.empty(counts.by_state.shape)
-    for polarities, of_sentiment in (WITH_SENTIMENT, True), (NEUTRAL, False):
-        for aspects in WITH_ASPECT, NO_ASPECT:
-            of_switch = counts.by_state[polarities, aspects]
-            phi = counts.phi(of_switch, of_sentiment=of_sentiment)
-            weights[polarities, aspects] = of_switch.sum() * phi
-    return StateWeights(by_state=np.moveaxis(weights, -1, 0), of_item=counts.of_items)

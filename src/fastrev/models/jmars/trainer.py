@@ -15,7 +15,6 @@ from fastrev.models.jmars.sentiment_words import WordChoice, is_listed, rating_s
 from fastrev.models.jmars.start import (
     StateWeights,
     item_topics,
-    weights_from_counts,
     weights_from_topics,
 )
 from fastrev.models.jmars.weights import AspectWeights, zeros_with_unknown
@@ -96,11 +95,6 @@ class JMARSTrainer(Trainer[AspectWeights]):
         self._draw_first_states(
             weights_from_topics(topics.phi, self._is_sentiment_word, self._rating_shifts.shifts)
         )
-
-    def resume(self, weights: AspectWeights) -> None:
-        """Start from these parameters. No fit keeps its tokens' states, so they are drawn again."""
-        self._point.copy_from(weights.parameters, self._training.sizes)
-        self._draw_first_states(weights_from_counts(weights.counts))
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, AspectWeights]:
         """Run one Gibbs sweep, and then L-BFGS."""

@@ -93,6 +93,7 @@ class TopicMF(MF):
     """
 
     needs_text = True
+    _keeps_ratings = False
     fold_in_rounds = 8
     divergence_remedy = "Lower learning_rate or text_weight."
     search_space: ClassVar[SearchSpace] = {

@@ -70,12 +70,6 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
         else:
             self._kappa[:] = _FIRST_ADDITIVE_KAPPA
 
-    def resume(self, weights: ReviewTopicFactors) -> None:
-        """Start from these biases, factors, topics and kappas."""
-        self._rating_sgd.resume(weights)
-        self._phi[:] = weights.phi.T
-        self._kappa[:] = weights.kappa
-
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, ReviewTopicFactors]:
         """Visit every review's words once, and then every rating."""
         # The steps on the ratings follow half their squared error, so these take half as well.

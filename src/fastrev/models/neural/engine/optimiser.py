@@ -137,8 +137,7 @@ class Adam:
     """Trains a module's parameters, unless they are frozen, and its trainable `SparseEmbedding`s.
 
     The module must be on its device already. If `max_norm` is given, each parameter's and each
-    table's gradient is clipped to it separately. The rate rises linearly over the first
-    `warm_up_steps`.
+    table's gradient is clipped to it separately.
     """
 
     def __init__(
@@ -148,12 +147,10 @@ class Adam:
         learning_rate: float,
         l2: float,
         max_norm: float | None,
-        warm_up_steps: int = 0,
     ) -> None:
         self._learning_rate = learning_rate
         self._l2 = l2
         self._max_norm = max_norm
-        self._warm_up_steps = warm_up_steps
         self._n_steps = 0
 
         self._groups: list[_DenseParameters | _RowsByKernel | _RowsByTorch] = []
@@ -169,10 +166,7 @@ class Adam:
     def step(self) -> None:
         """Update the weights from their gradients, and clear the gradients."""
         self._n_steps += 1
-        learning_rate = self._learning_rate
-        if self._n_steps < self._warm_up_steps:
-            learning_rate *= self._n_steps / self._warm_up_steps
-        step = _Step.number(self._n_steps, learning_rate, self._l2, self._max_norm)
+        step = _Step.number(self._n_steps, self._learning_rate, self._l2, self._max_norm)
         for group in self._groups:
             group.update(step)
 

@@ -21,9 +21,6 @@ from fastrev.models.neural.layers.text_cnn import REMEMBERED_TEXTS, Standardiser
 
 # With so few rows, the running averages would reach back to the filters' first, fast-moving steps.
 _FEW_ROWS = 5 * REMEMBERED_TEXTS
-# Adam's moments are not saved. Without them its first steps move every weight by the whole rate,
-# however small the gradient, which would undo some of what a resumed network has learned.
-_WARM_UP_AFTER_RESUMING = 50
 
 
 class NeuralTrainer(Trainer[NeuralWeights]):
@@ -34,7 +31,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
     Attributes
     ----------
     network : Network
-        It is set by `initialize` or by `resume`, as the next two are.
+        It is set by `initialize`, as the next two are.
     vocabulary : ndarray of shape (n_words,)
         The words.
     corpora : list of ReviewCorpus
@@ -75,19 +72,6 @@ class NeuralTrainer(Trainer[NeuralWeights]):
                 network.biases.set_values(ridge.biases)
                 network.biases.set_penalties(ridge.penalties, training.grid.counts)
             self._start(network, vocabulary)
-
-    def resume(self, weights: NeuralWeights) -> None:
-        """Start from these weights and words, with a learning rate that rises from zero."""
-        with computing(self._training.team):
-            vectors = None
-            if self._text is not None:
-                vectors = weights.network.words.weight.to(CPU, copy=True)
-            network = self._new_network(vectors)
-            network.load_state_dict(weights.network.state_dict())
-            if network.biases is not None:
-                penalties = network.biases.ridge_penalties.tolist()
-                network.biases.set_penalties(penalties, self._training.grid.counts)
-            self._start(network, weights.vocabulary, warm_up_steps=_WARM_UP_AFTER_RESUMING)
 
     def run(self, n_epochs: int) -> Epochs:
         """Run the epochs, and leave the last one's weights as `copy` would, for a fit to keep."""
@@ -138,7 +122,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         with seeded(kernel_seed(self._training.rng("network")), CPU):
             return self._build_network(vectors)
 
-    def _start(self, network: Network, vocabulary: Strings, warm_up_steps: int = 0) -> None:
+    def _start(self, network: Network, vocabulary: Strings) -> None:
         """Put the network and the training rows on the device."""
         device = self._device
         self.network = network.to(device)
@@ -148,7 +132,6 @@ class NeuralTrainer(Trainer[NeuralWeights]):
             learning_rate=self._learning_rate,
             l2=self._l2,
             max_norm=network.max_gradient_norm,
-            warm_up_steps=warm_up_steps,
         )
         self._ids = [torch.from_numpy(ids).to(device).long() for ids in self._training.ids]
         self._ratings = torch.from_numpy(self._training.ratings).to(device)
