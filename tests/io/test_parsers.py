@@ -25,7 +25,6 @@ def outcome(path, *, smallest_for_arrow, block):
         patch.setattr(lines, "SMALLEST_FILE_FOR_ARROW", smallest_for_arrow)
         patch.setattr(lines, "CHARACTERS_PER_BLOCK", block)
         patch.setattr(delimited, "_ROWS_PER_PIECE", 2)
-        patch.setattr(delimited, "_FEWEST_ROWS_TO_SPLIT", 4)
         try:
             reviews = fr.read(path, on_bad_rows="skip", quoting=True, day_first=True)
         except fr.DataError as error:
@@ -82,7 +81,7 @@ def test_json_lines(tmp_path_factory, rows):
 
 def test_arrow_parses_every_block_of_a_regular_file(read, monkeypatch):
     monkeypatch.setattr(lines, "CHARACTERS_PER_BLOCK", 1 << 16)
-    monkeypatch.delattr(delimited._Parser, "_parse_with_python")
+    monkeypatch.delattr(delimited._Parser, "_picked")
     monkeypatch.delattr(json_lines.Keys, "batch")
     rows = [(f"u{n}", f"i{n % 9}", 1 + n % 5, f'a "{n}",\n b', None) for n in range(9000)]
     records = [{"user": u, "item": i, "rating": r, "text": t, "x": [0]} for u, i, r, t, _ in rows]

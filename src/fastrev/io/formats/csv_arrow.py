@@ -1,6 +1,7 @@
 """Cuts regular blocks of delimited text into columns, with Arrow's parser."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _BYTES_OF_A_FIRST_LINE = 1 << 14
 class WholeRows(NamedTuple):
     """The whole rows at the start of a block, in a form that Arrow reads as Python would."""
 
-    data: memoryview
+    block: Block
     dialect: Dialect
     first_lines: Int64s
     """The number of the line on which each row starts."""
@@ -29,6 +30,12 @@ class WholeRows(NamedTuple):
     """Whether any row has several lines."""
     rest: Block
     """The lines of a last row whose quote is still open."""
+
+    def in_pieces(self, n_rows: int) -> Iterator["WholeRows"]:
+        """The same rows, so many at a time."""
+        blocks = self.block.cut_at(self.first_lines[n_rows::n_rows])
+        for start, block in zip(range(0, len(self.first_lines), n_rows), blocks, strict=True):
+            yield self._replace(block=block, first_lines=self.first_lines[start : start + n_rows])
 
 
 def whole_rows(block: Block, dialect: Dialect) -> WholeRows | None:
@@ -53,7 +60,7 @@ def whole_rows(block: Block, dialect: Dialect) -> WholeRows | None:
         return None
     first_lines, n_lines, n_bytes, spans_lines = found
     return WholeRows(
-        data=memoryview(data)[:n_bytes],
+        block=Block(block.first_line, data[:n_bytes]),
         dialect=dialect._replace(separator=separator.decode()),
         first_lines=first_lines.astype(np.int64) + block.first_line,
         spans_lines=spans_lines,
@@ -75,15 +82,17 @@ def arrow_columns(rows: WholeRows, header: Header, names: list[str]) -> dict[str
     import pyarrow.compute as pc
     import pyarrow.csv
 
+    if not len(rows.first_lines):
+        return None
     width = len(header.names)
     fields = [str(index) for index in range(max(width, _width_of_the_first(rows)))]
     field_of_name = {name: fields[header.names.index(name)] for name in names}
     included = [*field_of_name.values(), *fields[width:]]
     try:
         table = pa.csv.read_csv(
-            arrow_input(rows.data),
+            arrow_input(rows.block.data),
             pa.csv.ReadOptions(
-                column_names=fields, use_threads=False, block_size=len(rows.data) + 1
+                column_names=fields, use_threads=False, block_size=len(rows.block.data) + 1
             ),
             pa.csv.ParseOptions(
                 delimiter=rows.dialect.separator,
@@ -112,13 +121,13 @@ def arrow_columns(rows: WholeRows, header: Header, names: list[str]) -> dict[str
     )
     if has_extra_cells or may_have_an_empty_row or may_repeat_the_header:
         return None
-    if not len(table) or len(table) != len(rows.first_lines):
+    if len(table) != len(rows.first_lines):
         return None
     return {name: from_arrow(column) for name, column in columns.items()}
 
 
 def _width_of_the_first(rows: WholeRows) -> int:
     """How many cells the first row has, or zero if its first line does not show that."""
-    line, _, _ = bytes(rows.data[:_BYTES_OF_A_FIRST_LINE]).lstrip(b"\n").partition(b"\n")
+    line, _, _ = rows.block.data[:_BYTES_OF_A_FIRST_LINE].lstrip(b"\n").partition(b"\n")
     parsed = parse_lines([line.decode(errors="ignore")], 1, rows.dialect)
     return max((len(cells) for _, cells in parsed.rows), default=0)

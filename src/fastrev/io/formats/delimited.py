@@ -1,12 +1,13 @@
 """Reads delimited text: CSV, TSV, and the like with semicolons, bars, spaces or double colons."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Generator, Iterator
 from itertools import chain
 
 import numpy as np
 
-from fastrev._utils.ahead import made_ahead
+from fastrev._utils.ahead import mapped_ahead
 from fastrev._utils.arrays import Int64s
 from fastrev._utils.spreadsheet import unguarded
 from fastrev.data.cells import arrow_strings, as_list
@@ -14,10 +15,10 @@ from fastrev.data.columns import Sample
 from fastrev.data.frames import SAMPLE_ROWS
 from fastrev.data.kinds import NUMERIC, kind_of_cell, kind_of_column
 from fastrev.errors import DataError
-from fastrev.io.formats.csv_arrow import arrow_columns, whole_rows
+from fastrev.io.formats.csv_arrow import WholeRows, arrow_columns, whole_rows
 from fastrev.io.formats.csv_rows import UNBALANCED_QUOTES, parse_lines
 from fastrev.io.formats.dialect import Dialect, find_dialect
-from fastrev.io.formats.header import HEADER_WITHIN, Header, find_header
+from fastrev.io.formats.header import HEADER_WITHIN, Header, NumberedRow, find_header
 from fastrev.io.formats.lines import LONGEST_RECORD, Block, too_long_error
 from fastrev.io.formats.rows import column_sample, first_filled_rows, pick_columns
 from fastrev.io.records import (
@@ -32,7 +33,6 @@ from fastrev.io.records import (
 # The columns by which the output of `fastrev predict` and `fastrev recommend` is recognised.
 _OWN_OUTPUT_COLUMNS = ({"user", "item", "prediction"}, {"rank", "item", "score"})
 _ROWS_PER_PIECE = 1000
-_FEWEST_ROWS_TO_SPLIT = 2 * _ROWS_PER_PIECE
 
 
 def delimited_source(
@@ -62,7 +62,7 @@ def delimited_source(
         if is_own_output:
             yield from map(_without_formula_guards, parser.batches(blocks))
         else:
-            yield from made_ahead(parser.batches(map(Block.without_marks, blocks)))
+            yield from parser.batches(map(Block.without_marks, blocks))
 
     return RecordSource(
         header=header.names,
@@ -102,55 +102,70 @@ class _Parser:
         self._names = names
         self._context = context
         self._with_arrow = with_arrow
-        self._unfinished = Block(1, b"")
         self._has_seen_several_lines = False
 
-    def batches(self, blocks: Iterator[Block]) -> Iterator[RecordBatch]:
+    def batches(self, blocks: Iterator[Block]) -> Generator[RecordBatch]:
         """The rows of all the blocks."""
+        with contextlib.closing(mapped_ahead(self._try_arrow, self._pieces(blocks))) as outcomes:
+            for outcome in outcomes:
+                yield from self._batches_of(outcome)
+
+    def _pieces(self, blocks: Iterator[Block]) -> Iterator[WholeRows | RecordBatch]:
+        """Each block's whole rows, found for Arrow or else parsed by Python.
+
+        A row whose quote is still open at the end of a block waits for the next.
+        """
+        unfinished = Block(1, b"")
         for block in blocks:
-            yield from self._parse(block)
-            is_too_long = len(self._unfinished.data.decode()) > LONGEST_RECORD
-            if is_too_long and not self._give_up_quotes(self._unfinished):
-                raise too_long_error(self._unfinished.first_line)
+            if unfinished.data:
+                block = Block(unfinished.first_line, unfinished.data + block.data)
+            if not block.data:
+                continue
+            rows = whole_rows(block, self._dialect) if self._with_arrow else None
+            if rows is None:
+                batch, unfinished = self._parse_with_python(block)
+                yield batch
+            else:
+                if rows.spans_lines:
+                    n_lines = rows.rest.first_line - block.first_line
+                    self._refuse_swallowed_rows(block, rows.first_lines, n_lines)
+                unfinished = rows.rest
+                yield rows
+            is_too_long = len(unfinished.data.decode()) > LONGEST_RECORD
+            if is_too_long and not self._give_up_quotes(unfinished):
+                raise too_long_error(unfinished.first_line)
 
-        if self._unfinished.data and self._give_up_quotes(self._unfinished):
-            yield self._parse_with_python(self._unfinished)
-        first_line, data = self._unfinished
-        if data:
-            self._context.broken.add(UNBALANCED_QUOTES, first_line, count=data.count(b"\n"))
+        if unfinished.data and self._give_up_quotes(unfinished):
+            batch, unfinished = self._parse_with_python(unfinished)
+            yield batch
+        if unfinished.data:
+            n_lines = unfinished.data.count(b"\n")
+            self._context.broken.add(UNBALANCED_QUOTES, unfinished.first_line, count=n_lines)
 
-    def _parse(self, block: Block) -> Iterator[RecordBatch]:
-        """The rows that end in this block. One whose quote is still open waits for the next."""
-        if self._unfinished.data:
-            block = Block(self._unfinished.first_line, self._unfinished.data + block.data)
-        if not block.data:
-            return
-        rows = whole_rows(block, self._dialect) if self._with_arrow else None
-        if rows is None:
-            yield self._parse_with_python(block)
-            return
-        if not len(rows.first_lines):
-            self._unfinished = rows.rest
-            return
+    def _try_arrow(self, piece: WholeRows | RecordBatch) -> WholeRows | RecordBatch:
+        """The piece as a batch, or as it is if Arrow cannot parse it. Any thread may call this."""
+        if isinstance(piece, RecordBatch):
+            return piece
+        columns = arrow_columns(piece, self._header, self._names)
+        if columns is None:
+            return piece
+        return RecordBatch(compact_positions(piece.first_lines), columns)
 
-        columns = arrow_columns(rows, self._header, self._names)
-        if columns is not None:
-            if rows.spans_lines:
-                n_lines = rows.rest.first_line - block.first_line
-                self._refuse_swallowed_rows(block, rows.first_lines, n_lines)
-            self._unfinished = rows.rest
-            yield RecordBatch(compact_positions(rows.first_lines), columns)
-        elif len(rows.first_lines) < _FEWEST_ROWS_TO_SPLIT:
-            yield self._parse_with_python(block)
-        else:
+    def _batches_of(self, outcome: WholeRows | RecordBatch) -> Iterator[RecordBatch]:
+        """A batch as it is, or else the batches of rows that Arrow could not parse together."""
+        if isinstance(outcome, RecordBatch):
+            yield outcome
+        elif len(outcome.first_lines) > _ROWS_PER_PIECE:
             # One odd row should not send a whole block to the slow parser.
-            self._unfinished = Block(block.first_line, b"")
-            cuts = rows.first_lines[_ROWS_PER_PIECE::_ROWS_PER_PIECE]
-            for piece in block.cut_at(cuts):
-                yield from self._parse(piece)
+            for piece in outcome.in_pieces(_ROWS_PER_PIECE):
+                yield from self._batches_of(self._try_arrow(piece))
+        else:
+            block = outcome.block
+            parsed = parse_lines(block.lines(), block.first_line, outcome.dialect)
+            yield self._picked(parsed.rows)
 
-    def _parse_with_python(self, block: Block) -> RecordBatch:
-        """The whole rows of any block."""
+    def _parse_with_python(self, block: Block) -> tuple[RecordBatch, Block]:
+        """The whole rows of any block, and the lines that are left over."""
         lines = block.lines()
         parsed = parse_lines(lines, block.first_line, self._dialect)
         if parsed.unbalanced and self._give_up_quotes(block):
@@ -161,12 +176,13 @@ class _Parser:
         if len(parsed.rows) < parsed.n_lines and not parsed.unbalanced:
             first_lines = np.array([number for number, _ in parsed.rows])
             self._refuse_swallowed_rows(block, first_lines, parsed.n_lines)
-        self._unfinished = block.after(parsed.n_lines)
+        return self._picked(parsed.rows), block.after(parsed.n_lines)
 
+    def _picked(self, rows: list[NumberedRow]) -> RecordBatch:
         # Between spaces an empty cell leaves no trace, so any cell of a short row may be missing.
         may_be_short = self._dialect.separator != " "
         positions, columns = pick_columns(
-            parsed.rows, self._names, self._header, broken, may_be_short=may_be_short
+            rows, self._names, self._header, self._context.broken, may_be_short=may_be_short
         )
         if self._with_arrow and len(positions):  # The later steps are faster on Arrow's strings.
             for name, cells in columns.items():

@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Generator, Iterator
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Block(NamedTuple):
         """The lines without their ends, or only the first `most` of them."""
         if most < 0:
             return self.data.decode().split("\n")[:-1]
-        return [line.decode() for line in self.data.split(b"\n", most)[:-1]]
+        return [line[:-1].decode() for line in islice(io.BytesIO(self.data), most)]
 
     def after(self, n_lines: int) -> "Block":
         """The block without its first lines."""
@@ -60,7 +61,7 @@ class Block(NamedTuple):
         return len(self.data) < SMALLEST_FILE_FOR_ARROW
 
 
-def arrow_input(data: bytes | memoryview) -> Any:
+def arrow_input(data: bytes) -> Any:
     """A copy of the bytes, for Arrow to parse.
 
     Arrow's threads may be the last to let go of their input. If Python owned it and were already
