@@ -44,7 +44,7 @@ from fastrev.errors import (
 )
 
 _PAIRS_PER_CALL = 1 << 17
-_PAIRS_PER_TASK = 1 << 15
+_PAIRS_PER_TASK = 1 << 14
 _LIST_LENGTH = IntRange(1)
 _FLAG = Flag()
 # These take effect at once. A change to any other setting waits for the next fit.
@@ -462,7 +462,7 @@ class Predictor(Estimator):
     ) -> Float64s:
         """Predict for rows of the tables, in calls short enough to be interrupted."""
         scores = np.empty(len(users))
-        is_shared = getattr(weights, "is_thread_safe", False) and len(users) > 2 * _PAIRS_PER_TASK
+        is_shared = getattr(weights, "is_thread_safe", False) and len(users) > 4 * _PAIRS_PER_TASK
         size = _PAIRS_PER_TASK if is_shared else _PAIRS_PER_CALL
 
         def predict_part(start: int) -> None:
