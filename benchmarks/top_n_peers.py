@@ -35,7 +35,7 @@ FIRST_SETTINGS = {
     "als": {"factors": 64, "regularization": 40, "alpha": 8},
 }
 # A search costs too much to repeat there, so the first random split's settings serve for all five.
-TUNED_ONCE = {"toys"}
+TUNED_ONCE = {"beer", "toys"}
 
 
 class Result(NamedTuple):

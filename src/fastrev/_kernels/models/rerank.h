@@ -2,26 +2,38 @@
 #pragma once
 #include "shortlist.h"
 
-/* The signals that vectors give, which follow those that links give. */
+/* The signals that vectors give, which follow those that links give. A coarse one uses only the
+   leading directions. */
 enum {
-    SPECTRAL_COARSE = LINK_SIGNALS, /* the history, projected on the 8 leading singular vectors */
+    SPECTRAL_COARSE = LINK_SIGNALS, /* the history, projected on 8 singular vectors */
+    SPECTRAL_MIDDLE,                /* on 24 */
     SPECTRAL_FINE,                  /* on all 64 */
+    SPECTRAL_LIKED,                 /* the liked part of the history */
+    SPECTRAL_LATELY,                /* its late part */
+    SPECTRAL_LAST,                  /* its last few rows */
     SAME_PERIOD,                    /* the item's rows from the times of the user's */
     TEXT_PROFILE,                   /* the item's text against that of all the user's items */
-    TEXT_LATELY_LIKED,              /* against that of the late and liked ones */
-    TEXT_NEAREST,                   /* against that of the nearest one */
-    TEXT_OWN,                       /* against the user's own reviews */
-    TEXT_AUDIENCE,                  /* the reviews of the item's users against the user's own */
+    TEXT_PROFILE_COARSE,
+    TEXT_LATELY_LIKED, /* against that of the late and liked ones */
+    TEXT_NEAREST,      /* against that of the nearest one */
+    TEXT_OWN,          /* against the user's own reviews */
+    TEXT_OWN_COARSE,
+    AUDIENCE_OWN,     /* the reviews of the item's users against the user's own */
+    AUDIENCE_OWN_SUM, /* the same, summed over those users */
+    AUDIENCE_PROFILE, /* against the text of the user's items */
     SIGNALS,
 };
 
+/* The facts about an item, which `ItemFacts` in catalogue.py lists, and those about a user. */
+enum { COHESION = 9, N_ITEM_FACTS };
+enum { N_ROWS, MEAN_LIKING, MEAN_LOG_DEGREE, LOG_LATEST_AGE, MEAN_AGE, FIRST_AGE, N_USER_FACTS };
+
 /* A row of features has the signals, the same over their size in the user's shortlist, and facts. */
 enum {
-    N_FACTS = 8,
     RELATIVE = SIGNALS,
     ITEM_FACTS = 2 * SIGNALS,
-    USER_FACTS = ITEM_FACTS + N_FACTS,
-    FEATURES = USER_FACTS + N_FACTS,
+    USER_FACTS = ITEM_FACTS + N_ITEM_FACTS,
+    FEATURES = USER_FACTS + N_USER_FACTS,
     HIDDEN = 64,
     NEAREST_AMONG = 32, /* TEXT_NEAREST looks at this many of the user's latest items */
 };
@@ -41,16 +53,24 @@ typedef struct {
     Graph graph;
     VectorsView spectral, periods, item_texts, audiences; /* (n_items,) */
     VectorsView user_texts;                               /* (n_users,) */
-    const float *item_facts;                              /* (n_items, N_FACTS) */
+    const float *item_facts;                              /* (n_items, N_ITEM_FACTS) */
 } Tables;
+
+/* Sums over the user's history. */
+typedef struct {
+    vec spectral[ROW], spectral_liked[ROW], spectral_lately[ROW], spectral_last[ROW];
+    vec periods[ROW];
+    vec text[ROW], text_lately_liked[ROW];
+    float facts[N_USER_FACTS];
+    float latest_age;
+    int64_t n_latest;
+} Profile;
 
 /* What is known of the user at hand. */
 typedef struct {
-    vec spectral[ROW], periods[ROW], profile[ROW], lately_liked[ROW], own[ROW];
-    vec latest[NEAREST_AMONG][ROW];
-    int64_t n_latest;
-    float facts[N_FACTS];
-    float latest_age;
+    Profile profile;
+    vec own_text[ROW];
+    vec latest_texts[NEAREST_AMONG][ROW];
     vec relative_scales[SIGNALS / LANES];
     float rows[PLACES][FEATURES]; /* the shortlist's features */
     float logits[PLACES][HEADS];
@@ -60,68 +80,93 @@ typedef struct {
 INLINE void describe_user(const Tables *tables, const Walk *walk, int32_t user, Query *query) {
     const Graph *graph = &tables->graph;
     const float n_rows = walk->stop_row - walk->first_row;
-    vec *sums[] = {query->spectral, query->periods, query->profile, query->lately_liked};
-    for (int n = 0; n < 4; n++) memset(sums[n], 0, sizeof query->spectral);
-    memset(query->facts, 0, sizeof query->facts);
-    query->n_latest = 0;
-    query->latest_age = 0;
-    load_unit_row(query->own, tables->user_texts, user);
+    Profile *profile = &query->profile;
+    memset(profile, 0, sizeof *profile);
+    load_unit_row(query->own_text, tables->user_texts, user);
 
     for (int64_t row = walk->first_row; row < walk->stop_row; row++) {
         const int32_t item = graph->histories.targets[row];
-        const float *values = graph->histories.values + row * HISTORY_COLUMNS;
+        const float liking = graph->histories.values[row * HISTORY_COLUMNS + LIKING];
+        const float age = fminf(fabsf(graph->histories.values[row * HISTORY_COLUMNS + AGE]), 1);
+        const float late = lateness(graph, walk, row);
+        const int64_t place_from_end = walk->stop_row - row;
         vec vector[ROW];
         load_row(vector, tables->spectral, item);
-        add_row(query->spectral, vector, 1);
-        const int period = fminf(fmaxf(values[AGE] * WIDTH, 0), WIDTH - 1);
-        query->periods[period / LANES][period % LANES] += 1 / n_rows;
+        add_row(profile->spectral, vector, 1);
+        add_row(profile->spectral_liked, vector, liking * liking);
+        if (tables->periods.codes) {
+            add_row(profile->spectral_lately, vector, late);
+            add_row(profile->spectral_last, vector, 1.f / place_from_end);
+            ((float *)profile->periods)[(int)fminf(age * WIDTH, WIDTH - 1)] += 1 / n_rows;
+        }
         if (tables->item_texts.codes) {
             load_unit_row(vector, tables->item_texts, item);
-            add_row(query->profile, vector, 1);
-            add_row(query->lately_liked, vector, values[LIKING] * lateness(graph, walk, row));
-            if (walk->stop_row - row <= NEAREST_AMONG)
-                memcpy(query->latest[query->n_latest++], vector, sizeof vector);
+            add_row(profile->text, vector, 1);
+            add_row(profile->text_lately_liked, vector, liking * late);
+            if (place_from_end <= NEAREST_AMONG)
+                memcpy(query->latest_texts[profile->n_latest++], vector, sizeof vector);
         }
-        query->latest_age = fabsf(values[AGE]);
-        query->facts[0] = n_rows;
-        query->facts[1] += values[LIKING] / n_rows;
-        query->facts[2] += logf(1 + graph->degrees[item]) / n_rows;
-        query->facts[3] = logf(0.002f + query->latest_age);
-        query->facts[4] = fmaxf(query->facts[4], values[AGE]);
+        profile->latest_age = age;
+        profile->facts[MEAN_LIKING] += liking / n_rows;
+        profile->facts[MEAN_LOG_DEGREE] += logf(1 + graph->degrees[item]) / n_rows;
+        profile->facts[MEAN_AGE] += age / n_rows;
+        profile->facts[FIRST_AGE] = fmaxf(profile->facts[FIRST_AGE], age);
     }
-    normalise_row(query->profile);
-    normalise_row(query->lately_liked);
+    profile->facts[N_ROWS] = n_rows;
+    profile->facts[LOG_LATEST_AGE] = logf(0.002f + profile->latest_age);
+    normalise_row(profile->text);
+    normalise_row(profile->text_lately_liked);
+}
+
+INLINE float dot_leading(const vec *a, const vec *b, int directions) {
+    return total(products(a, b, directions / LANES))[0];
+}
+
+INLINE void compare_texts(const Tables *tables, const Query *query, int32_t item, float *features) {
+    const Profile *profile = &query->profile;
+    vec vector[ROW];
+    load_unit_row(vector, tables->item_texts, item);
+    features[TEXT_PROFILE] = dot_rows(vector, profile->text);
+    features[TEXT_PROFILE_COARSE] = dot_leading(vector, profile->text, 16);
+    features[TEXT_LATELY_LIKED] = dot_rows(vector, profile->text_lately_liked);
+    features[TEXT_OWN] = dot_rows(vector, query->own_text);
+    features[TEXT_OWN_COARSE] = dot_leading(vector, query->own_text, 16);
+    for (int64_t n = 0; n < profile->n_latest; n++) {
+        const float cosine = dot_rows(vector, query->latest_texts[n]);
+        if (cosine > features[TEXT_NEAREST]) features[TEXT_NEAREST] = cosine;
+    }
+    load_row(vector, tables->audiences, item);
+    features[AUDIENCE_OWN_SUM] = dot_rows(vector, query->own_text);
+    normalise_row(vector);
+    features[AUDIENCE_OWN] = dot_rows(vector, query->own_text);
+    features[AUDIENCE_PROFILE] = dot_rows(vector, profile->text);
 }
 
 /* Write all of an item's features but the relative ones. */
 INLINE void describe_pair(const Tables *tables, const Walk *walk, const Query *query, int32_t item,
                           float *features) {
+    const Profile *profile = &query->profile;
+    const float *facts = tables->item_facts + (int64_t)item * N_ITEM_FACTS;
+    memcpy(features + ITEM_FACTS, facts, N_ITEM_FACTS * sizeof(float));
+    memcpy(features + USER_FACTS, profile->facts, sizeof profile->facts);
     memset(features, 0, SIGNALS * sizeof(float));
     if (walk->slots[item] > 0)
         memcpy(features, walk->signals[walk->slots[item]], sizeof walk->signals[0]);
     else
         features[FIRST_STAGE] = tables->graph.priors[item];
-    memcpy(features + ITEM_FACTS, tables->item_facts + (int64_t)item * N_FACTS, sizeof query->facts);
-    memcpy(features + USER_FACTS, query->facts, sizeof query->facts);
+    features[SHARE_OF_COHESION] /= fabsf(facts[COHESION]) + 0.01f;
 
     vec vector[ROW];
     load_row(vector, tables->spectral, item);
-    features[SPECTRAL_COARSE] = total(vector[0] * query->spectral[0])[0];
-    features[SPECTRAL_FINE] = dot_rows(vector, query->spectral);
+    features[SPECTRAL_COARSE] = dot_leading(vector, profile->spectral, 8);
+    features[SPECTRAL_MIDDLE] = dot_leading(vector, profile->spectral, 24);
+    features[SPECTRAL_FINE] = dot_rows(vector, profile->spectral);
+    features[SPECTRAL_LIKED] = dot_rows(vector, profile->spectral_liked);
+    features[SPECTRAL_LATELY] = dot_rows(vector, profile->spectral_lately);
+    features[SPECTRAL_LAST] = dot_rows(vector, profile->spectral_last);
     load_row(vector, tables->periods, item);
-    features[SAME_PERIOD] = dot_rows(vector, query->periods);
-    if (!tables->item_texts.codes) return;
-
-    load_unit_row(vector, tables->item_texts, item);
-    features[TEXT_PROFILE] = dot_rows(vector, query->profile);
-    features[TEXT_LATELY_LIKED] = dot_rows(vector, query->lately_liked);
-    features[TEXT_OWN] = dot_rows(vector, query->own);
-    for (int64_t n = 0; n < query->n_latest; n++) {
-        const float cosine = dot_rows(vector, query->latest[n]);
-        if (cosine > features[TEXT_NEAREST]) features[TEXT_NEAREST] = cosine;
-    }
-    load_unit_row(vector, tables->audiences, item);
-    features[TEXT_AUDIENCE] = dot_rows(vector, query->own);
+    features[SAME_PERIOD] = dot_rows(vector, profile->periods);
+    if (tables->item_texts.codes) compare_texts(tables, query, item, features);
 }
 
 INLINE void add_relative_features(const Query *query, float *features) {
@@ -168,7 +213,7 @@ INLINE void run_network(const Network *network, const float *features, float *lo
 /* Each head is a softmax over the shortlist, scaled so that an average item there has 1. */
 INLINE void weigh_heads(const Walk *walk, float future_weight, Query *query) {
     /* What is popular now says less about a user who has long been away. */
-    const float future = powf(future_weight, 1 + 5 * query->latest_age);
+    const float future = powf(future_weight, 1 + 5 * query->profile.latest_age);
     const float shares[HEADS] = {[ANY_TIME] = 1 - future, [FUTURE] = future};
     const int64_t size = walk->n_ranked_listed;
     for (int head = 0; head < HEADS; head++) {

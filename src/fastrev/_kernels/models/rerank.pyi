@@ -28,7 +28,7 @@ class Scorer:
         A row for each item, or no rows.
     user_texts : Vectors
         A row for each user, or no rows.
-    item_facts : ndarray of shape (n_items, 8)
+    item_facts : ndarray of shape (n_items, 10)
         Features that depend on the item alone.
     degrees : ndarray of shape (n_items,)
         Each item's number of rows.

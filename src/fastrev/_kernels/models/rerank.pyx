@@ -13,7 +13,7 @@ from fastrev._kernels.common.arrays import require, require_indexes
 
 cdef extern from "rerank.h" nogil:
     enum:
-        PLACES, LINK_SIGNALS, N_FACTS, FEATURES, HIDDEN
+        PLACES, LINK_SIGNALS, N_ITEM_FACTS, FEATURES, HIDDEN
     ctypedef struct Graph:
         int64_t n_items
         int64_t n_ranked
@@ -114,7 +114,8 @@ cdef class Scorer:
         self.n_users = histories.n_sources
         self.n_words = postings.n_sources
         require(len(priors) == len(item_facts) == n_items >= len(by_prior), "the items' arrays")
-        require(item_facts.shape[1] == N_FACTS and len(signal_weights) == LINK_SIGNALS, "widths")
+        require(item_facts.shape[1] == N_ITEM_FACTS, "the number of facts")
+        require(len(signal_weights) == LINK_SIGNALS, "the number of weights")
         require_indexes(by_prior, len(by_prior), "by_prior")
         require(network is None or len(network) == NETWORK_SIZE, "the network's size")
         self.tables.graph = Graph(

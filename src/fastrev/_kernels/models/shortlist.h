@@ -17,22 +17,22 @@ enum {
 /* The signals that links give an item i. Each is a sum over the user's items j, where n is the
    number of users who have both, and d an item's number of rows. */
 enum {
-    FOLLOWS,         /* n / d[j], the share of j's users who have i */
-    FOLLOWS_SQUARED, /* a square stands for the largest of the terms */
-    FOLLOWS_LIKED,   /* the same, where the user liked j */
-    LEADS_SQUARED,   /* n / d[i], the share of i's users who have j */
-    COSINE,          /* n / sqrt(d[i] * d[j]) */
-    COSINE_FOURTH,
-    COVERAGE, /* the share of the user's items that link to i */
-    WALKED,
-    WALKED_LIKED,
-    WALKED_LATELY, /* from the user's latest items */
-    RATED_CLOSE,
-    RATED_CLOSE_LATELY,
-    SECOND_HOP,
-    KEYWORDS,
-    KEYWORDS_THEN_HOP,
-    FIRST_STAGE, /* the weighted sum of the others, by which the shortlist is chosen */
+    FOLLOWS,            /* the root of the sum of (n / d[j])^2, the share of j's users who have i */
+    FOLLOWS_LIKED,      /* the same, where the user liked j */
+    LEADS,              /* the root of the sum of (n / d[i])^2, the share of i's users who have j */
+    COSINE,             /* n / sqrt(d[i] * d[j]) */
+    STRONGEST_COSINE,   /* the fourth root of the sum of its fourth powers */
+    SHARE_OF_COHESION,  /* its squares, over their sum for all of i's neighbours */
+    COVERAGE,           /* the share of the user's items that link to i */
+    WALKED,             /* the link's WALK / sqrt(d[j]) */
+    WALKED_LIKED,       /* the same for its LIKED, where the user liked j */
+    WALKED_LATELY,      /* WALKED, from the user's latest items */
+    RATED_CLOSE,        /* the link's CLOSE / sqrt(d[j]) */
+    RATED_CLOSE_LATELY, /* the same, from the user's latest items */
+    SECOND_HOP,         /* n / sqrt(d[k]), from the items k with the highest COSINE */
+    KEYWORDS,           /* the product of i's keywords and j's */
+    KEYWORDS_THEN_HOP,  /* like SECOND_HOP, from the items with the highest KEYWORDS */
+    FIRST_STAGE,        /* a weighted sum of the others, by which the shortlist is chosen */
     LINK_SIGNALS,
 };
 
@@ -97,12 +97,12 @@ INLINE void first_hop(const Graph *graph, Walk *walk) {
             float *signals = signals_of(walk, links.targets[at]);
             const float follows = link[SHARED] * per_user;
             const float cosine = link[SHARED] * per_root;
-            signals[FOLLOWS] += follows;
-            signals[FOLLOWS_SQUARED] += follows * follows;
+            signals[FOLLOWS] += follows * follows;
             signals[FOLLOWS_LIKED] += follows * follows * liking * liking;
-            signals[LEADS_SQUARED] += link[SHARED] * link[SHARED];
+            signals[LEADS] += link[SHARED] * link[SHARED];
             signals[COSINE] += cosine;
-            signals[COSINE_FOURTH] += cosine * cosine * cosine * cosine;
+            signals[STRONGEST_COSINE] += cosine * cosine * cosine * cosine;
+            signals[SHARE_OF_COHESION] += cosine * cosine;
             signals[COVERAGE] += coverage;
             signals[WALKED] += link[WALK] * per_root;
             signals[WALKED_LIKED] += link[LIKED] * per_root * liking;
@@ -116,11 +116,12 @@ INLINE void first_hop(const Graph *graph, Walk *walk) {
         float *signals = walk->signals[slot];
         const float degree = graph->degrees[walk->items[slot]];
         const float per_root = 1 / sqrtf(degree + 3);
-        signals[FOLLOWS_SQUARED] = sqrtf(signals[FOLLOWS_SQUARED]);
+        signals[FOLLOWS] = sqrtf(signals[FOLLOWS]);
         signals[FOLLOWS_LIKED] = sqrtf(signals[FOLLOWS_LIKED]);
-        signals[LEADS_SQUARED] = sqrtf(signals[LEADS_SQUARED]) / (degree + 5);
+        signals[LEADS] = sqrtf(signals[LEADS]) / (degree + 5);
         signals[COSINE] *= per_root;
-        signals[COSINE_FOURTH] = sqrtf(sqrtf(signals[COSINE_FOURTH])) * per_root;
+        signals[SHARE_OF_COHESION] *= per_root * per_root;
+        signals[STRONGEST_COSINE] = sqrtf(sqrtf(signals[STRONGEST_COSINE])) * per_root;
     }
 }
 

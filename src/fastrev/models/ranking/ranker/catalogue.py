@@ -14,6 +14,9 @@ from fastrev.core.model_file import ArrayReader, prefixed
 from fastrev.models.ranking.ranker import links, vectors
 from fastrev.models.ranking.ranker.rows import AGE, LIKING
 
+# The column of a link to a neighbour that counts the users who have both items, as in tables.h.
+SHARED = 0
+
 _N_NEIGHBOURS = 100
 # These two bound the work for an item of very many users, and a user of very many items.
 _MOST_USERS = 2000
@@ -39,6 +42,10 @@ class ItemFacts(NamedTuple):
     log_age_of_first_row: Any
     log_age_of_last_row: Any
     activity_of_users: Any
+    strongest_lead: Any
+    """The largest share of the item's users who have one other item, such as an earlier volume."""
+    cohesion: Any
+    """The sum of the squared cosines with its neighbours."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,7 +60,7 @@ class Catalogue:
         The leading right singular vectors of the matrix of users by items, scaled by its degrees.
     periods : Vectors
         Each item's number of rows in 64 periods that hold equally many, smoothed over time.
-    facts : ndarray of shape (n_items, 8)
+    facts : ndarray of shape (n_items, 10)
         The columns of `ItemFacts`.
     n_ranked : int
         The number of items at the last fit or update. The later ones were folded in.
@@ -86,11 +93,13 @@ class Catalogue:
             window=_WINDOW,
             has_times=has_times,
         )
+        neighbours = links.renewed(self.neighbours, is_stale, find_neighbours, team)
+        facts = _facts(histories, users, neighbours, has_times)
         return type(self)(
-            neighbours=links.renewed(self.neighbours, is_stale, find_neighbours, team),
+            neighbours=neighbours,
             spectral=vectors.extended(self.spectral, vectors.zero_vectors(n_items)),
             periods=_periods(histories, team) if has_times else vectors.zero_vectors(),
-            facts=np.column_stack(_facts(histories, users, has_times)).astype(np.float32),
+            facts=np.stack(facts, axis=1, dtype=np.float32),
             n_ranked=n_items,
         )
 
@@ -196,7 +205,7 @@ def _periods(histories: Links, team: ThreadPool) -> Vectors:
     return vectors.pooled(counts, smoothing, team, onto=vectors.zero_vectors())
 
 
-def _facts(histories: Links, users: Int32s, has_times: bool) -> ItemFacts:
+def _facts(histories: Links, users: Int32s, neighbours: Links, has_times: bool) -> ItemFacts:
     items = histories.targets.astype(np.intp)
     n_items = histories.n_targets
     degrees = np.bincount(items, minlength=n_items)
@@ -213,6 +222,11 @@ def _facts(histories: Links, users: Int32s, has_times: bool) -> ItemFacts:
         np.maximum.at(oldest, items, ages)
         np.minimum.at(newest, items, ages)
         trends = [np.bincount(items, np.exp2(-ages / life), n_items) for life in _HALF_LIVES]
+
+    padded_degrees = (degrees + _SHRINKAGE).astype(np.float32)
+    shared = neighbours.values[:, SHARED]
+    most_shared = links.reduced(np.maximum, neighbours, shared)
+    squares = links.reduced(np.add, neighbours, shared**2 / padded_degrees[neighbours.targets])
     return ItemFacts(
         n_rows=degrees,
         fast_trend=trends[0],
@@ -222,4 +236,6 @@ def _facts(histories: Links, users: Int32s, has_times: bool) -> ItemFacts:
         log_age_of_first_row=np.log(oldest + 0.002),
         log_age_of_last_row=np.log(newest + 0.002),
         activity_of_users=shrunk_means(np.log1p(np.diff(histories.starts))[users]),
+        strongest_lead=most_shared / padded_degrees,
+        cohesion=squares / padded_degrees,
     )

@@ -8,10 +8,10 @@ from fastrev._kernels.models.rerank import N_FEATURES
 from fastrev._utils.arrays import Float32s, Int32s, Strings
 from fastrev.core.explanation import Evidence, ScoreTerms
 from fastrev.data.ids import UNKNOWN
+from fastrev.models.ranking.ranker.catalogue import SHARED
 from fastrev.models.ranking.ranker.features import TERM_OF_FEATURE
 from fastrev.models.ranking.ranker.item_texts import N_REVIEWS, WEIGHT
 from fastrev.models.ranking.ranker.links import links_of
-from fastrev.models.ranking.ranker.listing import SHARED
 from fastrev.models.ranking.ranker.rows import LIKING
 from fastrev.models.ranking.ranker.weights import NOT_SHORTLISTED, UNKNOWN_ITEM, RankerWeights
 

@@ -13,11 +13,11 @@ RATINGS = "ratings"
 # Each signal, with the term under which an explanation shows it.
 _LINK_SIGNALS = {
     "follows": SHARED_USERS,
-    "follows_squared": SHARED_USERS,
     "follows_liked": SHARED_USERS,
-    "leads_squared": SHARED_USERS,
+    "leads": SHARED_USERS,
     "cosine": SHARED_USERS,
-    "cosine_fourth": SHARED_USERS,
+    "strongest_cosine": SHARED_USERS,
+    "share_of_cohesion": SHARED_USERS,
     "coverage": SHARED_USERS,
     "walked": SHARED_USERS,
     "walked_liked": SHARED_USERS,
@@ -31,13 +31,21 @@ _LINK_SIGNALS = {
 }
 _VECTOR_SIGNALS = {
     "spectral_coarse": SHARED_USERS,
+    "spectral_middle": SHARED_USERS,
     "spectral_fine": SHARED_USERS,
+    "spectral_liked": SHARED_USERS,
+    "spectral_lately": SHARED_USERS,
+    "spectral_last": SHARED_USERS,
     "same_period": TIMING,
     "text_profile": TEXT,
+    "text_profile_coarse": TEXT,
     "text_lately_liked": TEXT,
     "text_nearest": TEXT,
     "text_own": TEXT,
-    "text_audience": TEXT,
+    "text_own_coarse": TEXT,
+    "audience_own": TEXT,
+    "audience_own_sum": TEXT,
+    "audience_profile": TEXT,
 }
 _SIGNALS = _LINK_SIGNALS | _VECTOR_SIGNALS
 _ITEM_FACTS = ItemFacts(
@@ -49,6 +57,8 @@ _ITEM_FACTS = ItemFacts(
     log_age_of_first_row=TIMING,
     log_age_of_last_row=TIMING,
     activity_of_users=SHARED_USERS,
+    strongest_lead=SHARED_USERS,
+    cohesion=SHARED_USERS,
 )
 
 TERM_OF_FEATURE = {
@@ -62,7 +72,7 @@ FIRST_STAGE = list(TERM_OF_FEATURE).index("relative_first_stage")
 """The column of the first stage's score, over its usual size in the user's shortlist."""
 
 _FIRST_STAGE_WEIGHTS = {
-    "follows_squared": 1.0,
+    "follows": 1.0,
     "cosine": 0.5,
     "walked": 0.5,
     "walked_liked": 1.0,

@@ -30,6 +30,14 @@ def links_of(links: Links, source: int) -> tuple[Int32s, Float32s]:
     return links.targets[span], links.values[span]
 
 
+def reduced(operation: np.ufunc, links: Links, values: Float32s) -> Float32s:
+    """For each source, the sum or the like of a value for each of its links, or 0 with none."""
+    has_links = np.diff(links.starts) > 0
+    results = np.zeros(links.n_sources, np.float32)
+    results[has_links] = operation.reduceat(values, links.starts[:-1][has_links])
+    return results
+
+
 def grouped(sources: Any, targets: Any, shape: tuple[int, int], weights: Any = None) -> Links:
     """Links with one column, the weights or else ones. Those of a repeated pair are added up."""
     from scipy.sparse import csr_array

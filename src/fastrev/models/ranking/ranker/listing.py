@@ -7,13 +7,11 @@ import numpy as np
 from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s
 from fastrev.core.lists import EMPTY, ListRequest, TopLists
 from fastrev.data.ids import UNKNOWN
+from fastrev.models.ranking.ranker.catalogue import SHARED
 from fastrev.models.ranking.ranker.item_texts import WEIGHT
 from fastrev.models.ranking.ranker.links import links_of
 from fastrev.models.ranking.ranker.signals import Signals
 from fastrev.models.ranking.ranker.weights import RankerWeights
-
-# The column of a link to a neighbour that counts the users who have both items, as in tables.h.
-SHARED = 0
 
 _USERS_PER_TASK = 256
 _LEAST_SIMILARITY = 1e-9

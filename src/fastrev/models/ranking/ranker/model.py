@@ -32,7 +32,7 @@ class Ranker(TopNModel):
 
     Each item is linked to the 100 items that share the most users with it, and to the words that
     set its reviews apart. Following those links from a user's items gives a shortlist of 128. A
-    small network then scores each of them from about 60 features, which say how strong the links
+    small network then scores each of them from 80 features, which say how strong the links
     are, how alike the texts, how close in time the rows, and how popular and liked the item is.
 
     The network learns from rows that are hidden while their features are made. It minimises

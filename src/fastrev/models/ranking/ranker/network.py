@@ -18,7 +18,7 @@ _MOST_STEPS = 500
 _MOST_EPOCHS = 20
 _LEARNING_RATE = 0.01
 _WARM_UP_STEPS = 20
-_WEIGHT_DECAY = 2.0
+_WEIGHT_DECAY = 1.0
 # Before any training, the logit is this times the first stage's input.
 _FIRST_STAGE_WEIGHT = 2.0
 _LISTS_FOR_STATISTICS = 2000
