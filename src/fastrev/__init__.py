@@ -48,7 +48,7 @@ from fastrev.models.neural.neumf import NeuMF
 from fastrev.models.neural.torch_model import TorchModel
 from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
-from fastrev.models.ranking.ease import EASE
+from fastrev.models.ranking.ease.model import EASE
 from fastrev.models.ranking.popular import Popular
 from fastrev.models.ranking.ranker.model import Ranker
 from fastrev.models.topic_mf.model import TopicMF

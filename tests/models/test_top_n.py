@@ -8,7 +8,7 @@ from quick_models import TOP_N_MODELS, quick
 
 import fastrev as fr
 from fastrev._utils import memory
-from fastrev.models.ranking.inverse import invert
+from fastrev.models.ranking.ease.inverse import invert
 
 each_model = pytest.mark.parametrize("name", TOP_N_MODELS)
 

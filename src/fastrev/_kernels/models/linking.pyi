@@ -82,3 +82,9 @@ def keywords(
 
 def strongest(links: Links, most: int) -> Links:
     """Each source's `most` links with the highest values. `links` must have one column."""
+
+def highest(scores: Float32s, most: int) -> Int32s:
+    """The positions of the `most` highest scores that are above zero, in no order.
+
+    `scores` has shape (n,). Of two equal scores, the earlier is preferred.
+    """

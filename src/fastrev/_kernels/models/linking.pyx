@@ -17,6 +17,8 @@ from fastrev._kernels.common.arrays import require, require_indexes
 cdef enum:
     NONE = -1
 
+_HEAP_ENTRY = np.dtype([("score", np.float32), ("index", np.int32)])
+
 
 cdef class _Lists:
     """Collects one source's best targets after another's."""
@@ -29,7 +31,7 @@ cdef class _Lists:
 
     def __cinit__(self, n_sources, most, n_columns):
         require(most > 0, "the lists have no room")
-        self.heap = np.empty(most, [("score", np.float32), ("index", np.int32)])
+        self.heap = np.empty(most, _HEAP_ENTRY)
         self.sizes = np.zeros(n_sources, np.int64)
         self.targets = np.empty(n_sources * most, np.int32)
         self.values = np.empty((n_sources * most, n_columns), np.float32)
@@ -212,3 +214,20 @@ def strongest(Links links not None, Py_ssize_t most):
             for n in range(lists.sizes[source]):
                 lists.append(lists.heap[n].index)[0] = lists.heap[n].score
     return lists.links(links.n_targets)
+
+
+def highest(const float[::1] scores not None, Py_ssize_t most):
+    """The positions of the `most` highest scores that are above zero."""
+    require(most > 0, "the list has no room")
+    entries = np.empty(most, _HEAP_ENTRY)
+    cdef HeapEntry[::1] heap = entries
+    cdef Py_ssize_t size = 0
+    cdef Py_ssize_t n
+    cdef float to_beat = 0
+    with nogil:
+        for n in range(scores.shape[0]):
+            if scores[n] > to_beat:
+                size = offer(&heap[0], size, most, scores[n], n)
+                if size == most:
+                    to_beat = heap[0].score
+    return entries["index"][:size].copy()

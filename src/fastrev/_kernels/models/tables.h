@@ -96,28 +96,33 @@ INLINE double pool_body(PoolJob *job) {
 }
 DISPATCH(pool, PoolJob)
 
-/* out[r] = the cosine between the rows r and `row`. */
+/* out[r] = max(floor, weight * the product of the rows r and `row`). */
 typedef struct {
     float *out; /* (n_rows,), written */
     int64_t n_rows;
     int64_t row;
-    const int8_t *codes;
-} CosinesJob;
+    float weight;
+    float floor;
+    VectorsView table;
+} ProductsJob;
 
-INLINE double cosines_body(CosinesJob *job) {
-    const int8_t *own = job->codes + job->row * WIDTH;
-    int32_t own_square = 0;
-    for (int k = 0; k < WIDTH; k++) own_square += own[k] * own[k];
+INLINE double row_products_body(ProductsJob *job) {
+    const VectorsView table = job->table;
+    /* In 16 bits, compilers multiply and add pairs of these in one instruction. */
+    int16_t own[WIDTH];
+    for (int k = 0; k < WIDTH; k++) own[k] = table.codes[job->row * WIDTH + k];
+    const float scale = job->weight * table.scales[job->row];
+    const float floor = job->floor;
     for (int64_t r = 0; r < job->n_rows; r++) {
-        const int8_t *other = job->codes + r * WIDTH;
-        int32_t product = 0;
-        int32_t square = 0;
-        for (int k = 0; k < WIDTH; k++) {
-            product += own[k] * other[k];
-            square += other[k] * other[k];
-        }
-        job->out[r] = product / sqrtf((float)own_square * square + 1e-12f);
+        const int8_t *other = table.codes + r * WIDTH;
+        int32_t sum = 0;
+        for (int k = 0; k < WIDTH; k++) sum += own[k] * (int16_t)other[k];
+        job->out[r] = sum;
+    }
+    for (int64_t r = 0; r < job->n_rows; r++) {
+        const float product = job->out[r] * scale * table.scales[r];
+        job->out[r] = product > floor ? product : floor;
     }
     return 0;
 }
-DISPATCH(cosines, CosinesJob)
+DISPATCH(row_products, ProductsJob)

@@ -30,6 +30,12 @@ class Links:
     def __init__(
         self, starts: Int64s, targets: Int32s, values: Float32s, n_targets: int
     ) -> None: ...
+    def spread(self, sources: Int32s, weights: Float32s, sums: Float32s) -> None:
+        """Add each source's weight, times the value of each of its links, to the target's sum.
+
+        The links must have one column. `sources` and `weights` have shape (n,). `sums` has shape
+        (n_targets,), and is written.
+        """
 
 class Vectors:
     """Rows of 64 numbers, kept as one byte each and a scale for the row.
@@ -53,5 +59,8 @@ class Vectors:
         The one column of `members` holds the weights. The result has shape (stop - first, 64).
         """
 
-    def cosines(self, row: int) -> Float32s:
-        """The cosine between one row and every row, of shape (n_rows,). A zero row's is zero."""
+    def products(self, row: int, weight: float, floor: float) -> Float32s:
+        """The product of one row with every row, times a weight, and at least `floor`.
+
+        The result has shape (n_rows,).
+        """

@@ -13,12 +13,14 @@ cdef extern from "tables.h" nogil:
         LinksView members
         VectorsView table
     double pool(PoolJob *job, bint avx2)
-    ctypedef struct CosinesJob:
+    ctypedef struct ProductsJob:
         float *out
         int64_t n_rows
         int64_t row
-        const int8_t *codes
-    double c_cosines "cosines"(CosinesJob *job, bint avx2)
+        float weight
+        float floor
+        VectorsView table
+    double row_products(ProductsJob *job, bint avx2)
 
 VECTOR_WIDTH = WIDTH
 
@@ -42,6 +44,21 @@ cdef class Links:
 
     def __reduce__(self):
         return Links, (self.starts, self.targets, self.values, self.n_targets)
+
+    def spread(
+        self,
+        const int32_t[::1] sources not None,
+        const float[::1] weights not None,
+        float[::1] sums not None,
+    ):
+        """Add each source's weight, times the value of each of its links, to the target's sum."""
+        cdef LinksView links = self.view_of_shape(self.n_sources, len(sums), 1)
+        require(len(sources) == len(weights), "the number of weights")
+        require_indexes(sources, self.n_sources, "sources")
+        cdef Py_ssize_t n, at
+        for n in range(sources.shape[0]):
+            for at in range(links.starts[sources[n]], links.starts[sources[n] + 1]):
+                sums[links.targets[at]] += weights[n] * links.values[at]
 
     cdef LinksView view_of_shape(self, n_sources, n_targets, n_columns) except *:
         require(self.n_sources == n_sources and self.n_targets <= n_targets, "the links' ends")
@@ -88,12 +105,12 @@ cdef class Vectors:
             pool(&job, use_avx2())
         return sums
 
-    def cosines(self, Py_ssize_t row):
-        """The cosine between one row and every row."""
+    def products(self, Py_ssize_t row, float weight, float floor):
+        """The product of one row with every row, times a weight, and at least `floor`."""
         require(0 <= row < len(self), "the row is out of range")
-        cosines = np.empty(len(self), np.float32)
-        cdef float[::1] out = cosines
-        cdef CosinesJob job = CosinesJob(&out[0], len(self), row, self.view.codes)
+        products = np.empty(len(self), np.float32)
+        cdef float[::1] out = products
+        cdef ProductsJob job = ProductsJob(&out[0], len(self), row, weight, floor, self.view)
         with nogil:
-            c_cosines(&job, use_avx2())
-        return cosines
+            row_products(&job, use_avx2())
+        return products

@@ -12,6 +12,7 @@ from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.recommending import RankingVectors, top_by_products
 from fastrev.core.training import ITEMS, Epochs, Training
+from fastrev.core.update import UpdateData
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.ranking.base import TopNModel
 
@@ -95,6 +96,9 @@ class Popular(TopNModel):
     def _fold_in(self, new: FoldInData) -> ItemCounts:
         new_items = new.new_ids(ITEMS)
         return ItemCounts(np.r_[self._counts.counts, np.bincount(new_items.row_ids)])
+
+    def _update(self, new: UpdateData) -> ItemCounts:
+        return ItemCounts(np.bincount(new.rated[ITEMS]))
 
     def _top_items(self, request: ListRequest) -> TopLists:
         def counts_as_biases() -> RankingVectors:

@@ -73,12 +73,20 @@ class Catalogue:
     n_ranked: int
 
     @classmethod
-    def before_any_row(cls, spectral: Vectors) -> Self:
+    def before_any_row(cls) -> Self:
         """A catalogue for `updated` to fill."""
         facts = np.zeros((0, len(ItemFacts._fields)), np.float32)
-        return cls(links.no_links(_NEIGHBOUR_COLUMNS), spectral, vectors.zero_vectors(), facts, 0)
+        no_vectors = vectors.zero_vectors()
+        return cls(links.no_links(_NEIGHBOUR_COLUMNS), no_vectors, no_vectors, facts, n_ranked=0)
 
-    def updated(self, histories: Links, is_stale: Bools, has_times: bool, team: ThreadPool) -> Self:
+    def updated(
+        self,
+        histories: Links,
+        is_stale: Bools,
+        spectral: Vectors,
+        has_times: bool,
+        team: ThreadPool,
+    ) -> Self:
         """The catalogue of these histories, in which only the stale items get new neighbours."""
         n_items = histories.n_targets
         n_rows = len(histories.targets)
@@ -97,7 +105,7 @@ class Catalogue:
         facts = _facts(histories, users, neighbours, has_times)
         return type(self)(
             neighbours=neighbours,
-            spectral=vectors.extended(self.spectral, vectors.zero_vectors(n_items)),
+            spectral=spectral,
             periods=_periods(histories, team) if has_times else vectors.zero_vectors(),
             facts=np.stack(facts, axis=1, dtype=np.float32),
             n_ranked=n_items,

@@ -70,7 +70,7 @@ class _Fold(NamedTuple):
 
 
 def make_examples(rows: Rows, texts: Texts | None, has_times: bool, training: Training) -> Examples:
-    """Hide random rows and, if there are times, the latest ones. The rows must be `in_order`."""
+    """Hide random rows and, if there are times, the latest ones."""
     rng = training.rng("examples")
     parts = []
     for fold in _folds(rows, has_times, training):

@@ -14,7 +14,7 @@ from fastrev.core.training import Epochs, Size, Training
 from fastrev.core.update import UpdateData
 from fastrev.data.reviews import Reviews
 from fastrev.models.ranking.base import TopNModel
-from fastrev.models.ranking.ranker import explaining, listing
+from fastrev.models.ranking.ranker import explaining, listing, similarity
 from fastrev.models.ranking.ranker.weights import RankerWeights
 
 
@@ -117,7 +117,7 @@ class Ranker(TopNModel):
         return listing.top_items(self._ranker_weights, request)
 
     def _similar_items(self, request: ListRequest) -> TopLists:
-        return listing.similar_items(self._ranker_weights.signals, request)
+        return similarity.similar_items(self._ranker_weights.signals, request)
 
     def _account(self, user: int, item: int) -> ScoreTerms:
         return explaining.account(self._ranker_weights, user, item, self.fitted_.items.ids)

@@ -13,7 +13,8 @@ from fastrev.data.reviews import Reviews
 from fastrev.models.ranking.ranker.links import sources_of
 
 # The columns of a history, as in tables.h.
-LIKING, AGE, DAY = range(3)
+HISTORY_COLUMNS = 3
+LIKING, AGE, DAY = range(HISTORY_COLUMNS)
 NO_REVIEW = -1
 
 _SECONDS_PER_DAY = 86_400

@@ -15,7 +15,7 @@ from fastrev.models.ranking.ranker import links, vectors
 from fastrev.models.ranking.ranker.catalogue import Catalogue, spectral_vectors
 from fastrev.models.ranking.ranker.features import SIGNAL_WEIGHTS
 from fastrev.models.ranking.ranker.item_texts import ItemTexts
-from fastrev.models.ranking.ranker.rows import DAY, NO_REVIEW, Rows, quantiles_of
+from fastrev.models.ranking.ranker.rows import DAY, HISTORY_COLUMNS, NO_REVIEW, Rows, quantiles_of
 from fastrev.models.ranking.ranker.text import Texts
 
 
@@ -42,24 +42,20 @@ class Signals:
 
     @classmethod
     def of(cls, rows: Rows, texts: Texts | None, has_times: bool, training: Training) -> Self:
-        """The tables of some of the training rows, which must be `in_order`."""
-        team = training.team
-        histories = rows.as_histories(training.sizes, quantiles_of(rows.days))
-        spectral = spectral_vectors(histories, training.rng("spectral"), team)
-        is_stale = np.ones(training.sizes[ITEMS], bool)
-        without_text = cls(
-            histories=histories,
+        """The tables of some of the training rows."""
+        empty = cls(
+            histories=links.no_links(HISTORY_COLUMNS),
             user_texts=vectors.zero_vectors(),
-            catalogue=Catalogue.before_any_row(spectral).updated(
-                histories, is_stale, has_times, team
-            ),
+            catalogue=Catalogue.before_any_row(),
             item_texts=ItemTexts.before_any_row(),
             has_times=has_times,
         )
-        return without_text._with_texts(rows, texts, team)
+        return empty.updated(rows, texts, training)
 
-    def updated(self, rows: Rows, texts: Texts | None, new: Training) -> Self:
-        """The tables with further rows. The singular vectors stay, and a new item's are zero."""
+    def updated(
+        self, rows: Rows, texts: Texts | None, new: Training, spectral: Vectors | None = None
+    ) -> Self:
+        """The tables with further rows. The singular vectors are found again, unless given."""
         has_new_row = np.zeros(new.sizes[USERS], bool)
         has_new_row[rows.users] = True
         earlier = Rows.of_histories(self.histories)
@@ -73,7 +69,10 @@ class Signals:
 
         is_stale = np.zeros(new.sizes[ITEMS], bool)
         is_stale[every.items[has_new_row[every.users]]] = True
-        catalogue = self.catalogue.updated(histories, is_stale, self.has_times, new.team)
+        del earlier, every
+        if spectral is None:
+            spectral = spectral_vectors(histories, new.rng("spectral"), new.team)
+        catalogue = self.catalogue.updated(histories, is_stale, spectral, self.has_times, new.team)
         without_new_text = dataclasses.replace(self, histories=histories, catalogue=catalogue)
         return without_new_text._with_texts(rows, texts, new.team)
 
@@ -90,7 +89,8 @@ class Signals:
             user_texts = vectors.extended(self.user_texts, user_texts)
             return dataclasses.replace(self, histories=histories, user_texts=user_texts)
 
-        newer = self.updated(rows, texts, new)
+        spectral = vectors.extended(self.catalogue.spectral, vectors.zero_vectors(new.sizes[ITEMS]))
+        newer = self.updated(rows, texts, new, spectral)
         return dataclasses.replace(
             self,
             histories=histories,

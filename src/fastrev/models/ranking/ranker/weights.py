@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from fastrev.models.ranking.ranker.catalogue import Catalogue
 from fastrev.models.ranking.ranker.examples import make_examples
 from fastrev.models.ranking.ranker.item_texts import ItemTexts
 from fastrev.models.ranking.ranker.network import train_network
-from fastrev.models.ranking.ranker.rows import DAY, NO_REVIEW, RowEncoder, Rows
+from fastrev.models.ranking.ranker.rows import DAY, HISTORY_COLUMNS, NO_REVIEW, RowEncoder, Rows
 from fastrev.models.ranking.ranker.signals import Signals
 from fastrev.models.ranking.ranker.text import TextEncoder, Texts
 
@@ -29,7 +29,6 @@ NOT_SHORTLISTED = -100.0
 UNKNOWN_ITEM = -200.0
 """The score of an item of which nothing is known."""
 
-_HISTORY_COLUMNS = 3
 # Each user among some pairs costs a shortlist, so one call of the kernel must not have too many.
 _PAIRS_PER_CALL = 4096
 
@@ -51,6 +50,8 @@ class RankerWeights:
         The model's setting.
     """
 
+    is_thread_safe: ClassVar[bool] = True
+
     row_encoder: RowEncoder
     text_encoder: TextEncoder | None
     signals: Signals
@@ -62,7 +63,8 @@ class RankerWeights:
         """Train the network on rows hidden from its features, and then build on every row."""
         with one_blas_thread():
             row_encoder = RowEncoder.of(training.reviews)
-            rows = row_encoder.encode(training, today=None).in_order()
+            rows = row_encoder.encode(training, today=None)
+            rows = rows.in_order()  # once, which makes each fold's sorting quick
             text_encoder = None
             texts = None
             if training.reviews.has_text:
@@ -87,7 +89,9 @@ class RankerWeights:
         rows = rows._replace(reviews=np.where(new.is_repeat[rows.reviews], NO_REVIEW, rows.reviews))
         if len(self.signals.histories.targets) < new.earlier.n_ratings:
             rows = rows.followed_by(self._rows_only_seen(new))
-        return dataclasses.replace(self, signals=self.signals.updated(rows, self._texts(new), new))
+        with one_blas_thread():
+            signals = self.signals.updated(rows, self._texts(new), new)
+        return dataclasses.replace(self, signals=signals)
 
     def _rows_only_seen(self, new: UpdateData) -> Rows:
         """The rows that `fold_in` was given for known users, whose histories it left alone."""
@@ -172,7 +176,7 @@ class RankerWeights:
                 stored.under("item_texts"), n_items, len(text_encoder.words), catalogue.n_ranked
             )
         signals = Signals(
-            histories=links.restored_links(stored.under("histories"), sizes, _HISTORY_COLUMNS),
+            histories=links.restored_links(stored.under("histories"), sizes, HISTORY_COLUMNS),
             user_texts=user_texts,
             catalogue=catalogue,
             item_texts=item_texts,

@@ -1,4 +1,4 @@
-"""EASE, the linear item-to-item model with a closed form (Steck, 2019)."""
+"""EASE's settings, and what it does with its weights."""
 
 import dataclasses
 from typing import Any, ClassVar, Self, cast
@@ -8,45 +8,42 @@ import numpy as np
 from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev._utils.memory import require_memory
 from fastrev._utils.settings import FloatRange, Rules
-from fastrev._utils.threads import ThreadPool, one_blas_thread
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.recommending import Similarity, similar_by_rows
+from fastrev.core.recommending import similar_by_rows
 from fastrev.core.training import ITEMS, USERS, Epochs, Training
+from fastrev.core.update import UpdateData
 from fastrev.data.ids import UNKNOWN
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError
 from fastrev.models.ranking.base import TopNModel
-from fastrev.models.ranking.inverse import invert
+from fastrev.models.ranking.ease.item_weights import TOO_LARGE, Equations, Table, ones_at
 
 # The table then takes 10 GB, and its inversion about ten minutes on two cores.
 _MOST_ITEMS = 50_000
-_ITEMS_PER_TASK = 256
-_USERS_PER_BLOCK = 256
+_USERS_PER_BLOCK = 64
 _ITEMS_SHOWN = 5
-_TOO_LARGE = "Use Ranker, which keeps no such table, or train on a k-core."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ItemWeights:
-    """EASE's weights. The sources are the items of the fit, without any that were folded in.
+class EASEWeights:
+    """EASE's weights.
 
     Attributes
     ----------
     histories : CSR matrix of shape (n_users, n_sources)
-        X, which has a one for each of a user's items.
-    table : ndarray of shape (n_sources, n_items)
-        B, what each source adds to the score of each item.
-    precisions : ndarray of shape (n_sources,)
-        The diagonal of P, with which the table gives all of P back.
+        X, which has a one for each of a user's items, but for items that were folded in.
+    item_weights : Table or Equations
+        B, what each of those items adds to the score of each item.
     """
 
+    is_thread_safe: ClassVar[bool] = True
+
     histories: Any
-    table: Float32s
-    precisions: Float32s
+    item_weights: Table | Equations
 
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         """The sum of the weights from each user's items. It is zero if either id is unknown."""
@@ -57,7 +54,7 @@ class ItemWeights:
         bounds = np.r_[firsts, len(known)]
         for start in range(0, len(distinct), _USERS_PER_BLOCK):
             stop = min(start + _USERS_PER_BLOCK, len(distinct))
-            all_scores = self.histories[distinct[start:stop]] @ self.table
+            all_scores = self.item_weights.scores(self.histories[distinct[start:stop]])
             part = slice(bounds[start], bounds[stop])
             scores[known[part]] = all_scores[places[part] - start, items[known[part]]]
         return scores
@@ -67,8 +64,8 @@ class ItemWeights:
         return self
 
     def is_finite(self) -> bool:
-        """Whether the inversion held: P's diagonal is positive, and no weight is NaN."""
-        return bool((self.precisions > 0).all() and np.isfinite(self.table.sum()))
+        """Whether the weights were solved for."""
+        return self.item_weights.is_finite()
 
     def stored(self) -> dict[str, Any]:
         """The entries of the model file."""
@@ -76,8 +73,8 @@ class ItemWeights:
         return {
             "users": pairs.row.astype(np.int32),
             "items": pairs.col.astype(np.int32),
-            "table": self.table,
-            "precisions": self.precisions,
+            "is_updated": np.int64(isinstance(self.item_weights, Equations)),
+            **self.item_weights.stored(),
         }
 
 
@@ -94,6 +91,8 @@ class EASE(TopNModel):
 
     B has a weight for every pair of items, so memory grows with the square of the catalogue and
     time with its cube. A fit refuses more than 50,000 items, or a table that would not fit.
+    `update` drops the table and solves for each user's scores when they are asked for, which makes
+    recommending slower until the next fit.
 
     Parameters
     ----------
@@ -113,7 +112,7 @@ class EASE(TopNModel):
     Attributes
     ----------
     item_weights_ : ndarray of shape (n_fitted_items, n_items)
-        B, read-only and in the order of `item_ids_`. An item that is folded in gets a column.
+        B, in the order of `item_ids_`. An item that is folded in gets a column.
 
     References
     ----------
@@ -131,13 +130,19 @@ class EASE(TopNModel):
     @property
     def item_weights_(self) -> Float32s:
         """What each item of a user's (row) adds to the score of each item (column)."""
-        view = self._item_weights.table.view()
-        view.flags.writeable = False
-        return view
+        item_weights = self._ease_weights.item_weights
+        if isinstance(item_weights, Table):
+            view = item_weights.table.view()
+            view.flags.writeable = False
+            return view
+        n_items = len(self.fitted_.items)
+        require_memory(8 * n_items**2, "EASE's table", TOO_LARGE)
+        blocks = np.array_split(np.arange(n_items, dtype=np.int32), 1 + n_items // _USERS_PER_BLOCK)
+        return np.hstack([item_weights.columns(block) for block in blocks])
 
     @property
-    def _item_weights(self) -> ItemWeights:
-        return cast(ItemWeights, self.fitted_.weights)
+    def _ease_weights(self) -> EASEWeights:
+        return cast(EASEWeights, self.fitted_.weights)
 
     def check(self, train: Reviews) -> None:
         """Raise the error that `fit` would, also if the catalogue is too large for the table.
@@ -151,67 +156,67 @@ class EASE(TopNModel):
         _require_room(train.n_items)
 
     def _train(self, training: Training) -> Epochs:
-        histories = _ones_at(*training.ids, training.sizes)
-        yield None, _solve(histories, self.l2, training.team)
+        histories = ones_at(*training.ids, training.sizes)
+        yield None, EASEWeights(histories, Table.solve(histories, self.l2, training.team))
 
-    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> ItemWeights:
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> EASEWeights:
+        n_users, n_items = sizes
         precisions = stored.within("precisions", np.float32, None, low=1e-30)
         n_sources = len(precisions)
-        stored.require(0 < n_sources <= sizes[ITEMS], "precisions")
-        users = stored.within("users", np.int32, None, below=sizes[USERS])
+        stored.require(0 < n_sources <= n_items, "precisions")
+        users = stored.within("users", np.int32, None, below=n_users)
         items = stored.within("items", np.int32, len(users), below=n_sources)
-        return ItemWeights(
-            histories=_ones_at(users, items, (sizes[USERS], n_sources)),
-            table=stored.array("table", np.float32, n_sources, sizes[ITEMS]),
-            precisions=precisions,
-        )
+        histories = ones_at(users, items, (n_users, n_sources))
+        if stored.within("is_updated", np.int64, below=2):
+            equations = Equations.restored(stored, histories, precisions, n_items, self.l2)
+            return EASEWeights(histories, equations)
+        table = stored.array("table", np.float32, n_sources, n_items)
+        return EASEWeights(histories, Table(table, precisions))
 
-    def _fold_in(self, new: FoldInData) -> ItemWeights:
-        """A new user gets a row of X. A new item gets the column P X' x, which is its ridge fit."""
+    def _fold_in(self, new: FoldInData) -> EASEWeights:
         from scipy.sparse import vstack
 
-        old = self._item_weights
-        n_sources = len(old.precisions)
-        rows = _ones_at(*new.ids, new.sizes)
+        old = self._ease_weights
+        n_sources = old.histories.shape[1]
+        rows = ones_at(*new.ids, new.sizes)
         histories = vstack([old.histories, rows[new.known[USERS] :, :n_sources]], "csr")
         if not new.n_new(ITEMS):
-            return dataclasses.replace(old, histories=histories)
+            return EASEWeights(histories, old.item_weights)
+        shared_users = histories.T @ rows[:, new.known[ITEMS] :]
+        return EASEWeights(histories, old.item_weights.with_items(shared_users))
 
-        require_memory(8 * n_sources * new.sizes[ITEMS], "EASE's wider table", _TOO_LARGE)
-        # P is (I - B) times its own diagonal.
-        co_counts = histories.T @ rows[:, new.known[ITEMS] :]
-        scaled = co_counts.toarray() * old.precisions[:, None]
-        with one_blas_thread():
-            columns = scaled - old.table[:, :n_sources] @ scaled
-        return ItemWeights(histories, np.hstack([old.table, columns]), old.precisions)
+    def _update(self, new: UpdateData) -> EASEWeights:
+        old = self._ease_weights
+        histories = ones_at(*new.rated, new.sizes)
+        added = np.bincount(histories.indices)
+        added -= np.bincount(old.histories.indices, minlength=len(added))
+        return EASEWeights(histories, Equations.after(old.item_weights, histories, added, self.l2))
 
     def _similar_items(self, request: ListRequest) -> TopLists:
-        return similar_by_rows(request, self._item_similarity())
+        return similar_by_rows(request, self._partial_correlations)
 
-    def _item_similarity(self) -> Similarity:
-        weights = self._item_weights
-        n_sources, n_items = weights.table.shape
-        roots = np.sqrt(weights.precisions)
-
-        def partial_correlations(items: Int32s) -> Float32s:
-            # -P[i, j] / sqrt(P[i, i] * P[j, j]). An item that was folded in has only its weights.
-            own_roots = np.where(items < n_sources, roots[np.minimum(items, n_sources - 1)], 0)
-            ratios = np.where(own_roots[:, None] > 0, own_roots[:, None] / roots, 1)
-            similarities = np.minimum(weights.table[:, items].T * ratios, 1)
-            return np.pad(similarities, ((0, 0), (0, n_items - n_sources)))
-
-        return partial_correlations
+    def _partial_correlations(self, items: Int32s) -> Float32s:
+        """-P[i, j] / sqrt(P[i, i] * P[j, j]). An item that was folded in has only its weights."""
+        item_weights = self._ease_weights.item_weights
+        roots = np.sqrt(item_weights.precisions)
+        is_source = items < len(roots)
+        similarities = item_weights.columns(items).T.copy()
+        similarities[is_source] *= roots[items[is_source], None] / roots
+        n_folded_in = len(self.fitted_.items) - len(roots)
+        return np.pad(np.minimum(similarities, 1), ((0, 0), (0, n_folded_in)))
 
     def _account(self, user: int, item: int) -> ScoreTerms:
         if UNKNOWN in (user, item):
             return ScoreTerms({})
-        weights = self._item_weights
-        sources = weights.histories[[user]].indices
-        parts = weights.table[sources, item].astype(np.float64)
-        order = np.argsort(-np.abs(parts), kind="stable")
+        weights = self._ease_weights
+        users = np.array([user], np.int32)
+        items = np.array([item], np.int32)
+        sources = weights.histories[users].indices
+        parts = weights.item_weights.columns(items)[sources, 0].astype(np.float64)
+        shown = np.argsort(-np.abs(parts), kind="stable")[:_ITEMS_SHOWN]
         names = self.fitted_.items.ids
-        terms = {f"item {names[sources[n]]}": parts[n] for n in order[:_ITEMS_SHOWN]}
-        terms["the user's other items"] = parts[order[_ITEMS_SHOWN:]].sum()
+        terms = {f"item {names[sources[n]]}": parts[n] for n in shown}
+        terms["the rest"] = weights.score(users, items)[0] - parts[shown].sum()
         return ScoreTerms(terms)
 
 
@@ -219,34 +224,6 @@ def _require_room(n_items: int) -> None:
     if n_items > _MOST_ITEMS:
         raise DataError(
             f"EASE keeps a weight for every pair of items, so it takes at most {_MOST_ITEMS:,} "
-            f"items, and these rows have {n_items:,}. {_TOO_LARGE}"
+            f"items, and these rows have {n_items:,}. {TOO_LARGE}"
         )
-    require_memory(4.5 * n_items**2, f"EASE's table for {n_items:,} items", _TOO_LARGE)
-
-
-def _ones_at(users: Int32s, items: Int32s, shape: tuple[int, int]) -> Any:
-    """A CSR matrix that is one at these pairs, even at those that are repeated."""
-    from scipy.sparse import csr_array
-
-    return csr_array((np.ones(len(users), bool), (users, items)), shape=shape).astype(np.float32)
-
-
-def _solve(histories: Any, l2: float, team: ThreadPool) -> ItemWeights:
-    n_items = histories.shape[1]
-    by_item = histories.T.tocsr()
-    table = np.empty((n_items, n_items), np.float32)
-
-    def count_shared_users(start: int) -> None:
-        items = slice(start, min(start + _ITEMS_PER_TASK, n_items))
-        (by_item[items] @ histories).toarray(out=table[items])
-
-    team.map(count_shared_users, range(0, n_items, _ITEMS_PER_TASK))
-    table[np.diag_indices(n_items)] += l2
-    try:
-        invert(table, team)
-    except np.linalg.LinAlgError:
-        table[:] = np.nan  # `fit` reports it, with the remedy
-    precisions = table.diagonal().copy()
-    table /= -precisions
-    np.fill_diagonal(table, 0)
-    return ItemWeights(histories, table, precisions)
+    require_memory(4.5 * n_items**2, f"EASE's table for {n_items:,} items", TOO_LARGE)

@@ -1,0 +1,1 @@
+"""EASE, the linear item-to-item model with a closed form (Steck, 2019)."""
