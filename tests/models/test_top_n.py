@@ -1,5 +1,7 @@
 """What the top-N models promise beyond the contract of every model, and their mathematics."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,3 +98,67 @@ def test_ease_refuses_a_catalogue_whose_table_would_not_fit(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 1e9)
     with pytest.raises(fr.NotEnoughMemoryError, match=r"20,000 items.*Ranker"):
         fr.EASE().fit(wide[:20_000])
+
+
+@pytest.fixture(scope="module")
+def growing():
+    """Early and late rows of users who keep to a genre. Half of the items come late."""
+    rng = np.random.default_rng(0)
+    users = rng.integers(200, size=1600)
+    is_late = np.arange(1600) >= 800
+    items = (rng.integers(10, size=1600) + 10 * is_late) * 8 + users % 8
+    reviews = fr.Reviews.from_arrays(users, items)
+    is_late = reviews.items.astype(int) >= 80
+    late, test = reviews[is_late].split(fractions=(0.8, 0.2))
+    every = rebuilt(
+        late,
+        **{k: np.r_[getattr(reviews[~is_late], k), getattr(late, k)] for k in ("users", "items")},
+        ratings=None,
+    )
+    return reviews[~is_late], late, every, test
+
+
+@each_model
+def test_an_update_gains_what_a_new_fit_would(name, growing, tmp_path):
+    early, late, every, test = growing
+    model = quick(name).fit(early)
+    updated = copy.copy(model).update(late[:100]).update(late[100:])
+    before, after, refitted = (
+        fr.evaluate(each, test, metrics=["ndcg@10"], unknown="ignore")["ndcg@10"]
+        for each in (model, updated, quick(name).fit(every))
+    )
+    assert after - before >= 0.9 * (refitted - before) > 0
+
+    pairs = [(user, item) for user in ("1", "2") for item in updated.item_ids_]
+    expected = updated.predict(pairs)
+    # The same rows again count only once. They can only reorder the ties in Ranker's histories.
+    again = copy.copy(updated).update(late).predict(pairs)
+    np.testing.assert_allclose(again, expected, atol=0.1 if name == "ranker" else 1e-6)
+    updated.fold_in(fr.Reviews.from_arrays(["1", "9", "new"], ["newer", "newer", "1"]))
+    updated.save(tmp_path / "model")
+    loaded = fr.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(pairs), expected)
+    assert loaded.explain("17", "newer") == updated.explain("17", "newer")
+    assert list(loaded.similar_items(["1", "newer"])) == list(updated.similar_items(["1", "newer"]))
+
+
+@each_model
+def test_an_update_also_learns_the_rows_that_were_only_folded_in(name, growing):
+    early, late, _, test = growing
+    model = quick(name).fit(early)
+    direct = copy.copy(model).update(late).predict(test, unknown="ignore")
+    folded_first = model.fold_in(late[:-1]).update(late[-1]).predict(test, unknown="ignore")
+    assert np.corrcoef(direct, folded_first)[0, 1] > 0.95
+
+
+def test_after_an_update_eases_weights_are_close_to_those_of_a_new_fit(small):
+    train = small[0]
+    updated = fr.EASE(l2=20).fit(train[:1000]).update(train[1000:])
+    refitted = fr.EASE(l2=20).fit(train)
+    is_off_diagonal = ~np.eye(len(updated.item_ids_), dtype=bool)
+    found, exact = (model.item_weights_[is_off_diagonal] for model in (updated, refitted))
+    np.testing.assert_allclose(found, exact, rtol=0.1, atol=1e-4)
+    scores = purchases_of(updated, train) @ updated.item_weights_
+    np.testing.assert_allclose(
+        updated.predict(small[2]), scores[updated.locate(small[2])], atol=1e-3
+    )

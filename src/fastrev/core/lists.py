@@ -46,6 +46,11 @@ class ListRequest:
     exclude_seen: bool
     team: ThreadPool
 
+    @property
+    def is_restricted(self) -> bool:
+        """Whether `allowed` may leave out any item."""
+        return self.candidates is not None or len(self.excluded) > 0
+
     @functools.cached_property
     def allowed(self) -> Bools:
         """For each known item, whether it is a candidate and is not excluded."""

@@ -122,15 +122,21 @@ class Equations:
     shared_users: Any
 
     @classmethod
-    def after(cls, earlier: "Table | Equations", matrix: Any, added: Any, l2: float) -> Self:
-        """The equations for X, in which each item has `added` more rows than for `earlier`."""
+    def after(
+        cls, earlier: "Table | Equations", earlier_matrix: Any, matrix: Any, l2: float
+    ) -> Self:
+        """The equations for X, which has more rows than the X of the earlier weights."""
         from scipy.sparse import csr_array
 
-        # 1 / P[i, i] is lambda plus what the other items leave unexplained of i's rows. Taking all
-        # of the added rows as unexplained is close, since most of any row is.
-        unexplained = np.full(matrix.shape[1], l2, np.float64)
-        unexplained[: len(earlier.precisions)] = 1 / earlier.precisions
-        precisions = (1 / (unexplained + added)).astype(np.float32)
+        # 1 / P[i, i] is lambda plus what the other items leave unexplained of i's rows. The same
+        # share of its further rows is taken as unexplained, and all of a new item's.
+        counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
+        earlier_counts = np.bincount(earlier_matrix.indices, minlength=len(counts))
+        unexplained = np.zeros(len(counts))
+        unexplained[: len(earlier.precisions)] = np.maximum(1 / earlier.precisions - l2, 0)
+        shares = np.minimum((unexplained + 1) / (earlier_counts + 1), 1)
+        unexplained += shares * (counts - earlier_counts)
+        precisions = (1 / (l2 + unexplained)).astype(np.float32)
         return cls(matrix, l2, precisions, csr_array((len(precisions), 0), dtype=np.float32))
 
     def scores(self, histories: Any) -> Any:

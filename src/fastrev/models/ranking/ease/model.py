@@ -188,9 +188,8 @@ class EASE(TopNModel):
     def _update(self, new: UpdateData) -> EASEWeights:
         old = self._ease_weights
         histories = ones_at(*new.rated, new.sizes)
-        added = np.bincount(histories.indices)
-        added -= np.bincount(old.histories.indices, minlength=len(added))
-        return EASEWeights(histories, Equations.after(old.item_weights, histories, added, self.l2))
+        equations = Equations.after(old.item_weights, old.histories, histories, self.l2)
+        return EASEWeights(histories, equations)
 
     def _similar_items(self, request: ListRequest) -> TopLists:
         return similar_by_rows(request, self._partial_correlations)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrev._kernels.models.rerank import N_FEATURES
-from fastrev._utils.arrays import Float32s, Int32s, Strings
+from fastrev._utils.arrays import Strings
 from fastrev.core.explanation import Evidence, ScoreTerms
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.ranking.ranker.catalogue import SHARED
-from fastrev.models.ranking.ranker.features import TERM_OF_FEATURE
+from fastrev.models.ranking.ranker.features import POPULARITY, TERM_OF_FEATURE
 from fastrev.models.ranking.ranker.item_texts import N_REVIEWS, WEIGHT
 from fastrev.models.ranking.ranker.links import links_of
 from fastrev.models.ranking.ranker.rows import LIKING
@@ -23,6 +23,8 @@ _WORDS_SHOWN = 5
 _WEAKEST_SHOWN = 0.3
 # An item counts as liked if its rating is at least as high as this share of all ratings.
 _LIKED = 0.3
+_POPULAR_SHARE = 0.1
+_FEWEST_POPULAR = 10
 
 
 class _Source(NamedTuple):
@@ -39,11 +41,9 @@ def account(weights: RankerWeights, user: int, item: int, item_ids: Strings) -> 
     """The terms of one pair's score, with the user's items and the words that led to it."""
     if item == UNKNOWN:
         return ScoreTerms({"unknown item": UNKNOWN_ITEM})
-    popular = "It is popular now." if weights.signals.has_times else "It is popular."
     if user == UNKNOWN:
         score = weights.signals.catalogue.popularity_now[item]
-        is_popular = np.count_nonzero(weights.signals.catalogue.popularity_now > score) < 100
-        return ScoreTerms({"popularity": score}, reason=popular if is_popular else "")
+        return ScoreTerms({POPULARITY: score}, reason=_reason_of_popularity(weights, item))
 
     terms = _terms(weights, user, item)
     sources = _sources(weights, user, item)
@@ -57,11 +57,18 @@ def account(weights: RankerWeights, user: int, item: int, item_ids: Strings) -> 
         reason = _reason(sources, words, item_ids, weights.row_encoder.has_ratings)
     elif "not shortlisted" in terms:
         reason = ""
-    elif item in weights.signals.catalogue.by_prior[:_LATEST_ROWS]:
-        reason = popular
     else:
-        reason = "People with tastes like yours chose it."
+        reason = _reason_of_popularity(weights, item) or "It is close to what you chose as a whole."
     return ScoreTerms(terms, tuple(evidence), reason)
+
+
+def _reason_of_popularity(weights: RankerWeights, item: int) -> str:
+    """Nothing, unless the item is among the most popular."""
+    scores = weights.signals.catalogue.popularity_now
+    n_ahead = np.count_nonzero(scores > scores[item])
+    if n_ahead > max(_FEWEST_POPULAR, _POPULAR_SHARE * len(scores)):
+        return ""
+    return "It is popular now." if weights.signals.has_times else "It is popular."
 
 
 def _terms(weights: RankerWeights, user: int, item: int) -> dict[str, float]:
@@ -121,8 +128,6 @@ def _keywords(weights: RankerWeights, item: int) -> dict[int, float]:
     if weights.text_encoder is None:
         return {}
     texts = weights.signals.item_texts
-    words: Int32s
-    values: Float32s
     words, values = links_of(texts.keywords, item)
     is_agreed = values[:, N_REVIEWS] >= min(2, texts.n_texts[item])
     return dict(zip(words[is_agreed].tolist(), values[is_agreed, WEIGHT].tolist(), strict=True))
@@ -135,24 +140,31 @@ def _shared_words(weights: RankerWeights, sources: list[_Source]) -> list[str]:
     for source in sources:
         for word, weight in source.word_weights.items():
             totals[word] = totals.get(word, 0) + weight
-    words = weights.text_encoder.words[sorted(totals, key=lambda word: -totals[word])]
-    return [word for word in words if len(word) > 1 and not word.isdigit()][:_WORDS_SHOWN]
+    shown: list[str] = []
+    for word in weights.text_encoder.words[sorted(totals, key=lambda word: -totals[word])]:
+        # "tuners" adds nothing to "tuner", and a number or a letter alone says nothing.
+        is_variant = any(word.startswith(other) or other.startswith(word) for other in shown)
+        if len(word) > 1 and not word.isdigit() and not is_variant:
+            shown.append(word)
+    return shown[:_WORDS_SHOWN]
 
 
 def _reason(sources: list[_Source], words: list[str], item_ids: Strings, has_ratings: bool) -> str:
     verb = "chose"
     if has_ratings:
         verb = "liked" if all(source.is_liked for source in sources) else "rated"
-    names = _in_words([item_ids[source.item] for source in sources])
-    sentences = [f"Because you {verb} {names}."]
-    them = "that" if len(sources) == 1 else "those"
+    names = [item_ids[source.item] for source in sources]
+    sentences = [f"Because you {verb} {_quoted(names)}."]
+    is_single = len(sources) == 1
     if any(source.n_shared_users > 1 for source in sources):
-        sentences.append(f"Other people who chose {them} also chose this.")
+        which = "that" if is_single else "one of those"
+        sentences.append(f"Other people who chose {which} also chose this.")
     if words:
-        quoted = _in_words([f'"{word}"' for word in words])
-        sentences.append(f"Like {them}, its reviews mention {quoted}.")
+        which = "both" if is_single else "this and of those"
+        sentences.append(f"Reviews of {which} mention {_quoted(words)}.")
     return " ".join(sentences)
 
 
-def _in_words(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+def _quoted(names: list[str]) -> str:
+    *others, last = [f'"{name}"' for name in names]
+    return f"{', '.join(others)} and {last}" if others else last

@@ -15,7 +15,7 @@ from fastrev.models.ranking.ranker.features import FIRST_STAGE
 _N_MEMBERS = 2
 _LISTS_PER_STEP = 64
 _MOST_STEPS = 500
-_MOST_EPOCHS = 20
+_MOST_EPOCHS = 10
 _LEARNING_RATE = 0.01
 _WARM_UP_STEPS = 20
 _WEIGHT_DECAY = 1.0
