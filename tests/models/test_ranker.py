@@ -23,7 +23,7 @@ def in_genres(n_rows, n_users, n_items, n_genres=10):
     users = rng.integers(n_users, size=n_rows)
     genres = users % n_genres
     items = rng.integers(n_items // n_genres, size=n_rows) * n_genres + genres
-    texts = [f"a fine genre{genre} thing w{rng.integers(999)}" for genre in genres]
+    texts = [f"a fine genre{genre} thing w{rng.integers(5)}" for genre in genres]
     return fr.Reviews.from_arrays(users, items, rng.integers(3, 6, n_rows), texts)
 
 
