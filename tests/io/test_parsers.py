@@ -8,6 +8,8 @@ import uuid
 import warnings
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -138,6 +140,21 @@ def test_nulls_in_arrow_are_missing_and_integers_beside_them_stay_exact():
         reviews = fr.read(table, on_bad_rows="skip")
     assert reviews.users.tolist() == [str(2**60 + 1)]
     assert reviews.dropped == {"no user": 1, "no item": 1, "no rating": 1}
+
+
+def test_unused_columns_and_categories_may_hold_anything():
+    base = {"user": ["a", "b"], "item": ["x", "y"], "rating": [1, 2]}
+    odd = {"vector": [np.zeros(3)] * 2, "bin": pd.cut([1, 2], 2), "root": [1j, 2j], "map": [{}, {}]}
+    frames = [
+        pd.DataFrame(base | odd),
+        pd.DataFrame(base | {"rating": pd.Categorical(["1", "2"], ["1", "2", "1/5", "1/10"])}),
+        pd.DataFrame(base | {"user": pd.Categorical(["a", "b"], ["z", "b", "y", "a"])}),
+        pa.table([*base.values(), [0, 0], [0, 0]], names=[*base, "twice", "twice"]),
+        base | {"note": 5},
+    ]
+    assert {fr.read(frame).fingerprint for frame in frames} == {fr.read(base).fingerprint}
+    with pytest.raises(fr.DataError, match="not this LazyFrame"):
+        fr.read(pl.LazyFrame(base))
 
 
 def test_a_frame_is_neither_changed_nor_shared():

@@ -40,9 +40,9 @@ def _arrow_form(values: Any) -> Any:
         return values
     if dtype is None:
         return None
-    if library == "polars":
-        return None if dtype.is_object() else values.to_arrow()
     try:
+        if library == "polars":
+            return None if dtype.is_object() else values.to_arrow()
         return pa.array(values)
     except (pa.ArrowException, UnicodeError, TypeError):
         return None
@@ -59,7 +59,8 @@ def from_arrow(array: Any) -> Cells:
     if pa.types.is_dictionary(kind):
         if _holds_strings(kind.value_type) and not column.null_count:
             return column
-        return from_arrow(column.cast(kind.value_type))
+        decoded = [chunk.dictionary.take(chunk.indices) for chunk in column.chunks]
+        return from_arrow(pa.chunked_array(decoded))
     if pa.types.is_string_view(kind):
         return from_arrow(column.cast(pa.large_string()))
     if _holds_strings(kind):

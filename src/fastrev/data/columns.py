@@ -103,7 +103,7 @@ def named_column(header: Sequence[str], role: str, choice: Choice) -> str:
     """The column that the caller named. An exact name wins over another spelling or a position."""
     matches = [column for column in header if column == choice]
     if not matches:
-        matches = [column for column in header if simplify(column) == simplify(choice)]
+        matches = [column for column in header if simplify(column) == simplify(str(choice))]
     position = position_of(choice)
     if not matches and position and position <= len(header):
         matches = [column for column in header if column == header[position - 1]]

@@ -35,6 +35,8 @@ def frame_header(frame: Any) -> list[str] | None:
     """The column names of a frame or a dict of columns, or None if this is neither."""
     if isinstance(frame, Mapping):
         return list(frame)
+    if hasattr(type(frame), "collect"):  # A lazy frame has no rows yet.
+        return None
     # Arrow's names come first, because its `columns` holds the data.
     names = getattr(frame, "column_names", None)
     if names is None:
@@ -44,8 +46,8 @@ def frame_header(frame: Any) -> list[str] | None:
 
 def first_cells(frame: Any, name: str) -> list[Any]:
     """The first cells of a frame's column. There are none if the name selects no single column."""
-    column = frame[name]
     try:
+        column = frame[name]
         # pandas would take a plain slice for labels, in some indexes.
         first = getattr(column, "iloc", column)[:SAMPLE_ROWS]
         return as_list(as_cells(first, name))

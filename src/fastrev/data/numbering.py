@@ -72,7 +72,8 @@ class Numbering:
         self.add(np.full(n_rows, None))
 
     def _add_strings(self, chunk: Any) -> None:
-        if hasattr(chunk, "dictionary"):
+        # Each small batch of a categorical column may carry all of its categories.
+        if hasattr(chunk, "dictionary") and len(chunk.dictionary) <= len(chunk):
             codes = self._strings.number(*utf8(from_arrow(chunk.dictionary)))
             self._append(self._strings, codes[from_arrow(chunk.indices)])
             return

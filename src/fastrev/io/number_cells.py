@@ -59,6 +59,8 @@ class NumberCollector:
 
     def add(self, cells: Cells) -> None:
         """Add a batch of cells."""
+        if in_arrow(cells) and hasattr(cells.type, "value_type"):  # Unused categories do not count.
+            cells = from_arrow(cells.cast(cells.type.value_type))
         numbers = self._of_strings(cells) if in_arrow(cells) else self._of_array(cells)
         if numbers is None:
             numbers = np.broadcast_to(np.nan, len(cells))
@@ -117,8 +119,6 @@ class NumberCollector:
         """The numbers of Arrow's strings, or None unless the filled ones have one plain form."""
         import pyarrow as pa
 
-        if pa.types.is_dictionary(cells.type):
-            return None
         is_filled = _are_filled(cells)
         filled = cells if is_filled is None else chosen_rows(cells, is_filled)
         for kind in self._plain_types():

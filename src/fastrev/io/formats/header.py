@@ -55,7 +55,7 @@ def has_a_number(cells: Sequence[Any]) -> bool:
 def header_score(cells: Sequence[Any], options: ReadOptions) -> int:
     """How many of the cells name a column that is wanted, or that marks a known layout."""
     chosen_names = {
-        simplify(choice)
+        simplify(str(choice))
         for choice in options.choices.values()
         if is_named(choice) and position_of(choice) is None
     }
