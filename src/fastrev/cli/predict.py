@@ -40,6 +40,9 @@ def predict(
     rows = zip(pairs.users, pairs.items, predictions, strict=True)
     output.write(["user", "item", "prediction"], rows)
     print_status(pairs.reading, quiet=quiet)
+    if not loaded.predicts_ratings:
+        note = f"{type(loaded).__name__} predicts scores that order the items, and not ratings."
+        print_status(note, quiet=quiet)
 
 
 def explain(
