@@ -82,3 +82,31 @@ def test_the_docstring_and_the_manual_describe_every_term_of_an_explanation(fitt
 def test_it_beats_a_tuned_bias_on_real_reviews(name, gain):
     train, _, test = real_set(name).split(0)
     assert mse(fr.Blend().fit(train), test) < (1 - gain) * tuned_bias_error(name, 0)
+
+
+def test_a_large_set_gets_shorter_text_vectors_unless_their_length_is_set(
+    small, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("fastrev.models.blend.model._BYTES_FOR_VECTORS", 200_000)
+    for n_factors, width in (None, 24), (64, 64):
+        model = fr.Blend(n_factors=n_factors, n_folds=2, ranker=False).fit(small[0])
+        assert len(model.fitted_.weights.encoder.mean) == width
+        model.save(tmp_path / "model")
+        loaded = fr.load(tmp_path / "model")
+        np.testing.assert_array_equal(loaded.predict(small[0]), model.predict(small[0]))
+
+
+def test_a_basis_from_a_sample_of_the_text_keeps_the_texts_gain(monkeypatch):
+    train, _, test = fr.synthetic_reviews(6000, 500, 500).split()
+
+    def error(**settings):
+        model = fr.Blend(n_factors=16, n_folds=4, ranker=False, **settings).fit(train)
+        return fr.evaluate(model, test, unknown="ignore").mse
+
+    without_text = error(use_text=False)
+    with_all_text = error()
+    for limit in "_MOST_TOKENS_FOR_BASIS", "_TOKENS_IN_A_SAMPLE", "_TOKENS_PER_PART":
+        monkeypatch.setattr(f"fastrev.models.blend.lsa.{limit}", 30_000)
+    with_a_sample = error()
+    assert with_a_sample != with_all_text
+    assert without_text - with_a_sample > 0.9 * (without_text - with_all_text) > 0.05

@@ -163,7 +163,7 @@ def _user_ids(
     user_ids = list(named)
     if source is not None:
         user_ids += _ids_in_file(source, "user", index, reading)
-    _warn_of_unknown(user_ids, index, "users", "They get the list for an average user.")
+    _warn_of_unknown(user_ids, index, "users", "They get the list for a new user.")
     return user_ids
 
 

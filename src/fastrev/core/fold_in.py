@@ -87,10 +87,14 @@ class FoldInData(Training):
         for _ in range(n_rounds):
             yield from sides
 
+    @property
+    def texts(self) -> TextColumn:
+        """The rows' texts, which are blank if they came without any."""
+        return self.reviews.text_column or TextColumn.of([""] * len(self.reviews))
+
     def spans(self, words: Strings, rows: Any = slice(None)) -> Spans:
         """The texts of some rows, as positions among the words that the model knows."""
-        texts = self.reviews.text_column or TextColumn.of([""] * len(self.reviews))
-        return word_spans(words, texts.take(rows))
+        return word_spans(words, self.texts.take(rows))
 
 
 def with_new_ids(

@@ -16,13 +16,14 @@ def ridge_by_id(
     weights: Float32s,
     penalties: Float32s,
     team: ThreadPool,
+    out: Float32s | None = None,
 ) -> Float32s:
     """For each id, find the coefficients c that minimise, over its rows and their others j,
 
         sum weights[j] * (target - regressors[j] . c)^2 + penalty * |c|^2
 
     It takes at most 12 steps of conjugate gradients. That is exact for an id with few rows, and
-    the cost is linear in the number of rows for any id. No argument is written.
+    the cost is linear in the number of rows for any id. Only `out` is written.
 
     Parameters
     ----------
@@ -38,6 +39,8 @@ def ridge_by_id(
         Each id's penalty.
     team : ThreadPool
         The threads.
+    out : ndarray of shape (n_ids, width) or None
+        Zeros, into which the result is written.
 
     Returns
     -------

@@ -123,6 +123,7 @@ def ridge_by_id(
     const float[::1] weights not None,
     const float[::1] penalties not None,
     team,
+    float[:, ::1] out=None,
 ):
     """For each id, a weighted ridge regression of its targets on its others' regressors."""
     cdef Py_ssize_t width = regressors.shape[1]
@@ -131,8 +132,9 @@ def ridge_by_id(
     require(weights.shape[0] == regressors.shape[0], "each other needs a weight")
     require(targets.shape[0] == other_ids.shape[0], "each row needs a target")
     require(penalties.shape[0] == starts.shape[0] - 1, "each id needs a penalty")
-    coefficients = np.zeros((penalties.shape[0], width), np.float32)
-    cdef float[:, ::1] out = coefficients
+    if out is None:
+        out = np.zeros((penalties.shape[0], width), np.float32)
+    require(out.shape[0] == penalties.shape[0] and out.shape[1] == width, "out has another shape")
 
     def solve(cut):
         cdef float[:, ::1] scratch = np.empty((3, width), np.float32)
@@ -152,7 +154,7 @@ def ridge_by_id(
 
     n_tasks = 1 + other_ids.shape[0] // ROWS_PER_TASK
     team.map(solve, even_cuts(np.asarray(starts), n_tasks))
-    return coefficients
+    return np.asarray(out)
 
 
 cdef class NeighbourFeatures:

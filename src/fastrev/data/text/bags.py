@@ -70,9 +70,9 @@ def row_sums(row_ids: Any, n_ids: int, values: Any) -> Any:
 
 
 def inverse_frequencies(counts: Any) -> Float32s:
-    """Each word's idf, `log((n_texts + 1) / n_texts_with_word)`. Each word must be in some text."""
+    """Each word's idf, `log((n_texts + 1) / n_texts_with_word)`, whose divisor is at least 1."""
     n_texts = counts.shape[0]
-    n_texts_with_word = np.bincount(counts.indices)
+    n_texts_with_word = np.maximum(np.bincount(counts.indices, minlength=counts.shape[1]), 1)
     idf: Float32s = np.log((n_texts + 1) / n_texts_with_word).astype(np.float32)
     return idf
 

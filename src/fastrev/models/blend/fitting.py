@@ -49,6 +49,7 @@ def fit_weights(
     x, residuals = _cross_fitted(empty, rows, folds)
     stacker = Stacker.learn(x, residuals, rng, training.team)
     mse = _sampled_mse(stacker, x, residuals, training.team)
+    del x
     profiles = with_new_profiles(empty, rows)
     return mse, BlendWeights(profiles, stacker, encoder, thresholds, n_fit_rows=len(order))
 
@@ -81,6 +82,7 @@ def _cross_fitted(
             x = features.table(data.ids[USERS][part], data.ids[ITEMS][part], data.team).values
             tables.append(x)
             residuals.append(data.ratings[part] - x[:, BIAS_SUM])
+        del features  # or two folds' profiles would be in memory at once
     return np.concatenate(tables), np.concatenate(residuals)
 
 

@@ -66,7 +66,7 @@ def updated(weights: BlendWeights, new: UpdateData) -> BlendWeights:
 def _review_vectors(weights: BlendWeights, new: FoldInData) -> Float32s:
     if weights.encoder is None:
         return np.zeros((len(new.ratings), 0), np.float32)
-    return weights.encoder.encode(new)
+    return weights.encoder.encode(new.texts, new.team)
 
 
 def _order_with_later_rows(every_row: FoldInData, n_fit_rows: int) -> Int64s:

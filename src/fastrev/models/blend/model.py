@@ -3,7 +3,7 @@
 import dataclasses
 from typing import ClassVar, Self, cast
 
-from fastrev._kernels.common.arrays import MAX_WIDTH, padded
+from fastrev._kernels.common.arrays import LANES, MAX_WIDTH, padded
 from fastrev._utils.arrays import Float64s
 from fastrev._utils.settings import Flag, IntRange, Rules
 from fastrev._utils.threads import one_blas_thread
@@ -18,9 +18,19 @@ from fastrev.data.reviews import Reviews
 from fastrev.models.blend.fitting import fit_weights
 from fastrev.models.blend.further_rows import folded_in, implied_ratings, updated
 from fastrev.models.blend.lists import as_ranker, learn_ranker, learn_ranker_of_pairs
+from fastrev.models.blend.lsa import bytes_for_basis
 from fastrev.models.blend.trees import import_lightgbm
 from fastrev.models.blend.weights import BlendWeights
 from fastrev.models.ranking.ranker.model import Ranker
+
+_USUAL_WIDTH = 128
+_NARROWEST = 16
+_BYTES_FOR_VECTORS = 1_500_000_000
+
+
+def _bytes_per_factor(size: Size) -> int:
+    """A float for each review, and for each id a vector, coefficients and their temporaries."""
+    return 4 * size.rows + 14 * size.ids
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -64,8 +74,9 @@ class Blend(Model):
 
     Parameters
     ----------
-    n_factors : int, default 128
-        The length of the vector that stands for a text. It is rounded up to a multiple of 8.
+    n_factors : int or None, default None
+        The length of the vector that stands for a text. It is rounded up to a multiple of 8. None
+        is 128, or as few as 16 in a set so large that the vectors would take over 1.5 GB.
     n_folds : int, default 10
         The number of folds for cross-fitting. With more, a fold's profiles are closer to the final
         ones, and the fit takes longer.
@@ -111,7 +122,7 @@ class Blend(Model):
     divergence_remedy = "Check the ratings for values far outside the others."
     search_space: ClassVar[SearchSpace] = {"n_factors": [32, 64, 128, 192], "n_folds": [5, 10, 20]}
 
-    n_factors: int = 128
+    n_factors: int | None = None
     n_folds: int = 10
     use_text: bool = True
     vocabulary_size: int = 20_000
@@ -174,27 +185,40 @@ class Blend(Model):
         known = self._blend.profiles[side].biases[:-1]
         return self.fitted_.scale.biases_in_ratings(known)
 
+    def _width(self, size: Size) -> int:
+        """The length of the text vectors, if there are any."""
+        if self.n_factors is not None:
+            return padded(self.n_factors)
+        affordable = _BYTES_FOR_VECTORS // _bytes_per_factor(size) // LANES * LANES
+        return max(_NARROWEST, min(affordable, _USUAL_WIDTH))
+
     def _bytes_needed(self, size: Size) -> float:
-        """The features, three float32 copies of the text vectors, and the word counts."""
-        n_tokens = size.tokens if self.use_text else 0
-        width = self.n_factors if n_tokens else 0
-        of_ranker = Ranker()._bytes_needed(size) if self.ranker else 0
-        return (200 + 12 * width) * (size.rows + size.ids) + 20 * n_tokens + of_ranker
+        """The rows and the profiles, the text's vectors and word counts, and the Ranker."""
+        total: float = 200 * size.rows + 120 * size.ids
+        if self.use_text and size.tokens:
+            total += self._width(size) * _bytes_per_factor(size)
+            total = max(total, bytes_for_basis(size.tokens))
+        if not self.ranker:
+            return total
+        # By the time that the Ranker is fitted, about a third of that is still held.
+        return max(total, total / 3 + Ranker()._bytes_needed(size))
 
     def _train(self, training: Training) -> Epochs:
-        ranker = learn_ranker(training, use_text=self.use_text) if self.ranker else None
         with one_blas_thread():
             mse, weights = fit_weights(
                 training,
                 use_text=self.use_text,
-                width=padded(self.n_factors),
+                width=self._width(Size.of(training.reviews, n_ids=sum(training.sizes))),
                 vocabulary_size=self.vocabulary_size,
                 n_folds=self.n_folds,
             )
+        # Second, since the profiles take far less memory than making them does.
+        ranker = learn_ranker(training, use_text=self.use_text) if self.ranker else None
         yield mse, dataclasses.replace(weights, ranker=ranker, n_threads=self.n_threads)
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> BlendWeights:
-        weights = BlendWeights.restored(stored, sizes, padded(self.n_factors))
+        width = None if self.n_factors is None else padded(self.n_factors)
+        weights = BlendWeights.restored(stored, sizes, width)
         if stored.format == 1 or not self.ranker:
             return weights
         return dataclasses.replace(weights, ranker=Ranker()._restore(stored.under("ranker"), sizes))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrev._kernels.common.arrays import LANES
+from fastrev._kernels.common.arrays import LANES, row_slices
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
 from fastrev.core.model_file import ArrayReader, unknown_first, unknown_last
 
@@ -151,7 +151,10 @@ class Profiles:
         """A copy of the known ids, followed by rows of zeros for the new ids and for UNKNOWN."""
 
         def extend(table: Float32s) -> Float32s:
-            return np.pad(table[:-1], ((0, n_new + 1), (0, 0)))
+            # Unlike np.pad, this takes no memory for the zeros until they are written over.
+            extended = np.zeros((len(table) + n_new, table.shape[1]), np.float32)
+            extended[: len(table) - 1] = table[:-1]
+            return extended
 
         return dataclasses.replace(
             self,
@@ -193,7 +196,8 @@ class Profiles:
         table[:, _Regressor.INTERCEPT] = _INTERCEPT_DEVIATION
         table[:, _Regressor.BIAS] = _BIAS_DEVIATION * self.standardised_biases(ids)
         table[:, _Regressor.POPULARITY] = _POPULARITY_DEVIATION * self.popularity(ids)
-        table[:, _Regressor.FIRST_OF_TEXT :] = _TEXT_DEVIATION * self.vectors[ids]
+        for rows in row_slices(table):
+            table[rows, _Regressor.FIRST_OF_TEXT :] = _TEXT_DEVIATION * self.vectors[ids[rows]]
         return table
 
     def float_arrays(self) -> list[NDArray[Any]]:

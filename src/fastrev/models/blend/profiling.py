@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastrev._kernels.common.arrays import row_slices
 from fastrev._kernels.common.codes import grouped
 from fastrev._kernels.models.blend import ridge_by_id
 from fastrev._utils.arrays import Float32s, Float64s
@@ -25,6 +26,7 @@ _BIAS_ROUNDS = 6
 _LONGEST_HISTORY = 128
 _SLOPE_PENALTY = 30
 _TEXT_PENALTY = 3
+_IDS_PER_GRAM = 200_000
 
 # An id's averages are smoothed, as if it had this many more rows of a typical value.
 _NOISE_PSEUDO_COUNT = 3
@@ -69,13 +71,13 @@ class _Profiler:
 
         # The new ids' rows, with each id's together.
         by_id, self._starts = grouped(new.row_ids, n_profiles)
-        self._rows = new.rows[by_id]
+        positions = new.rows[by_id]
         self._row_ids = new.row_ids[by_id]
         self._other_ids = new.other_ids[by_id]
         self._ratings = new.ratings[by_id]
-        self._responses = rows.responses[self._rows]
+        self._responses = rows.responses[positions]
         self._sum_texts = functools.partial(
-            rows.texts.sums, side, rows.order[self._rows], self._starts
+            rows.texts.sums, side, rows.order[positions].astype(np.int32), self._starts
         )
 
         self._sum_by_id = adder(self._row_ids, n_profiles)
@@ -93,7 +95,7 @@ class _Profiler:
         profiles = self.profiles
         is_fit = self._first == 0  # a fold-in keeps the fit's scales and text weights
         squared_residuals = self._residuals(other) ** 2
-        if is_fit and len(self._rows):
+        if is_fit and len(self._row_ids):
             profiles.scales = self._scales(squared_residuals)
 
         self._statistics[:, Statistic.NOISE] = self._smoothed_mean(
@@ -124,7 +126,7 @@ class _Profiler:
         self._statistics[:, Statistic.BIAS_SLOPE] = self._slopes(residuals, biases)
         self._statistics[:, Statistic.POPULARITY_SLOPE] = self._slopes(residuals, popularity)
         self._statistics[:, Statistic.PEERS_BIAS] = self._peers_biases(other)
-        self.profiles.coefficients[self._first :] = self._coefficients(other, residuals, team)
+        self._write_coefficients(other, residuals, team)
         self.profiles.histories = self._extended_histories(residuals)
 
     def _smoothed_mean(self, values: Any, pseudo_count: float, prior: float = 0) -> Any:
@@ -160,11 +162,12 @@ class _Profiler:
     def _write_text_vectors(self) -> None:
         """The sum of each id's reviews' vectors, scaled to a length that nears 1 as they add up."""
         vectors = self._sum_texts()
-        lengths_of_sums = np.linalg.norm(vectors, axis=1)
         lengths = np.sqrt(self._counts / (self._counts + _TEXT_PSEUDO_COUNT))
+        lengths_of_sums = self.profiles.text_lengths[self._first :]
+        for ids in row_slices(vectors):
+            lengths_of_sums[ids] = np.linalg.norm(vectors[ids], axis=1)
         vectors *= (lengths / (lengths_of_sums + _EPSILON))[:, None]
         self.profiles.vectors[self._first :] = vectors
-        self.profiles.text_lengths[self._first :] = lengths_of_sums
 
     def _slopes(self, residuals: Float32s, x: Float64s) -> Any:
         """Each id's ridge regression through zero: sum (residual * x) / (sum x^2 + penalty)."""
@@ -181,27 +184,31 @@ class _Profiler:
         sums -= is_counted * self._own_biases()
         return self._smoothed_mean(sums / (counts + _PEERS_PSEUDO_COUNT), _PEERS_PSEUDO_COUNT)
 
-    def _coefficients(self, other: Profiles, residuals: Float32s, team: ThreadPool) -> Float32s:
+    def _write_coefficients(self, other: Profiles, residuals: Float32s, team: ThreadPool) -> None:
         """Each id's regression of (rating - the other's bias) on the other's regressors.
 
         A noisy other counts for less, and a noisy id is held closer to zero.
         """
-        used, positions = np.unique(self._other_ids, return_inverse=True)
+        is_used = np.zeros(len(other.counts), bool)
+        is_used[self._other_ids] = True
+        used = np.flatnonzero(is_used).astype(np.int32)
+        positions = np.cumsum(is_used, dtype=np.int32) - 1
         precisions = other.scales.noise / other.column(Statistic.NOISE)[used]
-        return ridge_by_id(
+        ridge_by_id(
             starts=self._starts,
-            other_ids=positions.astype(np.int32),
+            other_ids=positions[self._other_ids],
             targets=residuals + self._own_biases(),
             regressors=other.regressors(used),
             weights=precisions.astype(np.float32),
             penalties=self._statistics[:, Statistic.NOISE].copy(),
             team=team,
+            out=self.profiles.coefficients[self._first :],
         )
 
     def _extended_histories(self, residuals: Float32s) -> Histories:
         """The known ids' histories, followed by the first rows of each new id."""
         old = self.profiles.histories
-        ranks = np.arange(len(self._rows)) - self._starts[self._row_ids]
+        ranks = np.arange(len(self._row_ids)) - self._starts[self._row_ids]
         is_kept = ranks < _LONGEST_HISTORY
         lengths = np.minimum(self._counts[:-1], _LONGEST_HISTORY)  # UNKNOWN has no history
         return Histories(
@@ -214,9 +221,14 @@ class _Profiler:
 def _text_weights(profiles: Profiles, certainty: Float64s) -> Float64s:
     """The w for which an id's bias is about certainty * (vector . w), by ridge regression."""
     # BLAS's rounding depends on where a row is, so the sums run in the model file's order of rows.
-    vectors = unknown_first(profiles.vectors)
-    biases = unknown_first(profiles.statistics)[:, Statistic.BIAS]
-    gram = (vectors.T * unknown_first(certainty)) @ vectors
+    order = unknown_first(np.arange(len(certainty)))
+    width = profiles.vectors.shape[1]
+    gram = np.zeros((width, width))
+    with_biases = np.zeros(width)
+    for start in range(0, len(order), _IDS_PER_GRAM):
+        ids = order[start : start + _IDS_PER_GRAM]
+        vectors = profiles.vectors[ids]
+        gram += (vectors.T * certainty[ids]) @ vectors
+        with_biases += vectors.T @ profiles.statistics[ids][:, Statistic.BIAS]
     penalty = _TEXT_PENALTY * np.eye(len(gram))
-    weights: Float64s = np.linalg.solve(gram + penalty, vectors.T @ biases)
-    return weights
+    return np.linalg.solve(gram + penalty, with_biases).astype(np.float64)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastrev._utils.arrays import Bools, Float32s, Int64s
+from fastrev._utils.arrays import Bools, Float32s, Int32s, Int64s
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, USERS
 from fastrev.data.ids import UNKNOWN
@@ -54,7 +54,7 @@ class ReviewVectors(NamedTuple):
 
     vectors: Float32s
 
-    def sums(self, side: int, rows: Int64s, starts: Int64s) -> Float32s:
+    def sums(self, side: int, rows: Int32s, starts: Int64s) -> Float32s:
         """A new table in which id n has the sum over `rows[starts[n] : starts[n + 1]]`."""
         from scipy.sparse import csr_array
 
@@ -70,7 +70,7 @@ class SummedVectors(NamedTuple):
 
     of_side: Callable[[int], Float32s]
 
-    def sums(self, side: int, rows: Int64s, starts: Int64s) -> Float32s:
+    def sums(self, side: int, rows: Int32s, starts: Int64s) -> Float32s:
         """The same as `ReviewVectors.sums`, for all of a side's rows."""
         return self.of_side(side)
 

@@ -124,11 +124,12 @@ class BlendWeights:
         return entries
 
     @classmethod
-    def restored(cls, stored: ArrayReader, sizes: tuple[int, int], width: int) -> Self:
-        """Read back all but the Ranker. `width` is that of the text vectors, if there are any."""
+    def restored(cls, stored: ArrayReader, sizes: tuple[int, int], width: int | None) -> Self:
+        """Read back all but the Ranker. `width` is that of the text vectors, if it was set."""
         [reads_text] = stored.within("reads_text", np.int32, 1, below=2)
         if reads_text:
             encoder = LSAEncoder.restored(stored.under("reader"), width)
+            width = len(encoder.mean)
         else:
             encoder = None
             width = 0
