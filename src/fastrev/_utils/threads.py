@@ -105,7 +105,7 @@ class ThreadPool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "_helpers" in vars(self):
+        if "_helpers" in self.__dict__:
             self._helpers.shutdown()
 
     def _keep_helpers_off_this_core(self) -> None:

@@ -502,7 +502,7 @@ class Predictor(Estimator):
     def _snapshot(self) -> Self:
         """A shallow copy, which keeps its fit even if another thread replaces this model's."""
         model = object.__new__(type(self))
-        vars(model).update(vars(self))
+        model.__dict__ = self.__dict__.copy()
         return model
 
     def _folded_in(self, fitted: Fitted, reviews: Reviews) -> Fitted:

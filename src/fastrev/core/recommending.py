@@ -11,6 +11,7 @@ from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev.core.fitted import Fitted
 from fastrev.core.lists import EMPTY, ListRequest, TopLists
 from fastrev.core.tasks import Predict
+from fastrev.data.ids import UNKNOWN
 
 Similarity = Callable[[Int32s], Any]
 """Takes some items, and gives for each a row of its similarity to every item."""
@@ -35,7 +36,14 @@ def top_by_products(request: ListRequest, vectors: RankingVectors, predict: Pred
     """Each user's best items. A fused kernel chooses them, and only those are predicted."""
     fitted = request.fitted
     seen = fitted.cached("seen", lambda: SeenItems(fitted.seen)) if request.exclude_seen else None
-    lists = _largest_products(request, vectors, seen, similar=False)
+    table = "packed for users"
+    if vectors.item_biases is not None and request.rows[0] == UNKNOWN and len(request.rows) == 1:
+        # The factors add nothing, and beside them a coarse copy cannot tell small biases apart.
+        table = "packed biases"
+        vectors = RankingVectors(
+            vectors.user_factors[:, :0], vectors.item_factors[:, :0], vectors.item_biases
+        )
+    lists = _largest_products(request, table, vectors, seen, similar=False)
     return _with_predictions(request, lists.items, predict)
 
 
@@ -66,7 +74,8 @@ def similar_by_cosine(request: ListRequest, item_vectors: Callable[[], Any]) -> 
     `item_vectors` is called once for a fit.
     """
     unit = request.fitted.cached("unit vectors", lambda: _centred_unit_vectors(item_vectors()))
-    return _largest_products(request, RankingVectors(unit, unit, None), None, similar=True)
+    vectors = RankingVectors(unit, unit, None)
+    return _largest_products(request, "packed unit vectors", vectors, None, similar=True)
 
 
 def similar_by_rows(request: ListRequest, similarity: Similarity) -> TopLists:
@@ -100,16 +109,21 @@ def shared_raters(fitted: Fitted) -> Similarity:
 
 
 def _largest_products(
-    request: ListRequest, vectors: RankingVectors, seen: SeenItems | None, *, similar: bool
+    request: ListRequest,
+    table: str,
+    vectors: RankingVectors,
+    seen: SeenItems | None,
+    *,
+    similar: bool,
 ) -> TopLists:
+    """`table` is the name under which the fit keeps all the items' vectors, once packed."""
     fitted = request.fitted
 
     def pack(items: Int32s) -> PackedItems:
         return PackedItems(vectors.item_factors, items, vectors.item_biases)
 
     if request.candidates is None:
-        name = "packed for similar items" if similar else "packed for users"
-        packed = fitted.cached(name, lambda: pack(fitted.by_popularity))
+        packed = fitted.cached(table, lambda: pack(fitted.by_popularity))
     else:
         packed = pack(request.allowed_by_popularity)
 

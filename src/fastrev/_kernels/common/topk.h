@@ -128,8 +128,12 @@ INLINE int would_enter(const TopKJob *job, int64_t user, float score, int64_t po
     return weaker(job->heaps[user * job->n], (HeapEntry){.score = score, .index = position});
 }
 
-/* Score one panel for one user, with the same arithmetic as in a tile, and offer its items. */
-INLINE void score_panel(const TopKJob *job, int64_t user, int64_t first_item) {
+/* No coarse product is this low. It takes the place of an item's once the item has been offered. */
+enum { SCORED = INT16_MIN };
+
+/* Score one panel for one user, with the same arithmetic as in a tile. Offer those of its items
+   whose coarse products are at least `lowest`. */
+INLINE void score_panel(const TopKJob *job, int64_t user, int64_t first_item, int16_t lowest) {
     const float *row = job->users + user * job->n_factors;
     const vec *panel = (const vec *)(job->panels + first_item * job->n_factors);
     vec sums[2] = {{0}};
@@ -137,11 +141,23 @@ INLINE void score_panel(const TopKJob *job, int64_t user, int64_t first_item) {
         sums[0] += row[k] * panel[2 * k];
         sums[1] += row[k] * panel[2 * k + 1];
     }
-    offer_items(job, user, (const float *)sums, first_item, ITEMS_PER_PANEL);
+    int16_t *products = job->coarse_products + first_item;
+    for (int n = 0; n < ITEMS_PER_PANEL; n++) {
+        if (products[n] < lowest) continue;
+        offer_items(job, user, (const float *)sums + n, first_item + n, 1);
+        products[n] = SCORED;
+    }
 }
 
-/* No coarse product is this low. It takes their place in a panel that has been scored. */
-enum { SCORED = INT16_MIN };
+/* Offer every item that is left, of each panel that could still have one for the heap. */
+INLINE void score_the_rest(const TopKJob *job, int64_t user, const CoarseUser *coarse_user) {
+    for (int64_t first = 0; first < job->n_items; first += ITEMS_PER_PANEL) {
+        const int16_t highest = highest_of(job->coarse_products + first, ITEMS_PER_PANEL);
+        const int64_t group = first / ITEMS_PER_GROUP;
+        const float bound = highest_score(job->coarse, coarse_user, group, highest);
+        if (would_enter(job, user, bound, first)) score_panel(job, user, first, SCORED + 1);
+    }
+}
 
 /* A heap's root is its weakest entry, so the queue of groups holds bounds and groups negated. */
 INLINE HeapEntry queue_entry(const TopKJob *job, const CoarseUser *user, int64_t group) {
@@ -151,7 +167,8 @@ INLINE HeapEntry queue_entry(const TopKJob *job, const CoarseUser *user, int64_t
     return (HeapEntry){.score = highest == SCORED ? INFINITY : -bound, .index = -group};
 }
 
-/* Score the panels in falling order of their bounds, until no other item could enter the heap. */
+/* Score the items in falling order of their bounds, until no other could enter the heap. If that
+   takes long, the bounds are too loose to be worth following, and the rest are taken in turn. */
 INLINE void scan_coarsely(const TopKJob *job, int64_t user) {
     CoarseUser coarse_user;
     coarsen_user(job->coarse, job->users + user * job->n_factors, &coarse_user);
@@ -165,7 +182,7 @@ INLINE void scan_coarsely(const TopKJob *job, int64_t user) {
     }
     heapify(queue, n_groups);
 
-    for (;;) {
+    for (int64_t n_scored = 0; n_scored < 2 * job->n + n_groups / 4; n_scored++) {
         const int64_t group = -queue[0].index;
         const int64_t start = group * ITEMS_PER_GROUP;
         if (!would_enter(job, user, -queue[0].score, start)) return;
@@ -174,10 +191,10 @@ INLINE void scan_coarsely(const TopKJob *job, int64_t user) {
         const int16_t highest = highest_of(products, ITEMS_PER_GROUP);
         int first = 0;
         while (highest_of(products + first, ITEMS_PER_PANEL) < highest) first += ITEMS_PER_PANEL;
-        score_panel(job, user, start + first);
-        for (int n = 0; n < ITEMS_PER_PANEL; n++) products[first + n] = SCORED;
+        score_panel(job, user, start + first, highest);
         replace_weakest(queue, n_groups, queue_entry(job, &coarse_user, group));
     }
+    score_the_rest(job, user, &coarse_user);
 }
 
 INLINE double fill_heaps_body(TopKJob *job) {

@@ -53,6 +53,10 @@ cdef extern from "topk.h" nogil:
 cdef enum:
     NONE = -1
 
+# Looked up once, which shows in a call that takes microseconds.
+cdef object new_array = np.empty
+cdef object INT32 = np.dtype(np.int32)
+
 
 cdef class SeenItems:
     """A checked copy of the positions in a CSR matrix."""
@@ -94,8 +98,8 @@ cdef tuple run_job(TopKJob *job, SeenItems seen, float score_to_beat):
         job.seen_starts = &seen.starts[0]
         job.seen = &seen.items[0]
 
-    items_array = np.empty((job.n_users, job.n), np.int32)
-    scores_array = np.empty((job.n_users, job.n))
+    items_array = new_array((job.n_users, job.n), INT32)
+    scores_array = new_array((job.n_users, job.n))
     cdef int32_t[:, ::1] items = items_array
     cdef double[:, ::1] scores = scores_array
     cdef int64_t user, place
@@ -267,8 +271,8 @@ def sorted_lists(
     cdef int64_t length = items.shape[1]
     if scores.shape[0] != n_lists or scores.shape[1] != length:
         require(False, "shapes")
-    items_array = np.empty((n_lists, n), np.int32)
-    scores_array = np.empty((n_lists, n))
+    items_array = new_array((n_lists, n), INT32)
+    scores_array = new_array((n_lists, n))
     cdef int32_t[:, ::1] sorted_items = items_array
     cdef double[:, ::1] sorted_scores = scores_array
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from fastrev._utils.arrays import Float64s
+from fastrev._utils.arrays import Float32s, Float64s
 from fastrev._utils.display import as_frame
 from fastrev._utils.settings import OneOf
 from fastrev.core import recommending
@@ -173,10 +173,12 @@ class FactorModel(Model):
         return recommending.top_by_products(request, vectors, self._unclipped)
 
     def _similar_items(self, request: ListRequest) -> TopLists:
-        factors = self._factors.factors(ITEMS)
-        if not request.fitted.cached("has factors", factors.any):
+        def factors() -> Float32s:
+            return self._factors.factors(ITEMS)
+
+        if not request.fitted.cached("has factors", lambda: factors().any()):
             return super()._similar_items(request)
-        return recommending.similar_by_cosine(request, lambda: factors)
+        return recommending.similar_by_cosine(request, factors)
 
 
 def _factor_terms(weights: Factors, user: int, item: int) -> dict[str, float]:
