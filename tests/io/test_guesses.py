@@ -146,20 +146,29 @@ def test_a_title_or_an_unknown_header_is_not_a_row(read):
 
 def test_files_beside_the_ratings_are_read_passed_over_or_warned_of(tmp_path):
     (tmp_path / "ratings.csv").write_text("user,item,rating\na,x,5\n")
-    (tmp_path / "2024.csv").write_text("user,item,rating\nb,x,5\n")
+    (tmp_path / "ratings-2024.csv").write_text("user,item,rating\nb,x,5\n")
     (tmp_path / "tags.csv").write_text("user,item,tag\na,x,fun\n")
     reviews = fr.read(tmp_path)
     assert len(reviews) == 2
     assert "Passed over: tags.csv." in reviews.reading
 
-    (tmp_path / "old.csv").write_text("customer,product,stars\nc,x,5\n")
-    with pytest.warns(fr.DataWarning, match="old.csv, which could hold more"):
+    (tmp_path / "ratings_small.csv").write_text("customer,product,stars\nc,x,5\n")
+    with pytest.warns(fr.DataWarning, match="small.csv, which could hold more"):
         assert len(fr.read(tmp_path)) == 2
     (tmp_path / "ratings.csv").rename(tmp_path / "2023.csv")
     with pytest.warns(fr.DataWarning, match="Passed over tags.csv"):
         reviews = fr.read(tmp_path)
     assert len(reviews) == 3
     assert "other files have user='customer'" in reviews.reading
+
+
+def test_files_without_a_header_are_merged_quietly_only_if_they_are_named_alike(tmp_path):
+    for name in "data1.txt", "data2.txt":
+        (tmp_path / name).write_text(f"{name} 1 5\n")
+    assert len(fr.read(tmp_path, user=1)) == 2
+    (tmp_path / "trust.txt").write_text("7 8 1\n")
+    with pytest.warns(fr.DataWarning, match="trust.txt has no header, and was read as more"):
+        fr.read(tmp_path, user=1)
 
 
 def test_another_table_is_not_taken_for_more_rows(tmp_path):

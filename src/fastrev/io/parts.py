@@ -45,7 +45,7 @@ class Need(enum.Enum):
     FOUND = enum.auto()
     """It is one of several in a folder or an archive, and is passed over if it has no reviews."""
     SPARE = enum.auto()
-    """It lies beside files that are likelier, and is read only if it has the same header."""
+    """It lies beside files that are likelier, and is only looked into."""
 
 
 class Part(NamedTuple):
@@ -66,6 +66,10 @@ class Part(NamedTuple):
     def name(self) -> str:
         """What messages call it."""
         return f"{self.path}:{self.member}" if self.member else self.path
+
+    def is_named_like(self, other: "Part") -> bool:
+        """Whether the two files' names differ only in their numbers."""
+        return _unnumbered(self.file_name) == _unnumbered(other.file_name)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -150,12 +154,13 @@ def _data_files(names: Sequence[str], container: str) -> list[tuple[str, Need]]:
     if not tables:
         raise DataError(f"{container}: There is no CSV, JSON, Parquet, xlsx or text file in it.")
 
-    # Beside "ratings.csv", a file such as "ratings_2024.csv" is more of the same.
+    # Beside "ratings.csv", a file such as "ratings_2024.csv" is more of the same, while one
+    # such as "ratings_small.csv" may be a sample with other ids.
     named_for_ratings = [name for name in [*typed, *tables] if _stem(name) in _RATINGS_STEMS]
     if named_for_ratings:
         suffix = PurePath(named_for_ratings[0]).suffix
         alike = [name for name in tables if PurePath(name).suffix == suffix]
-        likely = [name for name in alike if _stem(name).startswith(tuple(_RATINGS_STEMS))]
+        likely = [name for name in alike if _unnumbered(name) in _RATINGS_STEMS]
     else:
         likely = typed or [name for name in tables if _ABOUT_RATINGS.search(_stem(name))] or tables
     need = Need.FOUND if len(likely) > 1 else Need.NAMED
@@ -166,6 +171,11 @@ def _data_files(names: Sequence[str], container: str) -> list[tuple[str, Need]]:
 
 def _stem(name: str) -> str:
     return PurePath(name).name.lower().partition(".")[0]
+
+
+def _unnumbered(name: str) -> str:
+    """The letters of a file's name, which the numbered parts of one table have in common."""
+    return re.sub(r"[\W\d_]+|part", "", _stem(name))
 
 
 def _has_a_suffix(name: str, suffixes: set[str]) -> bool:

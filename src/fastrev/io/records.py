@@ -48,6 +48,8 @@ class RecordSource:
     """False if the columns have no names. `header` then holds their positions, from "1"."""
     header_is_a_row: bool = False
     """Whether the header is only the first row of a table, and so could be data."""
+    header_is_borrowed: bool = False
+    """Whether the header is the previous part's, since this one has none."""
     header_may_grow: bool = False
     """Whether reading can add to `header`, as it does when a later record has a new key."""
     separator: str | None = None

@@ -16,6 +16,7 @@ from fastrev.io.doubts import column_doubts, unused_columns
 from fastrev.io.formats.data_frames import frame_source
 from fastrev.io.formats.detect import open_part
 from fastrev.io.mapping import ColumnMapping, Mapper
+from fastrev.io.options import ReadOptions
 from fastrev.io.parts import Need, Part, find_parts
 from fastrev.io.records import ReadContext, RecordSource
 
@@ -32,8 +33,8 @@ class Findings:
 
     mappings: list[ColumnMapping] = dataclasses.field(default_factory=list)
     """One for each part that was read and is not empty."""
-    headers: list[list[str]] = dataclasses.field(default_factory=list)
-    """The headers of those among them that have one."""
+    first_part: Part | None = None
+    """The first of those parts."""
     unused: list[str] = dataclasses.field(default_factory=list)
     """The columns that were not read."""
     passed_over: list[str] = dataclasses.field(default_factory=list)
@@ -73,17 +74,21 @@ def collect(source: Any, context: ReadContext, collector: Collector) -> Findings
     parts = _parts_of(source)
     refusals: dict[Part, MissingColumnError] = {}
     for part in parts:
-        if part.need is Need.SPARE and not _is_more_of_the_same(part, context, findings):
+        if part.need is Need.SPARE:
             findings.passed_over.append(part.file_name)
+            if _could_hold_ratings(part, context.options):
+                found = f"Passed over {part.file_name}, which could hold more ratings."
+                context.doubt(f"{found} {_NAME_THE_FILES}")
             continue
         context.broken.current_part = len(collector.parts)
         previous_header = context.previous_header
-        broken_before = copy.deepcopy(context.broken) if part.need is Need.FOUND else None
+        broken_before = copy.deepcopy(context.broken)
         try:
             with _opened(part, source, context) as records:
                 _read_part(part, records, context, collector, findings, is_alone=len(parts) == 1)
         except MissingColumnError as error:
-            if broken_before is None or len(collector.parts) > context.broken.current_part:
+            has_begun = len(collector.parts) > context.broken.current_part
+            if part.need is not Need.FOUND or has_begun:
                 raise
             context.previous_header = previous_header
             context.broken = broken_before
@@ -123,27 +128,28 @@ def _read_part(
 
     mapping = mapper.final()
     findings.mappings.append(mapping)
-    if records.has_header:
-        findings.headers.append(records.header)
+    first = findings.first_part or part
+    findings.first_part = first
+    has_no_names = records.header_is_borrowed or not records.has_header
+    if part.need is Need.FOUND and has_no_names and not part.is_named_like(first):
+        context.doubt(
+            f"{part.file_name} has no header, and was read as more rows of {first.file_name}. "
+            f"{_NAME_THE_FILES}"
+        )
     findings.unused += map(str, unused_columns(records, mapping))
     for doubt in column_doubts(records, mapping, context.options):
         context.doubt(doubt)
 
 
-def _is_more_of_the_same(part: Part, context: ReadContext, findings: Findings) -> bool:
-    """Whether a spare file has the header of one that was read. If it could hold reviews, warn."""
-    trial = ReadContext(context.options)
+def _could_hold_ratings(part: Part, options: ReadOptions) -> bool:
+    trial = ReadContext(options)
     try:
         with open_part(part, trial) as records:
-            if records.has_header and records.header in findings.headers:
-                return True
-            if not records.header:
-                return False
-            Mapper(records, trial, may_lack_ratings=False, is_movielens=False)
+            if records.header:
+                Mapper(records, trial, may_lack_ratings=False, is_movielens=False)
+            return bool(records.header)
     except DataError:
         return False
-    context.doubt(f"Passed over {part.file_name}, which could hold more ratings. {_NAME_THE_FILES}")
-    return False
 
 
 def _compare_parts(mappings: list[ColumnMapping], context: ReadContext) -> None:

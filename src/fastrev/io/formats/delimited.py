@@ -70,6 +70,7 @@ def delimited_source(
         batches=read,
         has_header=not header.is_missing,
         header_is_a_row=True,
+        header_is_borrowed=header.is_borrowed,
         separator=dialect.separator,
     )
 

@@ -32,6 +32,8 @@ class Header(NamedTuple):
     """How many of the first rows are the header, titles and comments, and so are not data."""
     is_missing: bool = False
     """Whether the table has no header, so that `names` are only the columns' positions."""
+    is_borrowed: bool = False
+    """Whether the table has no header, and goes on from the part that had this one."""
 
 
 def without_trailing_blanks(cells: list[Any]) -> list[Any]:
@@ -142,7 +144,7 @@ def _unnamed_header(rows: list[list[Any]], usual_width: int, context: ReadContex
     if is_above_numbers or _numbers_the_columns(first, context.options):
         return first_as_header
     if context.previous_header and first_as_header.names != context.previous_header:
-        return Header(context.previous_header, n_rows_taken=n_titles)
+        return Header(context.previous_header, n_rows_taken=n_titles, is_borrowed=True)
     if usual_width == 1 or not _is_data(first, others, context.options):
         return first_as_header
     # A last column such as the text may be empty in most rows, and a few rows may be broken.

@@ -45,6 +45,7 @@ def row_source(rows: list[NumberedRow], context: ReadContext) -> RecordSource:
         unit="row",
         has_header=not header.is_missing,
         header_is_a_row=True,
+        header_is_borrowed=header.is_borrowed,
     )
 
 
