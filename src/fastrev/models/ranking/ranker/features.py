@@ -70,6 +70,8 @@ TERM_OF_FEATURE = {
 
 FIRST_STAGE = list(TERM_OF_FEATURE).index("relative_first_stage")
 """The column of the first stage's score, over its usual size in the user's shortlist."""
+N_ROWS = list(TERM_OF_FEATURE).index("n_rows")
+"""The column of the item's number of rows."""
 
 _FIRST_STAGE_WEIGHTS = {
     "follows": 1.0,

@@ -9,7 +9,7 @@ from fastrev._kernels.models.rerank import N_FEATURES, N_HIDDEN
 from fastrev._utils.arrays import Float32s, Int64s
 from fastrev.core.training import Training
 from fastrev.models.ranking.ranker.examples import Examples
-from fastrev.models.ranking.ranker.features import FIRST_STAGE
+from fastrev.models.ranking.ranker.features import FIRST_STAGE, N_ROWS
 
 # The network is the mean of this many narrower ones, which are trained side by side.
 _N_MEMBERS = 2
@@ -19,7 +19,14 @@ _MOST_EPOCHS = 10
 _LEARNING_RATE = 0.01
 _WARM_UP_STEPS = 20
 _WEIGHT_DECAY = 1.0
-# Before any training, the logit is this times the first stage's input.
+# With fewer lists than this, the decay grows in proportion.
+_ENOUGH_LISTS = 8000
+_MOST_DECAY = 50
+# The network learns what a linear model of these two leaves, and weight decay pulls it back to that.
+_STARTING_COLUMNS = [FIRST_STAGE, N_ROWS]
+_STARTING_PENALTY = 10
+_NEWTON_STEPS = 6
+# With no examples, the logit is this times the first stage's input.
 _FIRST_STAGE_WEIGHT = 2.0
 _LISTS_FOR_STATISTICS = 2000
 # A list's logit is the output SHARED plus that of its own head, so each head learns from both.
@@ -50,10 +57,8 @@ def train_network(examples: Examples, training: Training) -> Float32s:
     Returns the floats of the struct `Network` in rerank.h.
     """
     inputs = _standardise(examples)
-    compressed = examples.features[:, :, FIRST_STAGE] / (
-        inputs.inverse_deviations[FIRST_STAGE] or 1
-    )
-    examples.offsets[:] += _FIRST_STAGE_WEIGHT * compressed
+    start = _starting_weights(examples, inputs)
+    examples.offsets[:] += examples.features[:, :, _STARTING_COLUMNS] @ start
     streams = training.rng("network").spawn(_N_MEMBERS)
     members = training.team.map(lambda rng: _train_member(examples, rng), streams)
 
@@ -64,8 +69,10 @@ def train_network(examples: Examples, training: Training) -> Float32s:
     biases = np.hstack([member.biases for member in members]) - inputs.means @ hidden
     output = np.vstack([member.output for member in members]) @ heads / _N_MEMBERS
     direct = np.mean([member.direct for member in members], axis=0) @ heads
+    direct[_STARTING_COLUMNS] += start[:, None]
     direct *= inputs.inverse_deviations[:, None]
-    direct[FIRST_STAGE] += _FIRST_STAGE_WEIGHT
+    if not inputs.inverse_deviations[FIRST_STAGE]:
+        direct[FIRST_STAGE] = _FIRST_STAGE_WEIGHT  # there was nothing to learn from
     arrays = inputs.scales, hidden, biases, output.T, direct.T
     return np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
 
@@ -93,6 +100,30 @@ def _standardise(examples: Examples) -> _Inputs:
     return _Inputs(scales, means, inverses)
 
 
+def _starting_weights(examples: Examples, inputs: _Inputs) -> Float32s:
+    """The linear model's weights, by Newton's method, with a ridge towards the first stage alone."""
+    some = slice(None, None, 1 + len(examples.features) // _LISTS_FOR_STATISTICS)
+    x = examples.features[some][:, :, _STARTING_COLUMNS].astype(np.float64)
+    gains = examples.gains[some]
+    totals = gains.sum(axis=1, keepdims=True)
+    prior = np.zeros(len(_STARTING_COLUMNS))
+    prior[0] = _FIRST_STAGE_WEIGHT / max(inputs.inverse_deviations[FIRST_STAGE], 1)
+    ridge = _STARTING_PENALTY * np.eye(len(prior))
+    weights = np.zeros_like(prior)
+    for _ in range(_NEWTON_STEPS):
+        chances = _softmax(x @ weights + examples.offsets[some])
+        centred = x - np.einsum("li,lik->lk", chances, x)[:, None]
+        gradient = np.einsum("li,lik->k", gains, -centred) + ridge @ (weights - prior)
+        hessian = np.einsum("li,lik,lij->kj", totals * chances, centred, centred) + ridge
+        weights -= np.clip(np.linalg.solve(hessian, gradient), -0.5, 0.5)
+    return weights.astype(np.float32)
+
+
+def _softmax(logits: Any) -> Any:
+    chances = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -40))
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
 def _train_member(examples: Examples, rng: np.random.Generator) -> _Layers:
     """AdamW (Loshchilov and Hutter, 2019), at a rate that falls linearly to zero."""
     width = N_HIDDEN // _N_MEMBERS
@@ -108,6 +139,7 @@ def _train_member(examples: Examples, rng: np.random.Generator) -> _Layers:
         return layers
     totals = examples.gains.sum(axis=1, dtype=np.float64)
     batches = rng.choice(n_lists, (n_steps, _LISTS_PER_STEP), p=totals / totals.sum())
+    decay = min(_WEIGHT_DECAY * max(1, _ENOUGH_LISTS / n_lists), _MOST_DECAY)
     means = [np.zeros_like(layer) for layer in layers]
     squares = [np.zeros_like(layer) for layer in layers]
     for step, lists in enumerate(batches, start=1):
@@ -117,7 +149,7 @@ def _train_member(examples: Examples, rng: np.random.Generator) -> _Layers:
         for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient**2 - square)
-            layer *= 1 - rate * _WEIGHT_DECAY
+            layer *= 1 - rate * decay
             layer -= unbiased_rate * mean / (np.sqrt(square) + 1e-6)
     return layers
 
@@ -135,8 +167,7 @@ def _gradients(layers: _Layers, examples: Examples, lists: Int64s) -> _Layers:
     np.maximum(hidden, 0, out=hidden)
     outputs = (hidden @ layers.output + inputs @ layers.direct).reshape(n_lists, -1, _N_OUTPUTS)
     logits = (outputs @ heads[:, :, None])[:, :, 0] + examples.offsets[lists]
-    chances = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -40))
-    chances /= chances.sum(axis=1, keepdims=True)
+    chances = _softmax(logits)
 
     gains = examples.gains[lists]
     by_logit = (chances - gains / gains.sum(axis=1, keepdims=True)) / n_lists
