@@ -42,7 +42,7 @@ def test_the_default_is_blend_and_its_lists_can_be_ordered_by_rating(small):
 
 def test_rows_without_ratings_get_ranker():
     assert "Saved ranker" in run("train clicks.csv -o m").stderr
-    with pytest.raises(fr.DataError, match="--model ranker"):
+    with pytest.raises(fr.DataError, match="use Ranker"):
         run("train clicks.csv -o m --model mf")
 
 

@@ -153,3 +153,12 @@ def test_a_user_of_every_item_and_an_item_of_every_user_keep_the_tables_linear()
     model = fr.Ranker().fit(fr.Reviews.from_arrays(users, items))
     assert max(map(np.size, model.fitted_.weights.stored().values())) <= 400 * size
     assert [len(items) for items in model.recommend([0, 1])] == [0, 10]
+
+
+def test_where_there_is_no_fashion_an_unknown_user_gets_the_best_sellers_of_all_time():
+    rng = np.random.default_rng(0)
+    weights = 1 / np.arange(5, 205)
+    items = rng.choice(200, 1500, p=weights / weights.sum())
+    reviews = fr.Reviews.from_arrays(range(1500), items, times=START + DAY * np.arange(1500))
+    ours, plain = (kind().fit(reviews).recommend("new")[0] for kind in (fr.Ranker, fr.Popular))
+    assert len(set(ours) & set(plain)) >= 9

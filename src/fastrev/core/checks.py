@@ -31,7 +31,7 @@ def require_ratings(reviews: Reviews, name: str, needed_by: str) -> None:
         raise DataError(
             f"{needed_by} needs ratings, and the {name} has none. If it has a column of ratings, "
             "name it with rating=NAME (--rating NAME). To recommend from purchases or clicks, "
-            "use Ranker (--model ranker)."
+            "use Ranker."
         )
 
 

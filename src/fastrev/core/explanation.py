@@ -95,7 +95,8 @@ class Explanation(Tabular):
         return {column: [getattr(row, column) for row in rows] for column in Evidence._fields}
 
     def _tables(self) -> list[tuple[list[str], list[Any]]]:
-        term_rows = [*self.terms.items(), ("= prediction", self.prediction)]
+        total = "= prediction" if self.is_rating else "= score"
+        term_rows = [*self.terms.items(), (total, self.prediction)]
         unit = "Rating" if self.is_rating else "Score"
         tables: list[tuple[list[str], list[Any]]] = [(["Term", unit], term_rows)]
         if self.evidence:

@@ -11,7 +11,7 @@ from fastrev._kernels.models.tables import VECTOR_WIDTH, Links, Vectors
 from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader, prefixed
-from fastrev.models.ranking.ranker import links, vectors
+from fastrev.models.ranking.ranker import links, popularity, vectors
 from fastrev.models.ranking.ranker.rows import AGE, LIKING
 
 # The column of a link to a neighbour that counts the users who have both items, as in tables.h.
@@ -24,8 +24,6 @@ _WINDOW = 100
 _NEIGHBOUR_COLUMNS = 4
 # The SVD is of the busiest users and items. Other items' spectral vectors are zero.
 _SPECTRAL_SHAPE = 100_000, 20_000
-# The shares of all rows after which a row counts half in each of the three trends.
-_HALF_LIVES = 0.01, 0.04, 0.15
 # An item's mean liking is shrunk as if it had this many average rows more.
 _SHRINKAGE = 3
 _PRIOR_WEIGHT = 0.7
@@ -62,6 +60,9 @@ class Catalogue:
         Each item's number of rows in 64 periods that hold equally many, smoothed over time.
     facts : ndarray of shape (n_items, 10)
         The columns of `ItemFacts`.
+    popularity_now : ndarray of shape (n_items,)
+        Each item's score for an unknown user: the logarithm of its expected share of the next
+        rows times its mean liking, over that of an average item.
     n_ranked : int
         The number of items at the last fit or update. The later ones were folded in.
     """
@@ -70,6 +71,7 @@ class Catalogue:
     spectral: Vectors
     periods: Vectors
     facts: Float32s
+    popularity_now: Float64s
     n_ranked: int
 
     @classmethod
@@ -77,7 +79,14 @@ class Catalogue:
         """A catalogue for `updated` to fill."""
         facts = np.zeros((0, len(ItemFacts._fields)), np.float32)
         no_vectors = vectors.zero_vectors()
-        return cls(links.no_links(_NEIGHBOUR_COLUMNS), no_vectors, no_vectors, facts, n_ranked=0)
+        return cls(
+            links.no_links(_NEIGHBOUR_COLUMNS),
+            no_vectors,
+            no_vectors,
+            facts,
+            np.zeros(0),
+            n_ranked=0,
+        )
 
     def updated(
         self,
@@ -103,11 +112,14 @@ class Catalogue:
         )
         neighbours = links.renewed(self.neighbours, is_stale, find_neighbours, team)
         facts = _facts(histories, users, neighbours, has_times)
+        counts = [facts.fast_trend, facts.trend, facts.slow_trend, facts.n_rows]
+        appeal = popularity.expected_shares(histories, users, counts) * facts.mean_liking
         return type(self)(
             neighbours=neighbours,
             spectral=spectral,
             periods=_periods(histories, team) if has_times else vectors.zero_vectors(),
             facts=np.stack(facts, axis=1, dtype=np.float32),
+            popularity_now=np.log(appeal / appeal.mean() + 1e-12),
             n_ranked=n_items,
         )
 
@@ -121,6 +133,7 @@ class Catalogue:
             spectral=newer.spectral,
             periods=vectors.extended(self.periods, newer.periods),
             facts=np.concatenate([self.facts, newer.facts[n_known:]]),
+            popularity_now=np.r_[self.popularity_now, newer.popularity_now[n_known:]],
             n_ranked=self.n_ranked,
         )
 
@@ -148,20 +161,11 @@ class Catalogue:
         """The items that were not folded in, by falling prior."""
         return np.argsort(-self.priors[: self.n_ranked], kind="stable").astype(np.int32)
 
-    @functools.cached_property
-    def popularity_now(self) -> Float64s:
-        """Each item's score for an unknown user: the logarithm of its recent, well-liked rows."""
-        facts = self.columns
-        recent_rows = (
-            facts.fast_trend + facts.trend / 4 + facts.slow_trend / 30 + facts.n_rows / 300
-        )
-        scores: Float64s = np.log(recent_rows * facts.mean_liking + 1e-9, dtype=np.float64)
-        return scores
-
     def stored(self) -> dict[str, Any]:
         """The entries of the model file."""
         return {
             "facts": self.facts,
+            "popularity": self.popularity_now,
             "n_ranked": np.int64(self.n_ranked),
             **prefixed("neighbours", links.stored_links(self.neighbours)),
             **prefixed("spectral", vectors.stored_vectors(self.spectral)),
@@ -177,6 +181,7 @@ class Catalogue:
             spectral=vectors.restored_vectors(stored.under("spectral"), n_items),
             periods=vectors.restored_vectors(stored.under("periods"), n_items * has_times),
             facts=stored.array("facts", np.float32, n_items, len(ItemFacts._fields)),
+            popularity_now=stored.array("popularity", np.float64, n_items),
             n_ranked=int(stored.within("n_ranked", np.int64, low=1, below=n_items + 1)),
         )
 
@@ -225,11 +230,11 @@ def _facts(histories: Links, users: Int32s, neighbours: Links, has_times: bool) 
     ages = np.ascontiguousarray(histories.values[:, AGE])
     oldest = np.zeros(n_items, np.float32)
     newest = np.ones(n_items, np.float32)
-    trends: list[Any] = [np.zeros(n_items)] * len(_HALF_LIVES)
+    trends: list[Any] = [np.zeros(n_items)] * len(popularity.HALF_LIVES)
     if has_times:
         np.maximum.at(oldest, items, ages)
         np.minimum.at(newest, items, ages)
-        trends = [np.bincount(items, np.exp2(-ages / life), n_items) for life in _HALF_LIVES]
+        trends = popularity.trends(items, ages, n_items)
 
     padded_degrees = (degrees + _SHRINKAGE).astype(np.float32)
     shared = neighbours.values[:, SHARED]

@@ -19,6 +19,9 @@ from fastrev.models.ranking.ranker.signals import Signals
 from fastrev.models.ranking.ranker.text import Texts
 
 _N_FOLDS = 8
+_FUTURE_FOLDS_PER_FOLD = 3 / 8
+# A fold by time hides up to this many times the share of a random one.
+_HORIZON = 2
 # Folds are hidden until this many rows have been. A larger set hides a smaller share, once.
 _ENOUGH_HIDDEN_ROWS = 40_000
 _MOST_HIDDEN_ROWS = 200_000
@@ -65,6 +68,7 @@ class Examples(NamedTuple):
 
 
 class _Fold(NamedTuple):
+    is_shown: Bools
     is_hidden: Bools
     is_future: bool
 
@@ -74,7 +78,7 @@ def make_examples(rows: Rows, texts: Texts | None, has_times: bool, training: Tr
     rng = training.rng("examples")
     parts = []
     for fold in _folds(rows, has_times, training):
-        shown = rows.take(~fold.is_hidden)
+        shown = rows.take(fold.is_shown)
         hidden = rows.take(fold.is_hidden)
         has_history = np.bincount(shown.users, minlength=training.sizes[USERS]) > 0
         users = np.unique(hidden.users[has_history[hidden.users]])
@@ -96,9 +100,16 @@ def _folds(rows: Rows, has_times: bool, training: Training) -> Iterator[_Fold]:
     draws = training.rng("folds").random(n_rows)[training.reviews.twin_groups][rows.reviews]
     n_folds = min(_N_FOLDS, math.ceil(_ENOUGH_HIDDEN_ROWS / (share * n_rows)))
     for fold in range(n_folds):
-        yield _Fold(draws // share == fold, is_future=False)
-    if has_times:
-        yield _Fold(rows.days > np.quantile(rows.days, 1 - share), is_future=True)
+        is_hidden = draws // share == fold
+        yield _Fold(~is_hidden, is_hidden, is_future=False)
+    if not has_times:
+        return
+    # Each of these folds stops at an earlier day, and hides the rows that came next.
+    for fold in range(1, 1 + math.ceil(n_folds * _FUTURE_FOLDS_PER_FOLD)):
+        cut = 1 - fold * share
+        last_shown, last_hidden = np.quantile(rows.days, [cut, min(1, cut + _HORIZON * share)])
+        is_shown = rows.days <= last_shown
+        yield _Fold(is_shown, ~is_shown & (rows.days <= last_hidden), is_future=True)
 
 
 class _Sampler:

@@ -88,7 +88,7 @@ def _terms(weights: RankerWeights, user: int, item: int) -> dict[str, float]:
         rows[~has_group[:, groups.index(term)], column] = usual[column]
     scores = weights.scorer.score_features(user, rows)
 
-    terms = {"a usual candidate": scores[0]}
+    terms = {"baseline": scores[0]}
     for bit, group in enumerate(groups):
         without = subsets[~has_group[:, bit]]
         gains = scores[without + 2**bit] - scores[without]

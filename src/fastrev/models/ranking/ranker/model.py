@@ -47,7 +47,7 @@ class Ranker(TopNModel):
 
     Parameters
     ----------
-    future_weight : float, default 0.5
+    future_weight : float, default 0.7
         How much the lists aim at what a user will choose next (1), and not at what else they
         would have chosen at any time (0). Between those, it counts for less the longer a user has
         been away. Without times it has no effect.
@@ -74,16 +74,16 @@ class Ranker(TopNModel):
     Listwise Approach", ICML 2007, for the loss.
     """
 
-    search_space: ClassVar[SearchSpace] = {"future_weight": [0.0, 0.5, 1.0]}
+    search_space: ClassVar[SearchSpace] = {"future_weight": [0.0, 0.7, 1.0]}
     divergence_remedy = "Try another random_state."
 
-    future_weight: float = 0.5
+    future_weight: float = 0.7
 
     _setting_rules: ClassVar[Rules] = {"future_weight": _Share()}
 
     @property
     def popularity_(self) -> Float64s:
-        """The logarithm of each item's recent, well-liked rows, in the order of `item_ids_`."""
+        """How popular and liked each item is now, on a log scale, in the order of `item_ids_`."""
         return self._ranker_weights.signals.catalogue.popularity_now.copy()
 
     @property

@@ -22,7 +22,7 @@ _WEIGHT_DECAY = 1.0
 # With fewer lists than this, the decay grows in proportion.
 _ENOUGH_LISTS = 8000
 _MOST_DECAY = 50
-# The network learns what a linear model of these two leaves, and weight decay pulls it back to that.
+# The network adds to a linear model of these two, so weight decay pulls it back to that model.
 _STARTING_COLUMNS = [FIRST_STAGE, N_ROWS]
 _STARTING_PENALTY = 10
 _NEWTON_STEPS = 6
@@ -101,7 +101,7 @@ def _standardise(examples: Examples) -> _Inputs:
 
 
 def _starting_weights(examples: Examples, inputs: _Inputs) -> Float32s:
-    """The linear model's weights, by Newton's method, with a ridge towards the first stage alone."""
+    """The linear model's weights by Newton's method, with a ridge towards the first stage."""
     some = slice(None, None, 1 + len(examples.features) // _LISTS_FOR_STATISTICS)
     x = examples.features[some][:, :, _STARTING_COLUMNS].astype(np.float64)
     gains = examples.gains[some]
