@@ -47,6 +47,7 @@ nav:
       - Tutorial: tutorial.md
       - Which model to pick: choosing.md
       - Data: data.md
+      - Recommending: recommending.md
       - Measuring a model: metrics.md
       - Studies: studies.md
       - Updating a model: updating.md
