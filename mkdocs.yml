@@ -1,5 +1,5 @@
 site_name: fastrev
-site_description: Fast rating prediction from past ratings and review text
+site_description: Fast recommendation and rating prediction from past ratings and review text
 use_directory_urls: false # so that the built site also works from a folder, with no server
 exclude_docs: |
   *.py

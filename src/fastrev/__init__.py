@@ -1,4 +1,4 @@
-"""Fast rating prediction from past ratings and review text."""
+"""Fast recommendation and rating prediction from past ratings and review text."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -59,7 +59,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Predict ratings from past ratings and review text.
+    """Recommend items and predict ratings, from past ratings and review text.
 
     To start, see how your file is read with `fastrev inspect FILE`, and which model suits it with
     `fastrev compare FILE`. Each command has its own --help.
