@@ -47,7 +47,7 @@ class Ranker(TopNModel):
 
     Parameters
     ----------
-    future_weight : float, default 0.7
+    future_weight : float, default 0.5
         How much the lists aim at what a user will choose next (1), and not at what else they
         would have chosen at any time (0). Between those, it counts for less the longer a user has
         been away. Without times it has no effect.
@@ -74,10 +74,10 @@ class Ranker(TopNModel):
     Listwise Approach", ICML 2007, for the loss.
     """
 
-    search_space: ClassVar[SearchSpace] = {"future_weight": [0.0, 0.7, 1.0]}
+    search_space: ClassVar[SearchSpace] = {"future_weight": [0.0, 0.5, 1.0]}
     divergence_remedy = "Try another random_state."
 
-    future_weight: float = 0.7
+    future_weight: float = 0.5
 
     _setting_rules: ClassVar[Rules] = {"future_weight": _Share()}
 
@@ -102,7 +102,7 @@ class Ranker(TopNModel):
         yield None, RankerWeights.learn(training, self.future_weight)
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> RankerWeights:
-        return RankerWeights.restored(stored, sizes, self.future_weight)
+        return RankerWeights.restored(stored, sizes)
 
     def _reads_ratings_of(self, reviews: Reviews) -> bool:
         return reviews.has_ratings and self._ranker_weights.row_encoder.has_ratings

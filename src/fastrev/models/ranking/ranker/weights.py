@@ -47,7 +47,7 @@ class RankerWeights:
     network : ndarray
         The floats of the struct `Network` in rerank.h.
     future_weight : float
-        The model's setting.
+        The model's setting, which is stored here too so that a Blend's file holds it.
     """
 
     is_thread_safe: ClassVar[bool] = True
@@ -149,6 +149,7 @@ class RankerWeights:
         signals = self.signals
         entries = {
             "network": self.network,
+            "future_weight": np.float64(self.future_weight),
             "has_text": np.int64(self.text_encoder is not None),
             **prefixed("rows", self.row_encoder.stored()),
             **prefixed("histories", links.stored_links(signals.histories)),
@@ -161,7 +162,7 @@ class RankerWeights:
         return entries
 
     @classmethod
-    def restored(cls, stored: ArrayReader, sizes: tuple[int, int], future_weight: float) -> Self:
+    def restored(cls, stored: ArrayReader, sizes: tuple[int, int]) -> Self:
         """Read back what `stored` gave."""
         row_encoder = RowEncoder.restored(stored.under("rows"))
         n_items = sizes[ITEMS]
@@ -183,4 +184,6 @@ class RankerWeights:
             has_times=row_encoder.has_times,
         )
         network = stored.array("network", np.float32, NETWORK_SIZE)
+        future_weight = stored.number("future_weight")
+        stored.require(0 <= future_weight <= 1, "future_weight")
         return cls(row_encoder, text_encoder, signals, network, future_weight)
