@@ -52,7 +52,7 @@ def explain(
     out: options.RowsOut = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the terms that add up to one predicted rating."""
+    """Show the terms that add up to one prediction and, for Blend and Ranker, a reason in words."""
     output = RowOutput(out, as_json=as_json, model=model)
     explanation = load(model).explain(user, item)
     if out:

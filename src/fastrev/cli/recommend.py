@@ -54,7 +54,7 @@ IncludeUnknown = Annotated[
     bool,
     typer.Option(
         "--include-unknown",
-        help="Keep the --candidates that the model never saw, and score them as average items.",
+        help="Keep the --candidates that the model never saw, as items without ratings.",
     ),
 ]
 LikeItems = Annotated[
@@ -119,7 +119,9 @@ def recommend(
     reading["report"] = functools.partial(print_status, quiet=quiet)
     candidate_ids = None
     if candidates is not None:
-        candidate_ids = _candidate_ids(candidates, known.items, reading, include_unknown)
+        candidate_ids = _candidate_ids(
+            candidates, known.items, reading, include_unknown, may_include=not like
+        )
     excluded_ids = _excluded_ids(exclude or [], known.items, reading)
     user_ids = _user_ids(ids or [], users, known.users, reading)
 
@@ -168,7 +170,12 @@ def _user_ids(
 
 
 def _candidate_ids(
-    source: str, index: IdIndex, reading: dict[str, Any], include_unknown: bool
+    source: str,
+    index: IdIndex,
+    reading: dict[str, Any],
+    include_unknown: bool,
+    *,
+    may_include: bool,
 ) -> list[str]:
     """The distinct items in the `--candidates` file.
 
@@ -177,13 +184,15 @@ def _candidate_ids(
     """
     listed = list(dict.fromkeys(_ids_in_file(source, "item", index, reading)))
     if include_unknown:
-        _warn_of_unknown(listed, index, "candidates", "They are scored as average items.")
+        _warn_of_unknown(listed, index, "candidates", "They are scored as items without ratings.")
         return listed
     known = [item for item in listed if index.row(item) >= 0]
-    remedy = "To score them as average items, pass --include-unknown."
+    remedy = (
+        " To score them as items without ratings, pass --include-unknown." if may_include else ""
+    )
     if not known:
-        raise DataError(f"The model knows no candidate (first: {listed[0]!r}). {remedy}")
-    _warn_of_unknown(listed, index, "candidates", f"They were left out. {remedy}")
+        raise DataError(f"The model knows no candidate (first: {listed[0]!r}).{remedy}")
+    _warn_of_unknown(listed, index, "candidates", f"They were left out.{remedy}")
     return known
 
 

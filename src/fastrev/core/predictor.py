@@ -296,7 +296,7 @@ class Predictor(Estimator):
         """Learn new users and items from their rows, without training again.
 
         No prediction for a known user and a known item changes. A row of two known ids only
-        counts as seen.
+        counts as seen. `update` learns from those too.
 
         Parameters
         ----------

@@ -9,13 +9,14 @@ import numpy as np
 from fastrev._kernels.common.arrays import row_slices
 from fastrev._kernels.common.pairs import find_pairs
 from fastrev._utils.arrays import Float32s, Float64s, Int64s
+from fastrev._utils.memory import require_memory
 from fastrev.core.fitted import Fitted
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.core.update import UpdateData
 from fastrev.data.text.bags import row_sums
 from fastrev.models.blend.profiles import Profiles
-from fastrev.models.blend.profiling import with_new_profiles
+from fastrev.models.blend.profiling import bytes_for_profiles, with_new_profiles
 from fastrev.models.blend.rows import RatingThresholds, ReviewVectors, ShuffledRows, SummedVectors
 from fastrev.models.blend.weights import BlendWeights
 
@@ -38,6 +39,9 @@ def updated(weights: BlendWeights, new: UpdateData) -> BlendWeights:
     """Every id's profile is made again from all the rows, as in the last step of a fit."""
     n_fit_rows = min(weights.n_fit_rows or new.earlier.n_ratings, new.earlier.n_ratings)
     ids, ratings = new.learned
+    width = weights.profiles[USERS].vectors.shape[1]
+    n_bytes = bytes_for_profiles(len(ratings), sum(new.sizes), width)
+    require_memory(n_bytes, "Updating Blend", "Use fold_in, which learns only the new ids.")
     every_row = FoldInData(
         reviews=new.reviews,
         ids=ids,
@@ -55,7 +59,6 @@ def updated(weights: BlendWeights, new: UpdateData) -> BlendWeights:
         every_row, _order_with_later_rows(every_row, n_fit_rows), thresholds, texts
     )
 
-    width = vectors.shape[1]
     empty = [Profiles.empty(width, old.scales.bias_penalty) for old in weights.profiles]
     profiles = with_new_profiles(empty, rows)
     return dataclasses.replace(

@@ -19,6 +19,7 @@ from fastrev.models.blend.fitting import fit_weights
 from fastrev.models.blend.further_rows import folded_in, implied_ratings, updated
 from fastrev.models.blend.lists import as_ranker, learn_ranker, learn_ranker_of_pairs
 from fastrev.models.blend.lsa import bytes_for_basis
+from fastrev.models.blend.profiling import bytes_for_profiles
 from fastrev.models.blend.trees import import_lightgbm
 from fastrev.models.blend.weights import BlendWeights
 from fastrev.models.ranking.ranker.model import Ranker
@@ -26,11 +27,6 @@ from fastrev.models.ranking.ranker.model import Ranker
 _USUAL_WIDTH = 128
 _NARROWEST = 16
 _BYTES_FOR_VECTORS = 1_500_000_000
-
-
-def _bytes_per_factor(size: Size) -> int:
-    """A float for each review, and for each id a vector, coefficients and their temporaries."""
-    return 4 * size.rows + 14 * size.ids
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -189,15 +185,16 @@ class Blend(Model):
         """The length of the text vectors, if there are any."""
         if self.n_factors is not None:
             return padded(self.n_factors)
-        affordable = _BYTES_FOR_VECTORS // _bytes_per_factor(size) // LANES * LANES
+        without_text = bytes_for_profiles(size.rows, size.ids, width=0)
+        per_number = bytes_for_profiles(size.rows, size.ids, width=1) - without_text
+        affordable = _BYTES_FOR_VECTORS // per_number // LANES * LANES
         return max(_NARROWEST, min(affordable, _USUAL_WIDTH))
 
     def _bytes_needed(self, size: Size) -> float:
         """The rows and the profiles, the text's vectors and word counts, and the Ranker."""
-        total: float = 200 * size.rows + 120 * size.ids
-        if self.use_text and size.tokens:
-            total += self._width(size) * _bytes_per_factor(size)
-            total = max(total, bytes_for_basis(size.tokens))
+        n_tokens = size.tokens if self.use_text else 0
+        width = self._width(size) if n_tokens else 0
+        total = max(bytes_for_profiles(size.rows, size.ids, width), bytes_for_basis(n_tokens))
         if not self.ranker:
             return total
         # By the time that the Ranker is fitted, about a third of that is still held.

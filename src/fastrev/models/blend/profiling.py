@@ -41,6 +41,11 @@ _SMALLEST_SCALE = 0.01
 _EPSILON = 1e-9
 
 
+def bytes_for_profiles(n_rows: int, n_ids: int, width: int) -> int:
+    """About the most memory that making every profile takes, with text vectors of this width."""
+    return (200 + 4 * width) * n_rows + (120 + 14 * width) * n_ids
+
+
 def with_new_profiles(old: list[Profiles], rows: ShuffledRows) -> list[Profiles]:
     """Both sides' profiles, with those of the rows' new ids added. The known ones are unchanged.
 
