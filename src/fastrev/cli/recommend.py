@@ -144,6 +144,7 @@ def recommend(
     queries = like or user_ids or loaded.user_ids_.tolist()
     list_length = min(n, len(candidate_ids or known.items))
     output.require_room(len(queries) * list_length)
+    rank([])  # what the model refuses is refused before anything is written
     rows = _ranked_rows(rank, queries, n, progress=not quiet and not output.is_terminal)
     first_column = "like" if like else "user"
     output.write([first_column, "rank", "item", "score"], rows)

@@ -60,6 +60,7 @@ CheckScale = Annotated[
     ),
 ]
 
+_THREADS = IntRange(1, 1024)
 _CONSTANTS = {"true": True, "false": False, "none": None}
 
 
@@ -124,6 +125,7 @@ def train(
 
     The default, blend, both predicts ratings and recommends, and needs no tuning.
     """
+    _THREADS.check("--threads", threads, optional=True)
     changes = {"n_threads": threads} | _parse_settings(settings or [])
     # A named model's settings are checked before the file is read, which may take long.
     chosen = None if model is None else _with_settings(model, changes)
@@ -200,9 +202,11 @@ def update(
     model has seen replaces the earlier one. MODEL is replaced unless you give --out, and stays
     whole if anything fails.
     """
-    out = model if out is None else out
-    IntRange(1, 1024).check("--threads", threads, optional=True)
-    check_model_target(out, files)
+    _THREADS.check("--threads", threads, optional=True)
+    if out is None:
+        out = model
+    else:
+        check_model_target(out, files)
     reviews = read_and_report(files, reading, quiet=quiet)
     with lock_if_in_place(model, out):
         loaded = load(model).set_params(n_threads=threads)
