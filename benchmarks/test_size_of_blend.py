@@ -2,7 +2,8 @@
 
 The reviews are those of the section above. One process reads them, fits Blend with its defaults on
 every row, recommends to a thousand users and saves the model. Blend fits its Ranker last, beside
-its own profiles, so a Ranker alone needs less than this peak.
+its own profiles, so a Ranker alone needs less than this peak. The times are rough, since the
+cores were shared with other work.
 """
 
 from test_size import generated  # noqa: F401 (a fixture)
