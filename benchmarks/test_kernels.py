@@ -215,7 +215,7 @@ def test_share_of_the_limit(benchmark, report, team, limits, kernel):
         fr.TopicMF(),
         fr.JMARS(epochs=10),
         fr.CMLE(epochs=4),
-        fr.Blend(),
+        fr.Blend(ranker=False),
     ],
     ids=lambda m: m.name(),
 )
