@@ -11,12 +11,10 @@ import functools
 
 import numpy as np
 import pytest
-from test_recommend import implicit_beside
+from test_recommend import N_CALLS, one_id_calls
 from workloads import THREADS, real_split
 
 import fastrev as fr
-
-N_CALLS = 1000
 
 
 @functools.cache
@@ -54,16 +52,8 @@ def test_every_user(race):
 @pytest.mark.parametrize("data", ["Toys", "12,000 items with text", "200,000 items with text"])
 def test_one_id(race, data, method, who):
     model = served(data)
-    if who == "fastrev":
-        ids = model.user_ids_ if method == "recommend" else model.item_ids_
-        calls = [functools.partial(getattr(model, method), raw_id) for raw_id in ids[:N_CALLS]]
-    else:
-        rng = np.random.default_rng(0)
-        factors = [rng.standard_normal((size, 40), np.float32) for size in model.fitted_.sizes]
-        peer, seen = implicit_beside(model, *factors)
-        calls = [functools.partial(peer.similar_items, row) for row in range(N_CALLS)]
-        if method == "recommend":
-            calls = [functools.partial(peer.recommend, row, seen[row]) for row in range(N_CALLS)]
-    calls[0]()
+    rng = np.random.default_rng(0)
+    factors = [rng.standard_normal((size, 40), np.float32) for size in model.fitted_.sizes]
+    calls = one_id_calls(model, factors, method, who)
     work = f"Ranker's {method}, one id, {N_CALLS:,} times, {data}"
     race(work, who, lambda: [call() for call in calls], rounds=3)

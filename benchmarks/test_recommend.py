@@ -84,13 +84,8 @@ def served(name, n_items):
     return model, factors
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("who", ["fastrev", "implicit"])
-@pytest.mark.parametrize("method", ["recommend", "similar_items"])
-@pytest.mark.parametrize("n_items", [12_000, 200_000])
-@pytest.mark.parametrize("name", ["MF", "Blend"])
-def test_one_id(race, name, n_items, method, who):
-    model, factors = served(name, n_items)
+def one_id_calls(model, factors, method, who):
+    """Calls of the model, or of implicit with these factors. The first has been made once."""
     if who == "fastrev":
         ids = model.user_ids_ if method == "recommend" else model.item_ids_
         calls = [functools.partial(getattr(model, method), raw_id) for raw_id in ids[:N_CALLS]]
@@ -100,5 +95,16 @@ def test_one_id(race, name, n_items, method, who):
         if method == "recommend":
             calls = [functools.partial(peer.recommend, row, seen[row]) for row in range(N_CALLS)]
     calls[0]()
+    return calls
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("who", ["fastrev", "implicit"])
+@pytest.mark.parametrize("method", ["recommend", "similar_items"])
+@pytest.mark.parametrize("n_items", [12_000, 200_000])
+@pytest.mark.parametrize("name", ["MF", "Blend"])
+def test_one_id(race, name, n_items, method, who):
+    model, factors = served(name, n_items)
+    calls = one_id_calls(model, factors, method, who)
     work = f"{name}'s {method}, one id, {N_CALLS:,} times, {len(model.item_ids_):,} items"
     race(work, who, lambda: [call() for call in calls], rounds=3)

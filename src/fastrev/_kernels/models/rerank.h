@@ -28,7 +28,7 @@ enum {
 enum { COHESION = 9, N_ITEM_FACTS };
 enum { N_ROWS, MEAN_LIKING, MEAN_LOG_DEGREE, LOG_LATEST_AGE, MEAN_AGE, FIRST_AGE, N_USER_FACTS };
 
-/* A row of features has the signals, the same over their size in the user's shortlist, and facts. */
+/* A row of features has the signals, the same over their size in the shortlist, and facts. */
 enum {
     RELATIVE = SIGNALS,
     ITEM_FACTS = 2 * SIGNALS,
@@ -279,9 +279,11 @@ INLINE double serve_user_body(UserJob *job) {
     describe_shortlist(job->tables, walk, query);
     const int64_t size = walk->n_shortlisted;
     for (int64_t n = 0; job->listed && n < size; n++) job->listed[n] = walk->shortlist[n].index;
-    if (job->listed_features) memcpy(job->listed_features, query->rows, size * sizeof query->rows[0]);
+    if (job->listed_features)
+        memcpy(job->listed_features, query->rows, size * sizeof query->rows[0]);
     if (job->network) {
-        for (int64_t n = 0; n < size; n++) run_network(job->network, query->rows[n], query->logits[n]);
+        for (int64_t n = 0; n < size; n++)
+            run_network(job->network, query->rows[n], query->logits[n]);
         weigh_heads(walk, job->future_weight, query);
         for (int64_t n = 0; job->listed_scores && n < size; n++)
             job->listed_scores[n] = mixed_score(query, query->logits[n]);

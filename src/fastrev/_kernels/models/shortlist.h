@@ -1,4 +1,4 @@
-/* Ranker's first stage: follow the links from a user's items, and shortlist the best that they reach.
+/* Ranker's first stage: follow the links from a user's items, and shortlist the best ones.
 
    Items from `n_ranked` on were folded in. They can join a shortlist, but nothing about them may
    move the score of an earlier item, so they are in no norm and are never seeds. */
@@ -148,8 +148,10 @@ INLINE void keyword_hop(const Graph *graph, Walk *walk) {
     const LinksView postings = graph->postings;
     for (int64_t n = 0; n < n_query; n++) {
         const int32_t word = query[n].index;
-        for (int64_t at = postings.starts[word]; at < postings.starts[word + 1]; at++)
-            signals_of(walk, postings.targets[at])[KEYWORDS] += query[n].score * postings.values[at];
+        for (int64_t at = postings.starts[word]; at < postings.starts[word + 1]; at++) {
+            float *signals = signals_of(walk, postings.targets[at]);
+            signals[KEYWORDS] += query[n].score * postings.values[at];
+        }
     }
 }
 

@@ -63,10 +63,10 @@ def account(weights: RankerWeights, user: int, item: int, item_ids: Strings) -> 
 
 
 def _reason_of_popularity(weights: RankerWeights, item: int) -> str:
-    """Nothing, unless the item is among the most popular."""
+    """Nothing, unless the item is above the average and among the most popular."""
     scores = weights.signals.catalogue.popularity_now
     n_ahead = np.count_nonzero(scores > scores[item])
-    if n_ahead > max(_FEWEST_POPULAR, _POPULAR_SHARE * len(scores)):
+    if scores[item] < 0 or n_ahead > max(_FEWEST_POPULAR, _POPULAR_SHARE * len(scores)):
         return ""
     return "It is popular now." if weights.signals.has_times else "It is popular."
 
