@@ -1,7 +1,7 @@
 """The splits, the measure and the tuned baselines of the top-N race.
 
 Each baseline's result for one choice of settings is kept in the folder that FASTREV_RACE_CACHE
-names, if it is set, because the fits take half an hour in all.
+names, if it is set, because the fits take about an hour in all.
 """
 
 import functools
