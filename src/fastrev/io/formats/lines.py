@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Generator, Iterator
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,9 @@ from fastrev.errors import DataError
 LONGEST_RECORD = 4 << 20
 BYTE_ORDER_MARK = "\ufeff"
 NEWLINE = ord("\n")
+# Small blocks let the threads start early. The later ones are larger, which costs less in all.
 CHARACTERS_PER_BLOCK = 1 << 19
+_N_SMALL_BLOCKS = 16
 # Python parses a file of fewer bytes than this in less time than Arrow takes to load.
 SMALLEST_FILE_FOR_ARROW = 1 << 16
 _USUAL_ENCODINGS = ("utf-8", "cp1252", "utf-16")
@@ -85,7 +87,8 @@ def read_blocks(stream: IO[bytes], encoding: str) -> Generator[Block, None, None
 
 def _blocks(text: IO[str]) -> Iterator[Block]:
     first_line = 1
-    while characters := text.read(CHARACTERS_PER_BLOCK):
+    sizes = chain(repeat(CHARACTERS_PER_BLOCK, _N_SMALL_BLOCKS), repeat(4 * CHARACTERS_PER_BLOCK))
+    while characters := text.read(next(sizes)):
         # A block is shorter than the limit, so only its last line can pass it.
         n_unfinished = len(characters) - 1 - characters.rfind("\n")
         if n_unfinished:
