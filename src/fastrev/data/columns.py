@@ -167,9 +167,9 @@ def filled_columns(columns: list[str], sample: Sample) -> list[str]:
     return filled or columns
 
 
-def option_of(role: str, value: str = "NAME") -> str:
+def option_of(role: str) -> str:
     """How a message spells a role's option, for Python and for the command line."""
-    return f"{role}={value} (--{role} {value})"
+    return f"{role}=NAME (--{role} NAME)"
 
 
 def _ambiguous_error(columns: Sequence[str], role: str) -> DataError:

@@ -1,6 +1,6 @@
 """Reading reviews from files and frames, and writing results.
 
-Reading goes through these modules in turn, which `steps` ties them together:
+Reading goes through these modules in turn, and `steps` ties them together:
 
 1. `parts` finds the files that a source stands for. `catalogue` downloads a published one.
 2. `formats` tells each file's format, and opens it as a `records.RecordSource`.

@@ -37,7 +37,6 @@ class _HeaderGuess(NamedTuple):
 
     separator: str
     cells: list[str]
-    n_known_names: int
 
 
 def find_dialect(top_lines: list[str], context: ReadContext) -> Dialect:
@@ -77,7 +76,7 @@ def _header_guess(
             cells = line.split(separator)
             score = header_score(cells, options)
             if score >= fewest_names:
-                best = _HeaderGuess(separator, cells, score)
+                best = _HeaderGuess(separator, cells)
                 fewest_names = score + 1
             elif best and len(cells) == len(best.cells) and has_a_number(cells):
                 return best  # The data has begun.
