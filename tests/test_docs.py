@@ -1,6 +1,6 @@
 """Runs the Python and `fastrev` examples of the README and the docs, and follows their links."""
 
-import functools
+import importlib
 import re
 import shlex
 from pathlib import Path
@@ -14,6 +14,7 @@ from fastrev.core.registry import MODELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+OPTIONAL_PACKAGES = {"cornac", "numba", "sentence_transformers", "surprise", "torch"}
 each_page = pytest.mark.parametrize(
     "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
 )
@@ -28,19 +29,24 @@ def examples(page):
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    for example_model in "itemmean", "itemtext":
-        request.addfinalizer(functools.partial(MODELS.pop, example_model, None))
+    monkeypatch.syspath_prepend(tmp_path)
+    registered = dict(MODELS)
+    request.addfinalizer(lambda: (MODELS.clear(), MODELS.update(registered)))
     fr.synthetic_reviews(900, 60, 40, words_per_review=10).to_frame().to_csv("reviews.csv")
     Path("new.csv").write_text("user,item,rating,text\nnewcomer,item7,5,great bass\n")
     names = {"__name__": __name__}
     for language, code in examples(page):
         if language == "python":
+            # An example that opens with a file's name, as "# mine.py", is saved under it too.
+            if file_name := re.match(r"# (\w+\.py)\n", code):
+                Path(file_name[1]).write_text(code, "utf-8")
+                importlib.invalidate_caches()
             try:
                 exec(code, names)
             except fr.MissingExtraError as error:
                 pytest.skip(str(error))
             except ModuleNotFoundError as error:
-                if error.name != "torch":
+                if error.name not in OPTIONAL_PACKAGES:
                     raise
                 pytest.skip(str(error))
         for command in re.findall(r"(?:^|bin/)fastrev (.*)", code, re.M) * (language == "sh"):

@@ -14,6 +14,7 @@ FROM_THE_TOP = {
     "fastrev": [
         "__main__",
         "cli",
+        "testing",
         "studies",
         "datasets",
         "io",

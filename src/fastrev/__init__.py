@@ -11,6 +11,7 @@ from fastrev.core.model import Model
 from fastrev.core.rankings import Rankings
 from fastrev.core.registry import register
 from fastrev.core.training import Trainer
+from fastrev.data.concat import concat
 from fastrev.data.reviews import Reviews
 from fastrev.data.synthetic import synthetic_reviews
 from fastrev.data.text.tokens import tokenize
@@ -112,6 +113,7 @@ __all__ = [
     "UnknownIdWarning",
     "__version__",
     "compare",
+    "concat",
     "datasets",
     "evaluate",
     "load",
@@ -126,18 +128,24 @@ __all__ = [
 # These load at their first use, which spares a program that only fits or predicts their import.
 _LOADED_ON_USE = {
     "Comparison": "fastrev.studies.comparison",
+    "RGCL": "fastrev.models.neural.rgcl",
     "Report": "fastrev.studies.report.report",
     "compare": "fastrev.studies.compare",
+    "embed": "fastrev.io.embedding",
     "reproduce": "fastrev.studies.study",
     "study": "fastrev.studies.study",
+    "tabulate": "fastrev.studies.tabulate",
 }
+_MODULES_LOADED_ON_USE = ("testing",)
 
 if not TYPE_CHECKING:  # a type checker would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:
+        if name in _MODULES_LOADED_ON_USE:
+            return importlib.import_module(f"fastrev.{name}")
         if name not in _LOADED_ON_USE:
             raise AttributeError(f"module 'fastrev' has no attribute {name!r}")
         return getattr(importlib.import_module(_LOADED_ON_USE[name]), name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LOADED_ON_USE})
+        return sorted({*globals(), *_LOADED_ON_USE, *_MODULES_LOADED_ON_USE})

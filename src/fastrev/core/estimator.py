@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,11 @@ class Estimator:
     def name(cls) -> str:
         """The model's name on the command line and in files, such as "hft" or "deepconn++"."""
         return cls.__name__.lower().replace("plus", "++")
+
+    @classmethod
+    def title(cls) -> str:
+        """The model's name as a paper prints it, such as "HFT" or "DeepCoNN++"."""
+        return re.sub("Plus(?![a-z])", "++", cls.__name__)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings, as scikit-learn asks for them.

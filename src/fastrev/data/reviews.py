@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastrev._kernels.common import codes
-from fastrev._utils.arrays import Float64s, Int64s, Strings
+from fastrev._utils.arrays import Float32s, Float64s, Int64s, Strings
 from fastrev._utils.display import as_frame
 from fastrev._utils.settings import SEED, Flag, IntRange
 from fastrev.data import splits
@@ -21,6 +21,7 @@ from fastrev.data.reading import describe_reading
 from fastrev.data.text.texts import TextColumn
 from fastrev.data.times import as_times
 from fastrev.data.values import as_ratings
+from fastrev.data.vectors import VectorColumn
 from fastrev.errors import DataError
 
 Step = dict[str, Any]
@@ -34,8 +35,8 @@ class Reviews:
     """A table of ratings with one row for each user-item pair, and optional texts and times.
 
     Make one with `fastrev.read` or `Reviews.from_arrays`, rather than by calling the class. Its
-    columns are `users`, `items`, `ratings`, `texts` and `times`. `len(reviews)` is the number of
-    rows, and `reviews[rows]` chooses some by a slice, a mask or positions.
+    columns are `users`, `items`, `ratings`, `texts`, `vectors` and `times`. `len(reviews)` is the
+    number of rows, and `reviews[rows]` chooses some by a slice, a mask or positions.
 
     A table never changes. Filters and splits return new tables, which share its text.
 
@@ -66,6 +67,8 @@ class Reviews:
         The items as integer codes. `items` gives strings.
     text_column : TextColumn or None
         The texts as tokens. `texts` gives strings.
+    vector_column : VectorColumn or None
+        The reviews' vectors, in a form that subsets share. `vectors` gives an array.
     time_column : ndarray of float64 or None
         The same as `times`, but None where `times` would raise an error.
     original_digests : ndarray of int64 or None
@@ -85,6 +88,7 @@ class Reviews:
     original_digests: Int64s | None = None
     usual_range: UsualRange | None = None
     has_ratings: bool = True
+    vector_column: VectorColumn | None = None
 
     def __post_init__(self) -> None:
         columns: dict[str, np.ndarray] = {
@@ -94,6 +98,8 @@ class Reviews:
         }
         if self.text_column is not None:
             columns["texts"] = self.text_column.rows
+        if self.vector_column is not None:
+            columns["vectors"] = self.vector_column.rows
         if self.time_column is not None:
             columns["times"] = self.time_column
         if any(len(column) != len(self.ratings) for column in columns.values()):
@@ -170,6 +176,8 @@ class Reviews:
         if not self.has_ratings:
             facts.append("no ratings")
         facts.append("no text" if self.text_column is None else "with text")
+        if self.vector_column is not None:
+            facts.append(f"vectors of {self.vector_column.width:,}")
         if self.is_synthetic:
             facts.append("synthetic")
         return f"<Reviews: {', '.join(facts)}>"
@@ -195,6 +203,18 @@ class Reviews:
         if self.text_column is None:
             return None
         return _read_only(self.text_column.raw())
+
+    @functools.cached_property
+    def vectors(self) -> Float32s | None:
+        """Each review's vector, as a read-only array of float32 with a row for each review.
+
+        This is None unless the table was given vectors, as by `with_vectors`.
+        """
+        if self.vector_column is None:
+            return None
+        vectors = self.vector_column.values()
+        vectors.flags.writeable = False
+        return vectors
 
     @property
     def times(self) -> Float64s | None:
@@ -254,6 +274,11 @@ class Reviews:
         return not np.array_equal(starts, stops)
 
     @property
+    def has_vectors(self) -> bool:
+        """Whether the table has a vector for each review."""
+        return self.vector_column is not None
+
+    @property
     def merged_files(self) -> list[str]:
         """The files that these rows were read from if there were several, or else an empty list."""
         return [name for step in self.protocol for name in step.get("merged", [])]
@@ -270,14 +295,15 @@ class Reviews:
     @property
     def is_synthetic(self) -> bool:
         """Whether these rows come from `fastrev.synthetic_reviews`."""
-        return any(step["step"] == "synthetic" for step in self.protocol)
+        return any(step["step"] == "synthetic" or step.get("synthetic") for step in self.protocol)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of the content, as 16 hexadecimal digits, for telling whether two tables match.
 
-        It covers the ids, ratings, texts and times, the order of the rows, and which rows are twins
-        (one user's identical text under several items). It does not depend on the source's format.
+        It covers the ids, ratings, texts, vectors and times, the order of the rows, and which rows
+        are twins (one user's identical text under several items). It does not depend on the
+        source's format.
         """
         digest = hashlib.sha256(self.ratings.astype("<f8").data)
         for column in (self.user_column, self.item_column):
@@ -287,6 +313,10 @@ class Reviews:
         if self.text_column is not None:
             digest.update(b"texts")
             digest.update(self.text_column.digests().tobytes())
+        if self.vector_column is not None:
+            digest.update(b"vectors")
+            for block in self.vector_column.blocks():
+                digest.update(block.astype("<f4", copy=False).data)
         if self.time_column is not None:
             digest.update(b"times")
             digest.update(np.nan_to_num(self.time_column, nan=-np.inf).astype("<f8").tobytes())
@@ -384,6 +414,7 @@ class Reviews:
             item_column=self.item_column.take(rows),
             ratings=self.ratings[rows],
             text_column=None if self.text_column is None else self.text_column.take(rows),
+            vector_column=None if self.vector_column is None else self.vector_column.take(rows),
             time_column=None if self.time_column is None else self.time_column[rows],
             protocol=(*self.protocol, *steps),
             original_digests=None if self.original_digests is None else self.original_digests[rows],
@@ -422,7 +453,8 @@ class Reviews:
             raise DataError(
                 f"Keeping the latest of each repeated pair needs times. {self.time_problem}"
             )
-        dropped = self.dropped | {"repeated pair": int((~keep).sum())}
+        n_repeats = self.dropped.get("repeated pair", 0) + int((~keep).sum())
+        dropped = self.dropped | {"repeated pair": n_repeats}
         return dataclasses.replace(self.take(keep), dropped=dropped)
 
     def k_core(self, k: int) -> Self:
@@ -491,8 +523,8 @@ class Reviews:
         SEED.check("seed", seed)
         shares = splits.checked_fractions(fractions)
         part_of_row = splits.random_parts(self._split_groups(group_twins), shares, seed)
-        step = {"step": "split", "seed": int(seed), "group_twins": group_twins}
-        return self._take_parts(part_of_row, shares, step)
+        step = {"step": "split", "seed": int(seed), "group_twins": group_twins, "fractions": shares}
+        return self._take_parts(part_of_row, step)
 
     def split_by_time(
         self, *, fractions: Sequence[float] = splits.DEFAULT_FRACTIONS, group_twins: bool = True
@@ -523,32 +555,136 @@ class Reviews:
             If any row has no time, or there are fewer distinct times than parts.
         """
         shares = splits.checked_fractions(fractions)
+        times = self._every_time("A split by time")
+        part_of_row = splits.time_parts(self._split_groups(group_twins), shares, times)
+        step = {"step": "split_by_time", "group_twins": group_twins, "fractions": shares}
+        return self._take_parts(part_of_row, step)
+
+    def leave_last_out(self, *, group_twins: bool = True) -> tuple[Self, ...]:
+        """Hold out each user's last review for the test, and the one before it for validation.
+
+        A user with fewer than three reviews stays wholly in training. Of reviews with equal times,
+        the later row counts as the later review. One user's training rows can be later than
+        another's test row, which `split_by_time` does not allow.
+
+        Parameters
+        ----------
+        group_twins : bool, default True
+            Whether twins, which are one user's identical text under several items, count as one
+            review. They then go by the time of the latest of them.
+
+        Returns
+        -------
+        tuple of Reviews
+            The training, validation and test rows. Each keeps the order of its rows.
+
+        Raises
+        ------
+        DataError
+            If any row has no time, or no user has three reviews.
+        """
+        times = self._every_time("Leave-last-out")
+        groups = self._split_groups(group_twins)
+        part_of_row = splits.last_parts(groups, self.user_column.codes, times)
+        return self._take_parts(part_of_row, {"step": "leave_last_out", "group_twins": group_twins})
+
+    def k_fold(
+        self, k: int = 5, seed: int = 0, *, group_twins: bool = True
+    ) -> list[tuple[Self, ...]]:
+        """Split the rows at random `k` times, so that every row is tested exactly once.
+
+        Each split tests one fold. A ninth of its other rows are for validation, as in an 80:10:10
+        split, so five folds give 71:9:20.
+
+        Parameters
+        ----------
+        k : int, default 5
+            The number of folds, from 2 to 100.
+        seed : int, default 0
+            The same seed and rows give the same folds.
+        group_twins : bool, default True
+            Whether twins, which are one user's identical text under several items, stay in one
+            part.
+
+        Returns
+        -------
+        list of tuple of Reviews
+            For each fold, the training, validation and test rows.
+
+        Raises
+        ------
+        SettingError
+            If `k` or `seed` is not a whole number in its range.
+        DataError
+            If there are too few distinct reviews to fill every part.
+        """
+        splits.N_FOLDS.check("k", k)
+        SEED.check("seed", seed)
+        groups = self._split_groups(group_twins)
+        step = {"step": "k_fold", "k": int(k), "seed": int(seed), "group_twins": group_twins}
+        return [
+            self._take_parts(splits.fold_parts(groups, k, fold, seed), step | {"fold": fold})
+            for fold in range(k)
+        ]
+
+    def _every_time(self, protocol: str) -> Float64s:
+        """The times, for a protocol that needs one in every row."""
         times = self.times
         if times is None:
-            raise DataError("A split by time needs times, and these reviews have none.")
+            raise DataError(f"{protocol} needs times, and these reviews have none.")
         n_missing = int(np.isnan(times).sum())
         if n_missing:
             raise DataError(
-                f"A split by time needs a time in every row, and {n_missing:,} of {len(self):,} "
+                f"{protocol} needs a time in every row, and {n_missing:,} of {len(self):,} "
                 "have none. Leave them out with reviews[~numpy.isnan(reviews.times)]."
             )
-        part_of_row = splits.time_parts(self._split_groups(group_twins), shares, times)
-        step = {"step": "split_by_time", "group_twins": group_twins}
-        return self._take_parts(part_of_row, shares, step)
+        return times
 
     def _split_groups(self, group_twins: bool) -> Int64s:
         """The groups of rows that a split must keep together."""
         Flag().check("group_twins", group_twins)
         return self.twin_groups if group_twins else np.arange(len(self))
 
-    def _take_parts(self, part_of_row: Int64s, shares: list[float], step: Step) -> tuple[Self, ...]:
-        parts = []
-        for part in range(len(shares)):
-            part_step = step | {"fractions": shares, "part": part}
-            parts.append(self.take(np.flatnonzero(part_of_row == part), part_step))
-        return tuple(parts)
+    def _take_parts(self, part_of_row: Int64s, step: Step) -> tuple[Self, ...]:
+        return tuple(
+            self.take(np.flatnonzero(part_of_row == part), step | {"part": part})
+            for part in range(part_of_row.max() + 1)
+        )
 
-    # Changing the texts
+    # Changing the texts and the vectors
+
+    def with_vectors(self, vectors: Any) -> Self:
+        """Give the same rows with a vector for each review, such as an embedding of its text.
+
+        The vectors follow their rows through every filter and split, and change no split. Blend,
+        Ranker and RGCL learn from those of the training rows.
+
+        Parameters
+        ----------
+        vectors : array-like of shape (n_rows, width), or None
+            Finite numbers, in the order of this table's rows. They are copied, as float32. A row of
+            zeros stands for a review without text. None removes the table's vectors.
+
+        Returns
+        -------
+        Reviews
+            The same users, items, ratings, texts and times, with the vectors.
+
+        Raises
+        ------
+        DataError
+            If there is not one vector of finite numbers for each row.
+        """
+        if vectors is None:
+            return dataclasses.replace(self, vector_column=None)
+        column = VectorColumn.of(vectors)
+        if len(column.rows) != len(self):
+            raise DataError(
+                f"There are {len(column.rows):,} vectors for {len(self):,} reviews. Reading and "
+                "filtering can drop rows, so make the vectors from this table's own `texts`."
+            )
+        step = {"step": "with_vectors", "width": column.width}
+        return dataclasses.replace(self, vector_column=column, protocol=(*self.protocol, step))
 
     def with_texts(self, texts: TextColumn, *steps: Step) -> Self:
         """Give the same rows with other texts.
@@ -579,7 +715,8 @@ class Reviews:
         """Give each row another row's text at random, as a control in which text cannot help.
 
         Twins, which are one user's identical text under several items, get one text between them.
-        So the control differs from this table in nothing but what the texts say.
+        So the control differs from this table in nothing but what the texts say. A review's vector
+        moves with its text.
 
         Parameters
         ----------
@@ -594,17 +731,23 @@ class Reviews:
         Raises
         ------
         DataError
-            If the table has no text column.
+            If the table has neither a text column nor vectors.
         """
         SEED.check("seed", seed)
-        if self.text_column is None:
+        if self.text_column is None and self.vector_column is None:
             raise DataError("These reviews have no text to shuffle.")
         first_rows, group_of_row = np.unique(self.twin_groups, return_inverse=True)
         # The 1 makes these draws independent of those of a split with the same seed.
         rng = np.random.default_rng([seed, 1])
         source_rows = rng.permutation(first_rows)[group_of_row]
-        step = {"step": "shuffle_texts", "seed": int(seed)}
-        return self.with_texts(self.text_column.take(source_rows), step)
+        sources = self.take(source_rows)
+        return dataclasses.replace(
+            self,
+            text_column=sources.text_column,
+            vector_column=sources.vector_column,
+            original_digests=self.twin_keys(),
+            protocol=(*self.protocol, {"step": "shuffle_texts", "seed": int(seed)}),
+        )
 
 
 def _read_only(values: Strings) -> Strings:

@@ -8,11 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastrev._utils.arrays import Float64s, Int64s
-from fastrev._utils.settings import FloatRange
+from fastrev._utils.arrays import Float64s, Int32s, Int64s
+from fastrev._utils.settings import FloatRange, IntRange
 from fastrev.errors import DataError, SettingError
 
 DEFAULT_FRACTIONS = (0.8, 0.1, 0.1)
+N_FOLDS = IntRange(2, 100)
+TRAIN, VALIDATION, TEST = range(3)
+# Keeps the draws of validation rows apart from the others that are made from the same seed.
+_FOLD_STREAM = 3
 
 
 def checked_fractions(fractions: Sequence[float]) -> list[float]:
@@ -25,7 +29,7 @@ def checked_fractions(fractions: Sequence[float]) -> list[float]:
     return [float(fraction / total) for fraction in fractions]
 
 
-def random_parts(groups: Int64s, fractions: Sequence[float], seed: int) -> Int64s:
+def random_parts(groups: Int64s, fractions: Sequence[float], seed: int | list[int]) -> Int64s:
     """The number of each row's part, with the groups taken in a random order."""
     n_rows = len(groups)
     group_sizes = np.bincount(groups, minlength=n_rows)
@@ -43,10 +47,44 @@ def time_parts(groups: Int64s, fractions: Sequence[float], times: Float64s) -> I
 
     A group goes by the time of its latest row, so that no row from the future is trained on.
     """
+    latest = _latest_times(groups, times)
+    _, time_ranks, sizes = np.unique(latest, return_inverse=True, return_counts=True)
+    return _consecutive_parts(sizes, fractions, "distinct times")[time_ranks]
+
+
+def last_parts(groups: Int64s, users: Int32s, times: Float64s) -> Int64s:
+    """Each row's part if a user's last group is tested, and the one before is for validation."""
+    first_rows = np.flatnonzero(groups == np.arange(len(groups)))
+    latest = _latest_times(groups, times)
+    # By user and then by time. The sort is stable, so equal times keep the order of the rows.
+    ordered = first_rows[np.lexsort((latest[first_rows], users[first_rows]))]
+    n_groups_of_user = np.bincount(users[ordered])
+    last_places = (np.cumsum(n_groups_of_user) - 1)[n_groups_of_user >= 3]
+    if not len(last_places):
+        raise DataError("Leave-last-out needs users with three reviews, and there is none.")
+    part_of_group = np.full(len(groups), TRAIN, np.int64)
+    part_of_group[ordered[last_places - 1]] = VALIDATION
+    part_of_group[ordered[last_places]] = TEST
+    return part_of_group[groups]
+
+
+def fold_parts(groups: Int64s, n_folds: int, fold: int, seed: int) -> Int64s:
+    """Each row's part in the split that tests one of the folds."""
+    is_tested = random_parts(groups, [1 / n_folds] * n_folds, seed) == fold
+    # A group is tested whole or not at all, so the others' first rows are among the others.
+    place_among_others = np.cumsum(~is_tested) - 1
+    other_groups = place_among_others[groups[~is_tested]]
+    shares = checked_fractions(DEFAULT_FRACTIONS[:TEST])
+    part_of_row = np.full(len(groups), TEST, np.int64)
+    part_of_row[~is_tested] = random_parts(other_groups, shares, seed=[seed, _FOLD_STREAM, fold])
+    return part_of_row
+
+
+def _latest_times(groups: Int64s, times: Float64s) -> Float64s:
+    """For each row, the time of the latest row in its group."""
     group_times = np.full(len(groups), -np.inf)
     np.maximum.at(group_times, groups, times)
-    _, time_ranks, sizes = np.unique(group_times[groups], return_inverse=True, return_counts=True)
-    return _consecutive_parts(sizes, fractions, "distinct times")[time_ranks]
+    return group_times[groups]
 
 
 def _consecutive_parts(sizes: Int64s, fractions: Sequence[float], unit: str) -> Int64s:
