@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -71,14 +72,17 @@ class Estimator:
         SettingError
             If the model has no setting of one of these names.
         """
+        self._require_settings(settings)
+        vars(self).update(settings)
+        return self
+
+    def _require_settings(self, names: Iterable[str]) -> None:
         known = self.get_params()
-        for name in settings:
+        for name in names:
             if name not in known:
                 raise SettingError(
                     f"{type(self).__name__} has no setting {name!r}. It has: {', '.join(known)}."
                 )
-        vars(self).update(settings)
-        return self
 
     def settings(self) -> dict[str, Any]:
         """The settings by name, as plain values that JSON can hold."""

@@ -34,7 +34,7 @@ _MOST_HELD_OUT = 10_000
 _FEWEST_HELD_OUT = 10
 
 
-class _History:
+class History:
     """Records the epochs of one fit, and reports each to the user's callback."""
 
     def __init__(self, on_epoch: Callable[[Epoch], object] | None) -> None:
@@ -43,6 +43,7 @@ class _History:
         self._started = time.perf_counter()
 
     def record(self, train_mse: float | None, validation_mse: float | None) -> None:
+        """Add the next epoch."""
         seconds = time.perf_counter() - self._started
         epoch = Epoch(len(self.epochs) + 1, train_mse, validation_mse, seconds)
         self.epochs.append(epoch)
@@ -94,8 +95,9 @@ class Model(Predictor):
     search_space : dict
         Set by the class: what tuning may try for each setting. A pair is a range on a log scale,
         and a list is a choice.
-    l2_form : {"per visit", "once", "weight decay"}
+    l2_form : {"per visit", "once", "weight decay"} or None
         Set by the class: how `l2` enters the loss. Tuning rescales a paper's weight decay by it.
+        With None, a grid over `search_space` takes the place of the paper's.
     divergence_remedy : str
         Set by the class: the advice that a `DivergenceError` gives.
     """
@@ -104,7 +106,7 @@ class Model(Predictor):
     iterative: ClassVar[bool] = True
     overfits: ClassVar[bool] = False
     search_space: ClassVar[SearchSpace] = {}
-    l2_form: ClassVar[Literal["per visit", "once", "weight decay"]] = "per visit"
+    l2_form: ClassVar[Literal["per visit", "once", "weight decay"] | None] = "per visit"
     _task: ClassVar[Task] = RatingPrediction()
 
     epochs: int = 20
@@ -159,7 +161,7 @@ class Model(Predictor):
         DivergenceError
             If training diverges, as it can with a high `learning_rate`.
         """
-        history = _History(on_epoch)
+        history = History(on_epoch)
         if isinstance(y, Reviews):
             raise DataError(
                 "The second argument is for ratings. Write fit(train, validation=rows)."
@@ -291,7 +293,7 @@ class Model(Predictor):
         *,
         given: Reviews,
         seed: int,
-        history: _History,
+        history: History,
     ) -> Fitted:
         """`given` is `train` with any rows that the model holds out itself."""
         users, user_rows = IdIndex.build(train.user_column)
@@ -338,7 +340,7 @@ class Model(Predictor):
         )
 
     def _run_epochs(
-        self, training: Training, scale: RatingScale, held_out: HeldOut | None, history: _History
+        self, training: Training, scale: RatingScale, held_out: HeldOut | None, history: History
     ) -> _Kept:
         """Keep the epoch with the lowest validation error or, without held-out rows, the last."""
         kept_epoch = 0

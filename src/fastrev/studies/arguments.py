@@ -2,35 +2,36 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from fastrev._utils.settings import SEED, IntRange, check_fields
 from fastrev.core.model import Model
 from fastrev.core.registry import model_class
 from fastrev.errors import SettingError
 from fastrev.evaluation.names import Metric
+from fastrev.studies.external.blueprints import is_model
+from fastrev.studies.external.entries import as_model, default_label
 
-Models = str | Iterable[str | Model] | Mapping[str, str | Model]
-"""Names joined by commas, a list of names and unfitted models, or a dict of labels for them."""
-
-
-def _as_model(entry: str | Model) -> Model:
-    return entry if isinstance(entry, Model) else model_class(entry)()
+Models = str | Iterable[Any] | Mapping[str, Any]
+"""Names joined by commas, a list of what `as_model` takes, or a dict of labels for them."""
 
 
 def by_label(models: Models) -> dict[str, Model]:
-    """The models as they were given. One that has no label goes by its name."""
-    entries: list[tuple[str | None, str | Model]]
+    """The models as they were given, with plain objects adapted. A label defaults to the name."""
+    entries: list[tuple[str | None, Any]]
     if isinstance(models, str):
         entries = [(None, name) for name in models.split(",") if name.strip()]
     elif isinstance(models, Mapping):
         entries = list(models.items())
+    elif is_model(models) or not isinstance(models, Iterable):  # one model, without its list
+        entries = [(None, models)]
     else:
         entries = [(None, entry) for entry in models]
 
     labelled: dict[str, Model] = {}
     for given_label, entry in entries:
-        model = _as_model(entry)
-        label = str(given_label or model.name())
+        model = as_model(entry, given_label)
+        label = str(given_label or default_label(entry, model))
         if label in labelled:
             raise SettingError(f"{label!r} is listed twice. For variants, pass a dict of labels.")
         labelled[label] = model

@@ -14,4 +14,4 @@ def on_device(model: Model, device: str | None) -> Model:
 
 def wants_gpu(model: Model) -> bool:
     """Whether the model is set to run on anything but the CPU."""
-    return getattr(model, "device", "cpu") != "cpu"
+    return str(model.get_params().get("device") or "cpu") != "cpu"

@@ -8,6 +8,8 @@ import random
 from collections.abc import Collection, Generator
 from typing import Any
 
+import numpy as np
+
 from fastrev._utils.settings import FloatRange, IntRange
 from fastrev.core.model import Model, SearchSpace
 from fastrev.core.training import Size
@@ -49,7 +51,8 @@ def _is_valid_range(values: object) -> bool:
     return positive.allows(low) and positive.allows(high) and bool(low < high)
 
 
-def _check_search_space(model: Model) -> None:
+def check_search_space(model: Model) -> None:
+    """Raise a SettingError unless each entry names a setting, and is a range or a list."""
     for name, values in model.search_space.items():
         where = f"{type(model).__name__}.search_space[{name!r}]"
         if name not in model.get_params():
@@ -78,6 +81,20 @@ def _edge(value: Any, values: _Values) -> str | None:
     return "highest" if is_highest else None
 
 
+def _is_whole(values: tuple[float, float], given: Any) -> bool:
+    """Whether a range is of whole numbers: its ends are, and so is any value that is given."""
+    numbers = values if given is None else (*values, given)
+    return all(map(IntRange(-(2**63), 2**63).allows, numbers))
+
+
+def _grid_values(values: _Values, given: Any) -> list[Any]:
+    """The choices, or as many points over a range as the paper's grid has for L2."""
+    if isinstance(values, list):
+        return values
+    points = np.geomspace(*values, num=len(_GRID_WEIGHT_DECAY)).tolist()
+    return sorted(set(map(round, points))) if _is_whole(values, given) else points
+
+
 def _optuna_study(seed: int) -> Any:
     """A new study with the TPE sampler, made without Optuna's announcement of it."""
     import optuna
@@ -99,7 +116,7 @@ def _optuna_distribution(values: _Values, given: Any) -> Any:
         # Optuna takes only plain choices, so it draws a position in the list.
         return distributions.CategoricalDistribution(range(len(values)))
     low, high = values
-    if all(type(number) is int for number in (low, high, given)):
+    if _is_whole(values, given):
         return distributions.IntDistribution(int(low), int(high), log=True)
     return distributions.FloatDistribution(low, high, log=True)
 
@@ -130,7 +147,7 @@ class Tuner:
         """What may be tried, which leaves out the settings that the user or a protocol chose."""
         if self.budget == 1:
             return {}
-        _check_search_space(self.model)
+        check_search_space(self.model)
         whole_space = self._grid() if self.budget == "grid" else self.model.search_space
         free = self.model.tunable_settings().difference(self.fixed)
         return {name: values for name, values in whole_space.items() if name in free}
@@ -156,9 +173,10 @@ class Tuner:
 
     def edges(self, best: Model) -> dict[str, str]:
         """The settings that tuning took to the "lowest" or "highest" end of what it could try."""
-        if all(getattr(best, name) == given for name, given in self._given_point().items()):
+        chosen = self._point_of(best)
+        if chosen == self._given_point():
             return {}
-        edges = {name: _edge(getattr(best, name), values) for name, values in self.space.items()}
+        edges = {name: _edge(chosen[name], values) for name, values in self.space.items()}
         return {name: edge for name, edge in edges.items() if edge}
 
     @property
@@ -171,12 +189,20 @@ class Tuner:
 
     def _given_point(self) -> dict[str, Any]:
         """The model's own values of the settings that are tuned."""
-        return {name: getattr(self.model, name) for name in self.space}
+        return self._point_of(self.model)
+
+    def _point_of(self, model: Model) -> dict[str, Any]:
+        settings = model.get_params()
+        return {name: settings[name] for name in self.space}
 
     def _grid(self) -> SearchSpace:
         """The paper's L2 is weight decay on a mean loss, so it is rescaled for a summed loss."""
         if not self.model.predicts_ratings:
             return {}  # the paper's grid is for rating models
+        if self.model.l2_form is None:
+            given = self.model.get_params()
+            space = self.model.search_space
+            return {name: _grid_values(values, given[name]) for name, values in space.items()}
         scales = {"weight decay": 1, "once": self.size.rows / 2, "per visit": self.size.ids / 4}
         scale = scales[self.model.l2_form]
         return {

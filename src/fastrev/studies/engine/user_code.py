@@ -220,7 +220,8 @@ class _Digester:
 def digest_of(value: Any) -> str:
     """A digest of a model's class or a setting's value, which changes if its behaviour could."""
     classes = value.__mro__ if isinstance(value, type) else ()
-    own_packages = {_package(kind.__module__) for kind in classes}
+    # A pipeline's class is scikit-learn's, for which its version stands.
+    own_packages = {_package(kind.__module__) for kind in classes} - {"sklearn"}
     try:
         return _Digester(own_packages).digest(value)
     except RecursionError:  # too deep to follow, so it must never pass for anything stored

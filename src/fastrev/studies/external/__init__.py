@@ -1,0 +1,1 @@
+"""Models from outside fastrev: plain objects with `fit` and `predict`, and `module:Class`."""
