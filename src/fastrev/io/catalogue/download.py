@@ -103,13 +103,17 @@ def fetch(name: str, *, progress: bool = True) -> Path:
     return path
 
 
-def _cache_path(name: str, data_set: DataSet) -> Path:
+def cache_folder() -> Path:
+    """The folder that `FASTREV_CACHE` names, or else the system's usual cache for fastrev."""
     import pooch
 
-    cache = os.environ.get("FASTREV_CACHE") or pooch.os_cache("fastrev")
+    return Path(os.environ.get("FASTREV_CACHE") or pooch.os_cache("fastrev")).expanduser()
+
+
+def _cache_path(name: str, data_set: DataSet) -> Path:
     release = name.lower().partition("/")[0]
     file_name = data_set.url.rpartition("/")[2]
-    return Path(cache).expanduser() / release / file_name
+    return cache_folder() / release / file_name
 
 
 def _problem_of_cached_file(data_set: DataSet, path: Path) -> str | None:
