@@ -144,7 +144,7 @@ def test_nulls_in_arrow_are_missing_and_integers_beside_them_stay_exact():
 
 def test_unused_columns_and_categories_may_hold_anything():
     base = {"user": ["a", "b"], "item": ["x", "y"], "rating": [1, 2]}
-    odd = {"vector": [np.zeros(3)] * 2, "bin": pd.cut([1, 2], 2), "root": [1j, 2j], "map": [{}, {}]}
+    odd = {"array": [np.zeros(3)] * 2, "bin": pd.cut([1, 2], 2), "root": [1j, 2j], "map": [{}, {}]}
     frames = [
         pd.DataFrame(base | odd),
         pd.DataFrame(base | {"rating": pd.Categorical(["1", "2"], ["1", "2", "1/5", "1/10"])}),

@@ -39,6 +39,8 @@ def _overview(facts: Mapping[str, Any]) -> str:
         f"Repaired: {_listed(facts['repaired'])}",
         f"Twins:    {facts['twins']:,} rows repeat a text that their user wrote for another item",
     ]
+    if facts["vector_width"]:
+        lines.append(f"Vectors:  {facts['vector_width']:,} numbers for each review")
     if facts["time_problem"]:
         lines.append(f"Times:    {facts['time_problem']}")
     return "\n".join(lines)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from fastrev._utils.files import refuse_to_overwrite
+
 FILES_HELP = (
     "A file of reviews, a folder, or a name from `fastrev datasets`. Several files are read as the "
     "parts of one data set."
@@ -56,6 +58,14 @@ Encoding = Annotated[
 Sheet = Annotated[
     str | None, typer.Option(metavar="NAME", help="Which sheet of an Excel workbook to read.")
 ]
+Encoder = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Embed each review with this sentence-transformers model, such as all-MiniLM-L6-v2, "
+        "or with the one in this folder. Blend, Ranker and RGCL use the vectors.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress or status messages.")]
 
@@ -87,6 +97,14 @@ _READ_OPTIONS = {
     "rating": _column_option("The column of ratings. --rating '' reads purchases or clicks."),
     "text": _column_option("The column of review text. --text '' reads no text."),
     "time": _column_option("The column of dates or times. --time '' reads none."),
+    "vectors": Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE.npy",
+            help="An embedding of each review: a column, or a .npy file with a row for each row of "
+            "FILE.",
+        ),
+    ],
     "encoding": Encoding,
     "sheet": Sheet,
     "quoting": Annotated[
@@ -159,6 +177,8 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
                 reading[name] = False if value == "" else value  # False leaves a column out
         if reading.get("unrated"):
             reading["unrated"] = _number("--unrated", reading["unrated"])
+        if reading.get("vectors") and given.get("out"):
+            refuse_to_overwrite(given["out"], [reading["vectors"]])
         command(**given, reading=reading)
 
     parameters = dict(inspect.signature(command).parameters)

@@ -74,7 +74,29 @@ def from_arrow(array: Any) -> Cells:
     if pa.types.is_integer(kind):
         letter = "i" if pa.types.is_signed_integer(kind) else "u"
         return _as_numpy(column, f"{letter}{kind.byte_width}", missing=None)
+    if _holds_vectors(kind):
+        vectors = (vector for chunk in column.chunks for vector in _vectors_of(chunk))
+        return np.fromiter(vectors, object, len(column))
     return np.fromiter(column.to_pylist(), object, len(column))
+
+
+def _holds_vectors(kind: Any) -> bool:
+    import pyarrow as pa
+
+    if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return False
+    return bool(pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
+
+
+def _vectors_of(lists: Any) -> list[NDArray[Any] | None]:
+    """Each list of numbers as a view of one array, so that no number becomes a Python object."""
+    numbers = from_arrow(lists.flatten())  # which has nothing for a null list
+    vectors: list[NDArray[Any] | None] = []
+    start = 0
+    for length in lists.value_lengths().to_pylist():
+        vectors.append(None if length is None else numbers[start : start + length])
+        start += length or 0
+    return vectors
 
 
 def _holds_strings(kind: Any) -> bool:

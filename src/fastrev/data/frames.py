@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrev.data.cells import as_cells, as_list
+from fastrev.data.cells import Cells, as_cells, as_list
 from fastrev.data.columns import Choice, choose_columns
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import usual_range
@@ -44,13 +44,22 @@ def frame_header(frame: Any) -> list[str] | None:
     return None if names is None else list(names)
 
 
+def column_cells(column: Any, name: str) -> Cells:
+    """A frame's column. In a dict of columns, a table of floats is a column of vectors."""
+    if isinstance(column, np.ndarray) and column.ndim == 2:
+        is_of_vectors = column.dtype.kind == "f" and column.shape[1] > 1
+        if is_of_vectors:
+            return np.fromiter(column, object, len(column))
+    return as_cells(column, name)
+
+
 def first_cells(frame: Any, name: str) -> list[Any]:
     """The first cells of a frame's column. There are none if the name selects no single column."""
     try:
         column = frame[name]
         # pandas would take a plain slice for labels, in some indexes.
         first = getattr(column, "iloc", column)[:SAMPLE_ROWS]
-        return as_list(as_cells(first, name))
+        return as_list(column_cells(first, name))
     except (DataError, TypeError, KeyError):
         return []
 

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from fastrev.data.times import looks_like_an_epoch_time
-from fastrev.data.values import as_text, is_missing
+from fastrev.data.values import as_text, is_missing, is_vector
 
 _CELLS_JUDGED = 40
 _SHARE_OF_A_KIND = 0.8
@@ -32,6 +32,16 @@ _DATE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _LONGEST_DATE = 64
+# How a vector starts as text: two numbers after a bracket, or several fractions without one.
+_ENTRY = r"(?:[a-z][\w.]*\()?[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\)?"
+_VECTOR = re.compile(
+    rf"""
+    (?: [a-z]+\( )? [\[({{]+ \s* {_ENTRY} [\s,;]+ {_ENTRY}
+        (?: \s* [\])}}]+ (?:$|,) | [\s,;]+ {_ENTRY} )
+    | (?: [-+]? \d*\.\d+ (?:[eE][-+]?\d+)? (?: [\s,;]+ | $ ) ){{3}}
+    """,
+    re.VERBOSE,
+)
 
 
 class Kind(enum.Enum):
@@ -44,6 +54,8 @@ class Kind(enum.Enum):
     DATE = enum.auto()
     WORDS = enum.auto()
     """Text with a space in it."""
+    VECTOR = enum.auto()
+    """A list of numbers, or text that spells one."""
     OTHER = enum.auto()
 
 
@@ -66,6 +78,8 @@ def kind_of_cell(value: object) -> Kind:
         return Kind.DATE
     if isinstance(value, bool | dict):
         return Kind.OTHER
+    if is_vector(value):
+        return Kind.VECTOR
     text = as_text(value).strip()
     if isinstance(value, numbers.Number) or _NUMBER.fullmatch(text):
         digits = re.split(r"[.,]", text)[0]
@@ -73,6 +87,8 @@ def kind_of_cell(value: object) -> Kind:
         return Kind.EPOCH_TIME if is_time else Kind.NUMBER
     if len(text) < _LONGEST_DATE and _DATE.fullmatch(text):
         return Kind.DATE
+    if _VECTOR.match(text):
+        return Kind.VECTOR
     return Kind.WORDS if " " in text else Kind.OTHER
 
 
@@ -86,7 +102,7 @@ def kind_of_column(sample: Iterable[object]) -> Kind:
     if not counts:
         return Kind.BLANK
     enough = _SHARE_OF_A_KIND * counts.total()
-    for kind in TIMES:
+    for kind in (*TIMES, Kind.VECTOR):
         if counts[kind] >= enough:
             return kind
     if counts[Kind.NUMBER] + counts[Kind.EPOCH_TIME] >= enough:

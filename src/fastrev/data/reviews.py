@@ -237,7 +237,9 @@ class Reviews:
         Returns
         -------
         pandas.DataFrame
-            The columns `user` and `item`, and `rating`, `text` and `time` if the table has them.
+            The columns `user` and `item`, and `rating`, `text`, `time` and `vector` if the table
+            has them. Each cell of `vector` is an array. Parquet keeps those exactly, while CSV
+            rounds them, and cuts short any of over 1,000 numbers.
 
         Raises
         ------
@@ -251,6 +253,8 @@ class Reviews:
             columns["text"] = self.texts
         if self.time_column is not None:
             columns["time"] = self.time_column
+        if self.vector_column is not None:
+            columns["vector"] = list(self.vector_column.values())
         return as_frame(columns)
 
     # Facts about the table
@@ -681,7 +685,8 @@ class Reviews:
         if len(column.rows) != len(self):
             raise DataError(
                 f"There are {len(column.rows):,} vectors for {len(self):,} reviews. Reading and "
-                "filtering can drop rows, so make the vectors from this table's own `texts`."
+                "filtering can drop rows, so make the vectors from this table's own `texts`. If "
+                "there is one for each row of a file, pass them to fastrev.read as vectors=."
             )
         step = {"step": "with_vectors", "width": column.width}
         return dataclasses.replace(self, vector_column=column, protocol=(*self.protocol, step))

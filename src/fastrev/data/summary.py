@@ -72,6 +72,7 @@ def summary(reviews: Reviews) -> dict[str, Any]:
         "sparsity": 1 - len(reviews) / (n_users * n_items),
         "ratings": _rating_counts(reviews) if reviews.has_ratings else {},
         "words": _text_lengths(reviews),
+        "vector_width": reviews.vector_column.width if reviews.vector_column else None,
         "dropped": dict(reviews.dropped),
         "repaired": dict(reviews.repaired),
         "time_problem": reviews.time_problem,

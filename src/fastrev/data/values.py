@@ -87,13 +87,13 @@ def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Number) and not is_missing(value)
 
 
-def _is_vector(value: object) -> bool:
+def is_vector(value: object) -> bool:
     """Whether this holds numbers, where a list of words or sentences would hold strings."""
     if isinstance(value, list | tuple):
         parts = [part for part in value if not is_missing(part)]
-        return bool(parts) and all(_is_number(part) or _is_vector(part) for part in parts)
+        return bool(parts) and all(_is_number(part) or is_vector(part) for part in parts)
     if isinstance(value, np.ndarray) and value.dtype.kind in "OSUT":  # objects or strings
-        return _is_vector(value.tolist())
+        return is_vector(value.tolist())
     # A numeric array, a tensor and a sparse row all have a shape.
     shape = getattr(value, "shape", ())
     return any(shape)
@@ -101,10 +101,11 @@ def _is_vector(value: object) -> bool:
 
 def as_review_text(value: object) -> str:
     """Like `as_text`, but a vector is an error, because its numbers would become words."""
-    if _is_vector(value):
+    if is_vector(value):
         raise DataError(
             f"A text is a vector of numbers ({repr(value)[:60]}). The text models read words, so "
-            "pass the reviews as they were written."
+            "pass the reviews as they were written. Vectors go to with_vectors, or to vectors=NAME "
+            "(--vectors NAME) in reading."
         )
     return as_text(value)
 

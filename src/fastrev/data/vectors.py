@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrev._utils.arrays import Float32s, Int64s
 from fastrev.errors import DataError
@@ -31,10 +32,14 @@ class VectorColumn:
     table: Float32s
     rows: Int64s
 
+    def __post_init__(self) -> None:
+        self.table.flags.writeable = False
+
     @classmethod
     def of(cls, values: Any) -> Self:
         """Check and copy a caller's vectors."""
-        table = _as_table(values)
+        with np.errstate(over="ignore"):  # what is not finite is refused below
+            table = number_table(values).astype(np.float32, order="C")
         is_finite = np.isfinite(table).all(axis=1)
         if not is_finite.all():
             raise DataError(
@@ -42,7 +47,6 @@ class VectorColumn:
                 f"missing or not finite (first: at position {np.argmin(is_finite):,}). Give a "
                 "review without text a vector of zeros."
             )
-        table.flags.writeable = False
         return cls(table, np.arange(len(table)))
 
     @property
@@ -73,8 +77,9 @@ class VectorColumn:
             yield self.take(slice(start, start + n_rows)).values()
 
 
-def _as_table(values: Any) -> Float32s:
-    advice = "Pass an array of numbers with a row for each review."
+def number_table(values: Any) -> NDArray[Any]:
+    """A caller's vectors as a two-dimensional array of numbers, which may be the caller's own."""
+    advice = "They must be a dense array of numbers with a row for each review."
     try:
         table = np.asarray(values)
         if table.dtype == object:  # such as a frame's column of lists
@@ -85,5 +90,4 @@ def _as_table(values: Any) -> Float32s:
         raise DataError(
             f"The vectors are an array of {table.dtype} with the shape {table.shape}. {advice}"
         )
-    with np.errstate(over="ignore"):  # the caller refuses what is not finite
-        return table.astype(np.float32, order="C")
+    return table

@@ -14,10 +14,11 @@ from fastrev.errors import DataError
 from fastrev.io.bad_rows import NOT_FINITE, TOO_LARGE
 from fastrev.io.collector import Collector
 from fastrev.io.dates import parse_times
-from fastrev.io.mapping import LEFT_OUT_TEXT, OTHER_ITEM, ColumnMapping
+from fastrev.io.mapping import LEFT_OUT_TEXT, OTHER_ITEM, VECTORS, ColumnMapping
 from fastrev.io.number_cells import BLANK, NumberCells
 from fastrev.io.ratings import spelled_ratings
 from fastrev.io.records import BrokenRow, ReadContext
+from fastrev.io.vector_collector import CollectedVectors, Status
 
 _ROUNDED = "id was rounded by a spreadsheet"
 # A spreadsheet writes a number of twelve or more digits as 9.78014E+12, and the rest is lost.
@@ -63,6 +64,15 @@ def assemble(
         except DataError as error:
             time_problem = str(error)
 
+    repaired = {"time is not a date": n_unreadable}
+    vector_column = None
+    if collector.has(VECTORS) or context.options.vector_array is not None:
+        vectors = collector.vectors.finish()
+        checks.check_vectors(vectors)
+        vector_column = vectors.column
+        is_missing = checks.usable & (vectors.statuses == Status.MISSING)
+        repaired["no vector, so zeros"] = int(np.count_nonzero(is_missing))
+
     digests = collector.left_out_digests.finish() if collector.has(LEFT_OUT_TEXT) else None
     reviews = Reviews(
         user_column=users,
@@ -70,10 +80,11 @@ def assemble(
         ratings=ratings,
         has_ratings=has_ratings,
         text_column=collector.texts.finish() if collector.has("text") else None,
+        vector_column=vector_column,
         time_column=times,
         time_problem=time_problem,
         dropped=dict(collector.dropped + context.broken.counts),
-        repaired={"time is not a date": n_unreadable} if n_unreadable else {},
+        repaired={reason: count for reason, count in repaired.items() if count},
         protocol=(step,),
         original_digests=digests,
     )
@@ -170,6 +181,19 @@ class _RowChecks:
         for reason, has_fault in faults.items():
             first = int(np.argmax(has_fault & self.usable))
             self._log(reason, has_fault, cells.cell(first))
+
+    def check_vectors(self, vectors: CollectedVectors) -> None:
+        """Check that each row's vector, unless it is missing, is as many numbers as the others."""
+        column, statuses = vectors
+        if not len(statuses):
+            return
+        if column is None or column.width == 1:
+            raise DataError(
+                f"{self._collector.parts[0].name}: No row has a vector of two or more finite "
+                "numbers, such as [0.5, -0.25]. Check the choice of vectors= (--vectors)."
+            )
+        self._log("vector is not a list of finite numbers", statuses == Status.NOT_NUMBERS)
+        self._log(f"vector does not have {column.width:,} numbers", statuses == Status.OTHER_LENGTH)
 
     def _log(self, reason: str, has_fault: Bools, example: str | None = None) -> None:
         if not has_fault.any():

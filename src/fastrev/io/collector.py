@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,12 +14,14 @@ from fastrev.data.cells import Cells, chosen_rows, in_arrow
 from fastrev.data.numbering import Numbering, factorize
 from fastrev.data.text.texts import TextBuilder, text_digests
 from fastrev.io.layouts import DropRule
-from fastrev.io.mapping import LEFT_OUT_TEXT, OTHER_ITEM, ColumnMapping
+from fastrev.io.mapping import LEFT_OUT_TEXT, OTHER_ITEM, VECTORS, ColumnMapping
 from fastrev.io.number_cells import NumberCollector
 from fastrev.io.records import Location, RecordBatch, object_cells
+from fastrev.io.vector_collector import VectorCollector
 
 # The columns of a batch of this many rows are worth a thread each.
 _FEWEST_ROWS_FOR_THREADS = 250_000
+_BITS_OF_A_POSITION = 40
 
 
 class _ColumnCollector(Protocol):
@@ -83,6 +86,12 @@ class _CollectedBatch(NamedTuple):
     positions: range | Int64s
 
 
+def _sort_keys(batches: Iterable[_CollectedBatch]) -> Int64s:
+    """A number for each row, which rises in the order of reading."""
+    keys = [(part << _BITS_OF_A_POSITION) + np.asarray(rows, np.int64) for part, rows in batches]
+    return np.concatenate([np.zeros(0, np.int64), *keys])
+
+
 class Collector:
     """Gathers the rows of all the parts of a source, and remembers where each came from.
 
@@ -103,17 +112,20 @@ class Collector:
         self.ratings = NumberCollector(of_times=False)
         self.times = NumberCollector(of_times=True)
         self.texts = texts
+        self.vectors = VectorCollector()
         self.left_out_digests = DigestCollector()
         self.n_rows = 0
         self.dropped: Counter[str] = Counter()
         self.parts: list[CollectedPart] = []
         self._batches: list[_CollectedBatch] = []
+        self._dropped_batches: list[_CollectedBatch] = []
         self._columns: dict[str, _ColumnCollector] = {
             "user": self.users,
             "item": self.items,
             "rating": self.ratings,
             "time": self.times,
             "text": self.texts,
+            VECTORS: self.vectors,
             OTHER_ITEM: self.other_items,
             LEFT_OUT_TEXT: self.left_out_digests,
         }
@@ -133,7 +145,9 @@ class Collector:
         keep = self._apply_drop_rules(mapping.drop_rules, batch)
         keeps_all = keep.all()
         if not keeps_all:
-            positions = np.asarray(positions, np.int64)[keep]
+            positions = np.asarray(positions, np.int64)
+            self._dropped_batches.append(_CollectedBatch(len(self.parts) - 1, positions[~keep]))
+            positions = positions[keep]
         if not len(positions):
             return
         column_of_role = mapping.columns | mapping.helpers
@@ -170,6 +184,12 @@ class Collector:
                 return Location(part, int(positions[row]))
             row -= len(positions)
         raise IndexError(row)
+
+    def rows_in_source(self, unparsed: Sequence[Location]) -> Int64s:
+        """Each collected row's place, from 0, among itself, the dropped rows and these others."""
+        others = [_CollectedBatch(part, range(line, line + 1)) for part, line in unparsed]
+        left_out = np.sort(_sort_keys([*self._dropped_batches, *others]))
+        return np.arange(self.n_rows) + np.searchsorted(left_out, _sort_keys(self._batches))
 
     def _fill_up(self, role: str) -> None:
         """Give the role a blank for each earlier row that had no column for it."""

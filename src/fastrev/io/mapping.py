@@ -15,10 +15,16 @@ from fastrev.data.columns import (
     missing_error,
     named_column,
 )
+from fastrev.data.kinds import Kind, kind_of_column
+from fastrev.data.reading import quoted
 from fastrev.errors import DataError
 from fastrev.io.layouts import UNRATED, DropRule, Layout, recognise
 from fastrev.io.positions import columns_by_position
 from fastrev.io.records import ReadContext, RecordSource, Wanted
+
+VECTORS = "vectors"
+"""The role of a column of vectors. It is among the caller's choices only if they named one."""
+_USUAL_NAMES_OF_VECTORS = ("vector", "vectors")
 
 # Two more roles, which are read but never become columns of `Reviews`.
 LEFT_OUT_TEXT = "left-out text"
@@ -83,9 +89,17 @@ class Mapper:
         self._lacks_ratings = self._options.choices.get("rating", False) is None and (
             "rating" not in columns
         )
-        has_other_columns = len(set(self._mapping.names())) < len(records.header)
-        if self._lacks_ratings and (has_other_columns or not may_lack_ratings):
+        taken = set(self._mapping.names())
+        others = (column for column in records.header if column not in taken)
+        if self._lacks_ratings and not (may_lack_ratings and all(map(self._holds_vectors, others))):
             raise missing_error(records.header, "rating")
+        is_guessed = "text" in columns and self._options.choices["text"] is None
+        if is_guessed and self._holds_vectors(columns["text"]):
+            raise DataError(
+                f"The column {quoted(columns['text'])} cannot be the text, since each cell is a "
+                "vector of numbers. Read it with vectors=NAME (--vectors NAME), or leave it out "
+                "with text=False (--text '')."
+            )
 
     def current(self) -> ColumnMapping:
         """The mapping for the columns that have been seen so far."""
@@ -146,6 +160,8 @@ class Mapper:
             choices[role] = choice
         required = [role for role in self._options.required if role in ID_ROLES]
         columns = choose_columns(header, choices, required, self._records.sample)
+        if self._options.finds_vectors:
+            columns |= self._unnamed_vectors(columns)
 
         helpers: dict[str, str] = {}
         if self._options.choices.get("text") is False:
@@ -155,6 +171,17 @@ class Mapper:
         if self._options.drop_rules is False:
             return ColumnMapping(layout, columns, helpers, drop_rules=[], blank_means={})
         return ColumnMapping(layout, columns, helpers, self._rules(layout), layout.blank_means)
+
+    def _holds_vectors(self, column: str) -> bool:
+        return kind_of_column(self._records.sample(column)) is Kind.VECTOR
+
+    def _unnamed_vectors(self, columns: Mapping[str, str]) -> dict[str, str]:
+        """The column that `Reviews.to_frame` gives, if there is one."""
+        for column in self._records.header:
+            is_usual = simplify(column) in _USUAL_NAMES_OF_VECTORS
+            if is_usual and column not in columns.values() and self._holds_vectors(column):
+                return {VECTORS: column}
+        return {}
 
     def _may_come_later(self, role: str, choice: Choice) -> bool:
         """Whether the caller named a key that no record has had yet."""
@@ -180,6 +207,7 @@ class Mapper:
     ) -> dict[str, str]:
         unclaimed = [column for column in self._records.header if column not in columns.values()]
         matches = preferred or likeliest_columns(unclaimed, "text", self._records.sample)
+        matches = [column for column in matches if not self._holds_vectors(column)]
         return {LEFT_OUT_TEXT: matches[0]} if matches else {}
 
     def _rules(self, layout: Layout) -> list[DropRule]:

@@ -4,7 +4,9 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
+
+from numpy.typing import NDArray
 
 from fastrev._utils.settings import Flag, OneOf
 from fastrev.data.columns import ID_ROLES, Choice
@@ -19,6 +21,10 @@ class ReadOptions:
     """The roles to look for, such as "user", each with what the caller said about its column."""
     required: Sequence[str]
     """The roles that must have a column."""
+    finds_vectors: bool = False
+    """Whether a column that is called "vector" is taken, though the caller did not name it."""
+    vector_array: NDArray[Any] | None = None
+    """A vector for each row of the source, if the caller gave them apart from it."""
     encoding: str | None = None
     sheet: str | None = None
     quoting: bool | None = None

@@ -22,6 +22,7 @@ def read(
     rating: Choice = None,
     text: Choice = None,
     time: Choice = None,
+    vectors: Any = None,
     encoding: str | None = None,
     sheet: str | None = None,
     quoting: bool | None = None,
@@ -66,6 +67,11 @@ def read(
         identical text under several items, are found even then, so splits stay the same.
     time : str, int or False, optional
         The column of dates or epoch times, or False to leave the times out.
+    vectors : str, int, path, array or False, optional
+        A vector for each review, such as an embedding of its text. It is either a column, whose
+        cells are lists of numbers or spell them, or else an array or a `.npy` file with a row for
+        each row of the source. An empty cell gives zeros. By default a column of vectors is taken
+        only if it is called `vector` or `vectors`, and False leaves that out too.
     encoding : str, optional
         The encoding of a text file, such as `"cp1252"`. The default is UTF-8, except that SNAP's
         blocks are read as Latin-1.
@@ -114,9 +120,21 @@ def read(
     DataWarning
         If rows were skipped, if there are outliers, or if something had to be guessed.
     """
+    from fastrev.io.mapping import VECTORS
+    from fastrev.io.vector_arrays import names_a_file, open_array
+
+    choices = {"user": user, "item": item, "rating": rating, "text": text, "time": time}
+    vector_array = None
+    if isinstance(vectors, str | int) and not names_a_file(vectors):
+        if vectors is not False:
+            choices[VECTORS] = vectors
+    elif vectors is not None:
+        vector_array = open_array(vectors)
     options = ReadOptions(
-        choices={"user": user, "item": item, "rating": rating, "text": text, "time": time},
+        choices=choices,
         required=ID_ROLES if rating is False else REQUIRED,
+        finds_vectors=vectors is None,
+        vector_array=vector_array,
         encoding=encoding,
         sheet=sheet,
         quoting=quoting,

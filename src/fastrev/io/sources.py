@@ -1,7 +1,6 @@
 """Reads all the parts of a source into a collector, and notes how each was read."""
 
 import contextlib
-import copy
 import dataclasses
 import os
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from fastrev.io.collector import Collector
 from fastrev.io.doubts import column_doubts, unused_columns
 from fastrev.io.formats.data_frames import frame_source
 from fastrev.io.formats.detect import open_part
-from fastrev.io.mapping import ColumnMapping, Mapper
+from fastrev.io.mapping import VECTORS, ColumnMapping, Mapper
 from fastrev.io.options import ReadOptions
 from fastrev.io.parts import Need, Part, find_parts
 from fastrev.io.records import ReadContext, RecordSource
@@ -82,7 +81,7 @@ def collect(source: Any, context: ReadContext, collector: Collector) -> Findings
             continue
         context.broken.current_part = len(collector.parts)
         previous_header = context.previous_header
-        broken_before = copy.deepcopy(context.broken)
+        broken_before = context.broken.copy()
         try:
             with _opened(part, source, context) as records:
                 _read_part(part, records, context, collector, findings, is_alone=len(parts) == 1)
@@ -157,7 +156,7 @@ def _compare_parts(mappings: list[ColumnMapping], context: ReadContext) -> None:
     for mapping in mappings[1:]:
         if mapping.columns != mappings[0].columns:
             context.assume(f"other files have {columns_taken(mapping.columns)}")
-    for role in ("text", "time"):
+    for role in ("text", "time", VECTORS):
         n_lacking = sum(role not in mapping.columns for mapping in mappings)
         if 0 < n_lacking < len(mappings):
             context.doubt(

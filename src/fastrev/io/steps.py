@@ -18,6 +18,7 @@ from fastrev.io.merging import merged_split_doubts, without_shared_folder
 from fastrev.io.records import ReadContext
 from fastrev.io.sources import Findings, collect
 from fastrev.io.unrated import unrated_marker
+from fastrev.io.vector_arrays import collect_array
 
 
 def read_reviews(source: Any, context: ReadContext, *, keep_repeats: bool) -> Reviews:
@@ -27,6 +28,8 @@ def read_reviews(source: Any, context: ReadContext, *, keep_repeats: bool) -> Re
         collector = Collector(texts)
         findings = collect(source, context, collector)
         step = _describe(findings, collector)
+        if options.vector_array is not None:
+            collect_array(options.vector_array, collector, context.broken)
         reviews, usable = assemble(collector, findings.mappings, context, step)
 
     n_usable = int(np.count_nonzero(usable))

@@ -4,8 +4,7 @@ import functools
 from collections.abc import Callable, Generator
 from typing import Any
 
-from fastrev.data.cells import as_cells
-from fastrev.data.frames import first_cells
+from fastrev.data.frames import column_cells, first_cells
 from fastrev.errors import DataError
 from fastrev.io.records import RecordBatch, RecordSource, Wanted
 
@@ -14,7 +13,8 @@ def frame_source(frame: Any, header: list[str]) -> RecordSource:
     """The rows of a frame whose columns have these names."""
 
     def read(wanted: Callable[[], Wanted]) -> Generator[RecordBatch]:
-        columns = {name: as_cells(frame[name], f"Column {name!r}") for name in wanted().columns}
+        names = wanted().columns
+        columns = {name: column_cells(frame[name], f"Column {name!r}") for name in names}
         lengths = sorted(set(map(len, columns.values())))
         if len(lengths) > 1:
             raise DataError(f"The columns differ in length: {lengths}.")

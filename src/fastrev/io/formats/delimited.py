@@ -33,6 +33,7 @@ from fastrev.io.records import (
 # The columns by which the output of `fastrev predict` and `fastrev recommend` is recognised.
 _OWN_OUTPUT_COLUMNS = ({"user", "item", "prediction"}, {"rank", "item", "score"})
 _ROWS_PER_PIECE = 1000
+_FEWEST_ROWS_JUDGED = 20
 
 
 def delimited_source(
@@ -42,6 +43,9 @@ def delimited_source(
     top_lines = first_block.lines(SAMPLE_ROWS)
     dialect = find_dialect(top_lines[: 2 * HEADER_WITHIN], context)
     top_rows = first_filled_rows(parse_lines(top_lines, first_block.first_line, dialect).rows)
+    if len(top_rows) < _FEWEST_ROWS_JUDGED:  # NumPy prints a vector on hundreds of lines.
+        every_line = parse_lines(first_block.lines(), first_block.first_line, dialect)
+        top_rows = first_filled_rows(every_line.rows)
     if not top_rows:  # A quote in the very first row may be open.
         literal = dialect._replace(quoted=False)
         top_rows = first_filled_rows(parse_lines(top_lines, first_block.first_line, literal).rows)

@@ -14,6 +14,7 @@ from fastrev.io.records import RecordBatch, RecordSource, Wanted
 
 PARQUET_SIGNATURE = b"PAR1"
 _ROWS_PER_BATCH = 1 << 15
+_ROWS_PER_BATCH_OF_LISTS = 1 << 11  # since one cell may hold thousands of numbers
 # A column is read this many bytes at a time, and not a whole row group at once.
 _BUFFER_BYTES = 1 << 20
 
@@ -39,7 +40,9 @@ def parquet_source(stream: IO[bytes], close_later: Callable[[Any], Any]) -> Reco
     def read(wanted: Callable[[], Wanted]) -> Generator[RecordBatch]:
         names = wanted().columns
         first_row = 1
-        batches = file.iter_batches(_ROWS_PER_BATCH, columns=names, use_threads=False)
+        has_lists = any(pa.types.is_nested(f.type) for f in file.schema_arrow if f.name in names)
+        n_rows = _ROWS_PER_BATCH_OF_LISTS if has_lists else _ROWS_PER_BATCH
+        batches = file.iter_batches(n_rows, columns=names, use_threads=False)
         for batch in made_ahead(batches):
             positions = range(first_row, first_row + len(batch))
             yield RecordBatch(positions, {name: from_arrow(batch[name]) for name in names})
