@@ -8,6 +8,10 @@ import numpy as np
 from fastrev._utils.arrays import Float64s, Int32s
 
 _LEVEL = 0.95
+# With fewer, one outlying user would make an interval far wider, and it would cover no better.
+_FEWEST_DEGREES_OF_FREEDOM = 2
+# An interval that reaches this many times its mean says nothing, and a wider one could overflow.
+_LARGEST_FACTOR = 1000
 
 
 class Interval(NamedTuple):
@@ -17,7 +21,7 @@ class Interval(NamedTuple):
     high: float
 
 
-def t_quantile(degrees_of_freedom: int, level: float = _LEVEL) -> float:
+def t_quantile(degrees_of_freedom: float, level: float = _LEVEL) -> float:
     """How many standard errors a two-sided interval reaches on each side."""
     from scipy.special import stdtrit
 
@@ -50,16 +54,30 @@ def share_interval(by_user: Float64s) -> Interval | None:
 def error_interval(errors: Float64s, users: Int32s) -> Interval | None:
     """An interval for the mean of the rows' errors, or None if they all belong to one user.
 
-    One user's errors are alike, so the variance is that of the users' sums. Errors are skewed, so
-    the interval is symmetric on a log scale.
+    One user's errors are alike, so the variance is the jackknife's, which leaves out each user in
+    turn. A few heavy or badly predicted users can make up most of it, and it is then uncertain
+    itself, so the degrees of freedom are Satterthwaite's. Errors are skewed, so the interval is
+    symmetric on a log scale.
     """
-    n_users = int(np.count_nonzero(np.bincount(users)))
+    n_rows_by_user = np.bincount(users)
+    has_rows = n_rows_by_user > 0
+    n_users = int(np.count_nonzero(has_rows))
     if n_users < 2:
         return None
     mean = float(errors.mean())
     if mean == 0:
         return Interval(0.0, 0.0)
-    relative_sums = np.bincount(users, weights=errors / mean - 1) / len(errors)
-    relative_variance = float(np.sum(relative_sums**2)) * n_users / (n_users - 1)
-    factor = math.exp(t_quantile(n_users - 1) * math.sqrt(relative_variance))
+    n_rows = n_rows_by_user[has_rows]
+    sums = np.bincount(users, weights=errors)[has_rows]
+    # The share by which the mean falls when each user is left out.
+    shifts = (sums / mean - n_rows) / (len(errors) - n_rows)
+    squares = shifts**2
+    total = float(squares.sum())
+    if total == 0:
+        return Interval(mean, mean)
+    satterthwaite = 1 / float(np.sum((squares / total) ** 2))
+    degrees_of_freedom = min(max(satterthwaite, _FEWEST_DEGREES_OF_FREEDOM), n_users - 1)
+    relative_error = math.sqrt(total * (n_users - 1) / n_users)
+    reach = t_quantile(degrees_of_freedom) * relative_error
+    factor = math.exp(min(reach, math.log(_LARGEST_FACTOR)))
     return Interval(mean / factor, mean * factor)
