@@ -38,7 +38,7 @@ def require_ratings(reviews: Reviews, name: str, needed_by: str) -> None:
 def report_unknown_rows(
     policy: str,
     *,
-    outcome: str = "The model has learnt nothing about those.",
+    outcome: str = "The model has learnt nothing about unknown ids.",
     **rows_by_side: Int32s,
 ) -> None:
     """Warn if most users or most items are unknown or, under "error", raise if any is."""
@@ -49,11 +49,16 @@ def report_unknown_rows(
         if not n_unknown:
             continue
         found = f"{n_unknown:,} of {len(rows):,} rows have an unknown {side}"
+        where = f" (first: row {np.argmax(is_unknown) + 1:,})"
+        question = "Are these the training ids?"
+        if len(rows) == 1:
+            found = f"This is an unknown {side}"
+            where = ""
+            question = "Is its id spelled as in the training data?"
         if policy == "error":
-            raise DataError(f"{found} (first: row {np.argmax(is_unknown) + 1:,}).")
+            raise DataError(f"{found}{where}.")
         if policy == "warn" and 2 * n_unknown > len(rows):
-            message = f"{found}. {outcome} Are these the training ids?"
-            warnings.warn(message, UnknownIdWarning, stacklevel=3)
+            warnings.warn(f"{found}. {outcome} {question}", UnknownIdWarning, stacklevel=3)
 
 
 def report_unknown_ids(policy: str, ids: Strings, rows: Int32s, noun: str, outcome: str) -> None:
