@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastrev._kernels.common.pairs import find_pairs
 from fastrev._utils.arrays import Bools, Float64s, Int32s, Int64s, Strings
 from fastrev.core.model import Model
 from fastrev.data.ids import UNKNOWN, IdColumn, IdIndex
@@ -63,12 +64,18 @@ class ListScores(NamedTuple):
         Each user's own value, of every metric but coverage.
     basis : RankingBasis
         The counts behind them.
+    first_rows : ndarray of shape (n_users,)
+        The position in the test set of each user's first relevant row.
+    n_relevant : ndarray of shape (n_users,)
+        How many relevant items each user has.
     """
 
     values: dict[Metric, float]
     users: Strings
     by_user: dict[Metric, Float64s]
     basis: RankingBasis
+    first_rows: Int64s
+    n_relevant: Int64s
 
 
 def user_scores(metric: Metric, hits: Bools, n_relevant: Int64s) -> Float64s:
@@ -118,7 +125,7 @@ class _RelevantItems:
         How many relevant items each has, in the catalogue or not.
     """
 
-    def __init__(self, rows: Reviews, item_rows: Int32s, n_items: int) -> None:
+    def __init__(self, rows: Reviews, item_rows: Int32s) -> None:
         column = rows.user_column
         codes = column.used()
         place_of_code = np.zeros(len(column.names), np.int64)
@@ -131,18 +138,20 @@ class _RelevantItems:
         n_names = len(rows.item_column.names)
         distinct_pairs = np.unique(places * n_names + rows.item_column.codes)
         self.counts = np.bincount(distinct_pairs // n_names)
-        self._n_items = n_items
-        keys = (places * n_items + item_rows)[item_rows != UNKNOWN]
-        # The last key is above every real one, so that a search always lands on a key.
-        self._keys = np.append(np.sort(keys), len(codes) * n_items)
+        is_known = item_rows != UNKNOWN
+        order = np.argsort(places[is_known], kind="stable")
+        self._places = places[is_known][order].astype(np.int32)
+        self._items = item_rows[is_known][order]
 
     def hits(self, first_user: int, lists: Int32s) -> Bools:
         """Mark the relevant items in the lists of consecutive users."""
-        places = first_user + np.arange(len(lists))
-        keys = places[:, None] * self._n_items + lists
-        is_found = self._keys[np.searchsorted(self._keys, keys)] == keys
-        hits: Bools = is_found & (lists != UNKNOWN)
-        return hits
+        places = np.arange(first_user, first_user + len(lists), dtype=np.int32)
+        block = slice(*np.searchsorted(self._places, [first_user, first_user + len(lists)]))
+        listed = np.repeat(places, lists.shape[1]), lists.ravel()
+        positions = find_pairs(listed, (self._places[block], self._items[block]))
+        hits = np.zeros(lists.size, bool)
+        hits[positions[positions >= 0]] = True
+        return hits.reshape(lists.shape)
 
 
 def _lists(model: Model, users: Strings, n: int, catalogue: IdIndex) -> Int32s:
@@ -155,14 +164,20 @@ def _lists(model: Model, users: Strings, n: int, catalogue: IdIndex) -> Int32s:
     return lists
 
 
-def score_lists(model: Model, test: Reviews, scoring: Scoring) -> ListScores:
-    """Ask the model for the list of each user who has a relevant test row, and judge them all."""
+def score_lists(
+    model: Model, test: Reviews, scoring: Scoring, located: tuple[Int32s, Int32s] | None = None
+) -> ListScores:
+    """Ask the model for the list of each user who has a relevant test row, and judge them all.
+
+    `located` is `model.locate(test)`, if the caller has it already.
+    """
     metrics = scoring.ranking
     fitted = model.fitted_
     n_items = len(fitted.items)
-    rows = test.take(scoring.is_relevant(test))
-    user_rows, item_rows = model.locate(rows)
-    relevant = _RelevantItems(rows, item_rows, n_items)
+    is_relevant = scoring.is_relevant(test)
+    rows = test.take(is_relevant)
+    user_rows, item_rows = (side[is_relevant] for side in located or model.locate(test))
+    relevant = _RelevantItems(rows, item_rows)
     n_users = len(relevant.users)
 
     by_user = {metric: np.empty(n_users) for metric in metrics if metric.kind != "coverage"}
@@ -190,4 +205,5 @@ def score_lists(model: Model, test: Reviews, scoring: Scoring) -> ListScores:
         n_seen_rows=int(fitted.seen[user_rows, item_rows].sum()),
     )
     values = {metric: float(array.mean()) for metric, array in (by_user | is_listed).items()}
-    return ListScores(values, relevant.users, by_user, basis)
+    first_rows = np.flatnonzero(is_relevant)[relevant.first_rows]
+    return ListScores(values, relevant.users, by_user, basis, first_rows, relevant.counts)
