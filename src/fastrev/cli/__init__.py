@@ -15,6 +15,7 @@ import typer
 from fastrev._utils.terminal import printable
 from fastrev._version import __version__
 from fastrev.cli.compare import compare
+from fastrev.cli.evaluate import evaluate
 from fastrev.cli.inspect import datasets, inspect
 from fastrev.cli.predict import explain, predict
 from fastrev.cli.recommend import recommend
@@ -30,6 +31,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "study": study,
     "reproduce": reproduce,
     "train": train,
+    "evaluate": evaluate,
     "predict": predict,
     "recommend": recommend,
     "explain": explain,

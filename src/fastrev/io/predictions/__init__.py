@@ -1,0 +1,1 @@
+"""Files of predictions, which `fastrev evaluate` scores."""
