@@ -124,7 +124,7 @@ def test_the_options_for_the_test_file_do_not_upset_the_predictions(frame):
 
 def test_one_file_may_hold_the_ratings_and_several_models(frame):
     frame = frame.rename(columns={"prediction": "bias"}).assign(**{"deepconn++": 3.5})
-    frame.to_csv("p", index=False)
+    frame.assign(fold=1).to_csv("p", index=False)
     for arguments in "p", "p test.csv":
         found = {each["model"]: each["mse"] for each in scores(arguments)}
         assert found == {"bias": mse(frame, "bias"), "deepconn++": mse(frame, "deepconn++")}

@@ -23,6 +23,8 @@ _TRUTH_NAMES = {"rating", "rui", "ytrue", "y", "true", "truth", "groundtruth", "
 _TRUTH_NAMES |= {"target", "observed", "truerating", "actualrating"}
 # What pandas, R and databases call the numbers of the rows.
 _INDEX_NAMES = {"", "unnamed0", "index", "indexlevel0", "id", "row", "rowid"}
+# Columns that number the parts of an experiment.
+_RUN_NAMES = {"run", "fold", "seed", "split"}
 
 
 class PredictionColumns(NamedTuple):
@@ -113,5 +115,5 @@ def _truth_column(columns: list[str], sample: Sample) -> str | None:
 def _could_be_a_model(column: str, sample: Sample) -> bool:
     is_a_time = usual_rank(column, "time") is not None or suggests(column, "time")
 
-    is_an_id = "id" in words_of(column)
+    is_an_id = "id" in words_of(column) or simplify(column) in _RUN_NAMES
     return kind_of_column(sample(column)) is Kind.NUMBER and not is_a_time and not is_an_id
