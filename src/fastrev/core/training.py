@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from fastrev._kernels.common.grid import Grid
 from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev._utils.threads import ThreadPool
+from fastrev.core.sweeps import Sweeper
 from fastrev.data.reviews import Reviews
 from fastrev.data.text.vocabulary import Vocabulary
 from fastrev.errors import DataError
@@ -129,6 +130,42 @@ class Training:
     def grid(self) -> Grid:
         """The ratings in blocks of users by items, on which threads can work without conflict."""
         return Grid(*self.ids, self.ratings, *self.sizes, kernel_seed(self.rng("grid")))
+
+    def sweep(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Run a Numba function once over all the training rows, a block at a time, on the threads.
+
+        Blocks that run at once share no user and no item. Results are therefore identical at any
+        thread count, if the function writes only to what belongs to its block's users, items and
+        rows, and reads nothing that another block may write meanwhile. Each sweep takes the blocks
+        in a new order, and seeds `np.random` and `random` inside the function anew for each block.
+        Ctrl-C takes effect between blocks. It needs the extra `numba`.
+
+        Parameters
+        ----------
+        kernel : callable
+            Compiled by `numba.njit(nogil=True)`. It is called as `kernel(block, *arguments)`, with
+            a `Block` that has at least one row.
+        *arguments
+            The same for every block, such as the weights and the learning rate.
+
+        Returns
+        -------
+        list
+            What the function returned for each block, in an order that threads do not change.
+
+        Raises
+        ------
+        SettingError
+            If the function is not compiled with `nogil=True`, if it or a function that it calls
+            has `parallel=True`, or if an argument is a NumPy `Generator`.
+        MissingExtraError
+            If Numba is not installed.
+        """
+        return self._sweeper.sweep(kernel, arguments, self.team)
+
+    @functools.cached_property
+    def _sweeper(self) -> Sweeper:
+        return Sweeper(self.ids, self.sizes, self.ratings, self.rng("sweeps"))
 
     @functools.cached_property
     def copies(self) -> float:

@@ -1,6 +1,6 @@
-"""Reviews cut into blocks, for kernels that update a user and an item from each review's text."""
+"""Sweeps over blocks of reviews, for kernels that update a user and an item from each review."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +11,21 @@ from fastrev._utils.threads import ThreadPool
 Result = TypeVar("Result")
 _MOST_GROUPS = 16  # so that a block's number fits in a byte
 _SMALLEST_BLOCK = 400  # reviews, on average
+
+
+def sweep_diagonals(
+    visit: Callable[[int, int], Result], n_groups: int, shifts: Iterable[int], team: ThreadPool
+) -> list[Result]:
+    """Call `visit(user_group, item_group)` on a square grid, one diagonal after another.
+
+    In a diagonal, each item group lies `shift` after its user group. Its blocks share no user and
+    no item, so they run at once. The results come in an order that the threads do not change.
+    """
+    results = []
+    for shift in shifts:
+        diagonal = [(group, (group + shift) % n_groups) for group in range(n_groups)]
+        results += team.map(lambda groups: visit(*groups), diagonal)
+    return results
 
 
 def _choose_n_groups(n_reviews: int) -> int:
@@ -49,8 +64,8 @@ class ReviewBlocks:
         The blocks of one diagonal run at once, so concurrent calls share no user, item or group.
         """
         n = self.n_groups
-        results = []
-        for shift in range(n):
-            diagonal = [(group, self._rows[group * n + (group + shift) % n]) for group in range(n)]
-            results += team.map(lambda task: visit(*task), diagonal)
-        return results
+
+        def visit_block(user_group: int, item_group: int) -> Result:
+            return visit(user_group, self._rows[user_group * n + item_group])
+
+        return sweep_diagonals(visit_block, n, range(n), team)
