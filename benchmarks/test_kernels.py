@@ -231,3 +231,12 @@ def test_two_threads_over_one(report, model):
         f"{type(model).__name__}, fit and predict, {data}",
         f"{one / two:.2f}x on two threads; serial share {max(0, 2 * two / one - 1):.0%}",
     )
+
+
+def test_beside_plain_numba(capsys):
+    """Prints its table, which stands in docs/numba.md and so is not published with the others."""
+    pytest.importorskip("numba")
+    import numba_races
+
+    with capsys.disabled():
+        print(f"\n\n{numba_races.table()}\n")
