@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from fastrev.studies.comparison import Comparison
     from fastrev.studies.report.report import Report
     from fastrev.studies.study import reproduce, study
+    from fastrev.studies.tabulate import tabulate
 
 __all__ = [
     "CMLE",
@@ -122,6 +123,7 @@ __all__ = [
     "reproduce",
     "study",
     "synthetic_reviews",
+    "tabulate",
     "tokenize",
 ]
 

@@ -11,8 +11,17 @@ from typer.testing import CliRunner
 
 import fastrev as fr
 from fastrev.cli import app
-from fastrev.evaluation.paired import paired_difference, paired_difference_by_user
-from fastrev.studies import compare as compare_module
+from fastrev.evaluation.paired import Design, Sample, paired_difference
+from fastrev.studies import entrants
+
+
+def paired_difference_by_user(gaps, users, test_to_train):
+    """The interval of a ranking metric over random splits, from each user's difference in each."""
+    _, codes = np.unique(np.concatenate(users), return_inverse=True)
+    by_split = np.split(codes, np.cumsum([len(each) for each in users])[:-1])
+    samples = [Sample(each.mean(), each, own) for each, own in zip(gaps, by_split, strict=True)]
+    design = Design(tuple(range(len(gaps))), test_to_train, is_random=True)
+    return design.estimate(samples, is_ranking=True).interval()
 
 
 def two_tastes(seed, n_users=150, n_items=60):
@@ -87,7 +96,7 @@ def test_errors_and_ranking_metrics_share_a_table_with_a_baseline_for_each(revie
 
 
 def test_ease_is_no_default_for_a_large_catalogue(reviews, monkeypatch):
-    monkeypatch.setitem(compare_module._DEFAULT_TOP_N_MODELS, "ease", reviews.n_items - 1)
+    monkeypatch.setitem(entrants._DEFAULT_TOP_N_MODELS, "ease", reviews.n_items - 1)
     assert "ease" not in fr.compare(reviews, seeds=1, min_rating=4).models
 
 

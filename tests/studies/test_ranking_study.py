@@ -10,8 +10,9 @@ from typer.testing import CliRunner
 
 import fastrev as fr
 from fastrev.cli import app
+from fastrev.evaluation.paired import Design
 from fastrev.studies.engine.runner import TrialRunner
-from fastrev.studies.papers.ranking import agreement
+from fastrev.studies.papers.ranking import Measure, agreement
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -68,9 +69,11 @@ def test_the_papers_hit_rate_stands_beside_the_others_if_enough_users_have_one()
 def test_chance_differences_in_ranking_seldom_give_a_verdict():
     rng = np.random.default_rng(0)
     errors = {str(n): (n + rng.normal(0, 0.01, 5)).tolist() for n in range(6)}
+    design = Design(tuple(range(5)), 1 / 8, is_random=True)
     n_verdicts = 0
     for _ in range(200):
-        found = agreement(errors, {label: rng.normal(size=5).tolist() for label in errors})
+        scores = {label: rng.normal(size=5).tolist() for label in errors}
+        found = agreement(Measure.of_runs(errors, design), Measure.of_runs(scores, design))
         assert found.n_pairs == 15
         n_verdicts += found.verdict != "not shown"
     assert n_verdicts <= stats.binom.ppf(0.95, 200, 0.05)

@@ -6,19 +6,21 @@ from typing import Annotated, Any
 
 import typer
 
-from fastrev.cli import options
+from fastrev.cli import options, protocol
 from fastrev.cli.output import print_result, print_status
-from fastrev.studies.papers.catalogue import PAPERS, STUDIES
+from fastrev.studies.out_folder import OutFolder
+from fastrev.studies.papers.catalogue import PAPERS
 from fastrev.studies.report.report import Report
+from fastrev.studies.study import STUDY_NAMES
 from fastrev.studies.study import reproduce as reproduce_paper
 from fastrev.studies.study import study as run_study
 
 DataSets = Annotated[
-    list[str],
+    list[str] | None,
     typer.Argument(
         metavar="FILE...",
         help="A file of reviews, a folder, or a name from `fastrev datasets`. Each is a data set "
-        "of its own, with its own tables.",
+        "of its own.",
     ),
 ]
 ModelNames = Annotated[
@@ -33,8 +35,8 @@ MetricNames = Annotated[
     str | None,
     typer.Option(
         metavar="A,B",
-        help="The ranking study's metrics, joined by commas; `fastrev compare --help` lists them.  "
-        "[default: ndcg@10,recall@10]",
+        help="The metrics of the studies compare and ranking, joined by commas; `fastrev compare "
+        "--help` lists them.  [default: mse,mae for compare; ndcg@10,recall@10 for ranking]",
     ),
 ]
 MinTrainingRows = Annotated[
@@ -44,7 +46,7 @@ MinTrainingRows = Annotated[
         help="In Zhang et al.'s studies, drop the users and items with fewer training rows.",
     ),
 ]
-OutFolder = Annotated[
+OutFolderName = Annotated[
     str,
     typer.Option(
         metavar="FOLDER",
@@ -59,14 +61,11 @@ Workers = Annotated[
         help="How many fits run at once.  [default: one for each core, as far as memory allows]",
     ),
 ]
-RayAddress = Annotated[
-    str | None,
-    typer.Option(metavar="HOST:PORT", help="Run the fits on this Ray cluster, already started."),
-]
 
-_STUDY_HELP = """Test whether text helps, or run one of the papers' experiments.
+_STUDY_HELP = """Compare on several data sets, test whether text helps, or run an experiment.
 
 \b
+compare         One table of models by data sets, ready for a paper.
 text            Does a model do better with real texts than shuffled ones?
 ranking         Do the models with lower MSE make better top-N lists?
 sachdeva-table  Sachdeva & McAuley's Table 1: each model's test MSE.
@@ -94,33 +93,52 @@ def _command(run: Callable[..., Report], name_argument: Any, help_text: str) -> 
 
     def command(
         name: Annotated[str, name_argument],
-        files: DataSets,
+        files: DataSets = None,
         models: ModelNames = None,
-        seeds: options.Seeds = 5,
+        reference: protocol.Reference = None,
+        split: protocol.Split = "random",
+        folds: protocol.Folds = None,
+        train: protocol.Train = None,
+        validation: protocol.Validation = None,
+        test: protocol.Test = None,
+        seeds: protocol.Seeds = None,
         metrics: MetricNames = None,
         min_rating: options.MinRating = None,
         tune: options.Tune = "1",
         k_core: options.KCore = 0,
         min_training_rows: MinTrainingRows = 10,
-        out: OutFolder = "fastrev-results",
+        out: OutFolderName = "fastrev-results",
+        export: protocol.Export = None,
         workers: Workers = None,
-        ray: RayAddress = None,
+        ray: protocol.RayAddress = None,
         device: options.Device = None,
         as_json: options.Json = False,
         quiet: options.Quiet = False,
         *,
         reading: dict[str, Any],
     ) -> None:
+        given = protocol.GivenFiles.of(train, validation, test)
+        if bool(files) == (given is not None):
+            raise typer.BadParameter("give either FILE, or --train and --test.")
+        splits = None
+        if given:
+            OutFolder.chosen(out, export).refuse_to_overwrite(given.paths, [])
+            splits = {given.name: given.read(reading, quiet=quiet)}
         of_ranking = {"metrics": metrics, "min_rating": min_rating}
         report = run(
             name,
-            files,
+            files or None,
             models=models,
             seeds=seeds,
+            split=split,
+            splits=splits,
+            folds=folds,
+            reference=reference,
             tune=options.budget(tune),
             k_core=k_core,
             min_training_rows=min_training_rows,
             out=out,
+            export=export,
             workers=workers,
             ray=ray,
             device=device,
@@ -141,7 +159,7 @@ def _command(run: Callable[..., Report], name_argument: Any, help_text: str) -> 
 
 study = _command(
     run_study,
-    typer.Argument(metavar="STUDY", help=f"Any of {', '.join(STUDIES)}, joined by commas."),
+    typer.Argument(metavar="STUDY", help=f"Any of {', '.join(STUDY_NAMES)}, joined by commas."),
     _STUDY_HELP,
 )
 reproduce = _command(

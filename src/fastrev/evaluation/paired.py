@@ -1,15 +1,22 @@
-"""An interval and a test for the mean of paired differences over repeated random splits."""
+"""Intervals and tests for a metric, or for two models' difference in it, under any protocol.
 
+A *run* is one fit of each model on one split. What varies by chance depends on the protocol: the
+split if there are several, and always the users who happen to be in the data.
+"""
+
+import dataclasses
 import math
 import statistics
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from fastrev._utils.arrays import Float64s, Strings
-from fastrev.data.ids import IdColumn
+from fastrev._utils.arrays import Float64s, Int32s
 from fastrev.evaluation.intervals import t_quantile
+
+Key = TypeVar("Key")
 
 
 class Difference(NamedTuple):
@@ -18,10 +25,10 @@ class Difference(NamedTuple):
     Attributes
     ----------
     mean : float
-        The mean over the splits.
+        The mean over the runs.
     low : float or None
         The lower end of the confidence interval. None if there is nothing to show a spread, as
-        for an error on a single split.
+        for the coverage of the catalogue on a single split.
     high : float or None
         The upper end, or None likewise.
     """
@@ -40,82 +47,231 @@ class Difference(NamedTuple):
         return 0
 
 
-def paired_difference(
-    differences: Sequence[float], test_to_train: float, level: float = 0.95
-) -> Difference:
-    """A t interval, widened because the splits share rows.
+class Spread(NamedTuple):
+    """An estimate of the variance of a mean, and the degrees of freedom that it rests on."""
 
-    Splits of one data set are not independent, so the variance of the mean of n differences is
-    not taken as variance / n, but as:
+    variance: float
+    degrees_of_freedom: float
+
+    def plus(self, other: Self) -> Self:
+        """The spread from two independent sources, by Welch and Satterthwaite's rule."""
+        variance = self.variance + other.variance
+        if variance == 0:
+            return self
+        terms = [
+            (each.variance / variance) ** 2 / each.degrees_of_freedom for each in (self, other)
+        ]
+        return type(self)(variance, 1 / sum(terms))
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A mean, from which an interval at any level and a p-value follow.
+
+    Attributes
+    ----------
+    mean : float
+        The mean over the runs.
+    spreads : tuple of Spread
+        Each way in which its variance was estimated. The most cautious one counts.
+    """
+
+    mean: float
+    spreads: tuple[Spread, ...] = ()
+
+    def interval(self, level: float = 0.95) -> Difference:
+        """Give the mean with its two-sided t interval.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        Difference
+            Its ends are None if nothing shows a spread.
+        """
+        if not self.spreads:
+            return Difference(self.mean, low=None, high=None)
+        margin = max(
+            t_quantile(spread.degrees_of_freedom, level) * math.sqrt(spread.variance)  # type: ignore[arg-type]
+            for spread in self.spreads
+        )
+        return Difference(self.mean, low=self.mean - margin, high=self.mean + margin)
+
+    @property
+    def p_value(self) -> float | None:
+        """The two-sided p-value against a mean of zero, or None if nothing shows a spread.
+
+        It is below 0.05 exactly when the 95% interval leaves out zero.
+        """
+        return max(map(self._p_value, self.spreads), default=None)
+
+    def _p_value(self, spread: Spread) -> float:
+        from scipy.special import stdtr
+
+        if spread.variance == 0:
+            return float(self.mean == 0)
+        t = abs(self.mean) / math.sqrt(spread.variance)
+        return 2 * float(stdtr(spread.degrees_of_freedom, -t))
+
+
+class Sample(NamedTuple):
+    """A metric in one run, and the values that it is the mean of.
+
+    Attributes
+    ----------
+    mean : float
+        The metric.
+    values : ndarray or None
+        A value for each test row or each user. None for a metric that is no such mean.
+    users : ndarray or None
+        The code of the user that each value belongs to. A user has one code in every run.
+    """
+
+    mean: float
+    values: Float64s | None = None
+    users: Int32s | None = None
+
+    def minus(self, other: Self) -> Self:
+        """The paired difference from another model's sample in the same run."""
+        if self.values is None or other.values is None:
+            return type(self)(self.mean - other.mean)
+        return type(self)(self.mean - other.mean, self.values - other.values, self.users)
+
+
+class Design(NamedTuple):
+    """How the runs of an experiment are related.
+
+    Attributes
+    ----------
+    split_of_run : tuple of int
+        The number of each run's split. Runs with one number differ only in the models' seeds.
+    test_to_train : float
+        The number of test rows over the number of training rows.
+    is_random : bool
+        Whether the splits were drawn at random, each without regard to the others.
+    """
+
+    split_of_run: tuple[int, ...]
+    test_to_train: float
+    is_random: bool
+
+    @property
+    def n_splits(self) -> int:
+        """The number of distinct splits."""
+        return len(set(self.split_of_run))
+
+    def estimate(self, samples: Sequence[Sample], *, is_ranking: bool = False) -> Estimate:
+        """The mean of a sample for each run.
+
+        Several random splits show the spread of an error by themselves. Most users score zero on
+        a ranking metric, so its splits can agree by chance, and the users are resampled too.
+        """
+        means = [sample.mean for sample in samples]
+        splits_suffice = self.is_random and self.n_splits > 1 and not is_ranking
+        return self._estimate(means, None if splits_suffice else over_users(samples))
+
+    def pooled_estimate(self, values: Sequence[Float64s], users: Sequence[Int32s]) -> Estimate:
+        """The mean of all the runs' values together, for a slice that some runs have little of."""
+        all_values = np.concatenate(values)
+        mean = float(all_values.mean())
+        # These average to the pooled mean, and vary as much as the runs make it vary.
+        usual_size = len(all_values) / len(values)
+        run_means = [mean + float(np.sum(each - mean)) / usual_size for each in values]
+        of_users = over_users([Sample(mean, all_values, np.concatenate(users))])
+        return Estimate(mean) if of_users is None else self._estimate(run_means, of_users)
+
+    def _estimate(self, run_means: Sequence[float], of_users: Spread | None) -> Estimate:
+        mean = statistics.fmean(run_means)
+        if self.n_splits > 1:
+            by_split = defaultdict(list)
+            for split, run_mean in zip(self.split_of_run, run_means, strict=True):
+                by_split[split].append(run_mean)
+            split_means = [statistics.fmean(each) for each in by_split.values()]
+            of_splits = over_splits(split_means, self.test_to_train)
+            return Estimate(mean, (of_splits,) if of_users is None else (of_splits, of_users))
+        if of_users is None:
+            return Estimate(mean)  # the seeds alone would pass one test set off as all of them
+        if len(run_means) == 1:
+            return Estimate(mean, (of_users,))
+        of_seeds = over_splits(run_means, test_to_train=0)
+        return Estimate(mean, (of_users.plus(of_seeds),))
+
+
+def over_splits(means: Sequence[float], test_to_train: float) -> Spread:
+    """The spread of the mean over two or more splits that share rows.
+
+    Splits of one data set are not independent, so the variance of the mean of n values is not
+    taken as variance / n, but as:
 
         (1 / n + test rows / training rows) * variance
-
-    Parameters
-    ----------
-    differences : sequence of float
-        For each split, one model's error less the other's.
-    test_to_train : float
-        The number of test rows over the number of training rows. 0 gives Student's interval.
-    level : float, default 0.95
-        The confidence level.
 
     References
     ----------
     Nadeau and Bengio, "Inference for the Generalization Error", Machine Learning 52, 2003.
     """
-    n_splits = len(differences)
-    mean = statistics.fmean(differences)
-    if n_splits < 2:
-        return Difference(mean, low=None, high=None)
-    standard_error = math.sqrt((1 / n_splits + test_to_train) * statistics.variance(differences))
-    margin = t_quantile(n_splits - 1, level) * standard_error
-    return Difference(mean, low=mean - margin, high=mean + margin)
+    n_splits = len(means)
+    return Spread((1 / n_splits + test_to_train) * statistics.variance(means), n_splits - 1)
 
 
-def paired_difference_by_user(
-    differences: Sequence[Float64s], users: Sequence[Strings], test_to_train: float
-) -> Difference:
-    """The wider of two 95% intervals: that over the splits, and one over the users.
+def over_users(samples: Sequence[Sample]) -> Spread | None:
+    """The spread of the mean over the runs, from a jackknife that leaves out one user at a time.
 
-    A few splits can agree by chance, and the first interval is then too short. The second takes
-    the users as the sample, each with all of their splits, so it needs only one split. It does not
-    see how the fits vary, and so is too short by itself if there are several.
-
-    Parameters
-    ----------
-    differences : sequence of ndarray
-        For each split, each user's value under one model less that under the other.
-    users : sequence of ndarray
-        For each split, the ids of those users.
-    test_to_train : float
-        The number of test rows over the number of training rows.
+    A user is left out of every run at once, with all of their rows. None if the samples have no
+    values, or one of them has a single user.
     """
-    over_splits = paired_difference([float(each.mean()) for each in differences], test_to_train)
-    column = IdColumn.of(np.concatenate(users), "user")
-    n_users = len(column.names)
-    if n_users < 2:
-        return over_splits
+    shifts = []
+    shares = []
+    codes = []
+    for mean, values, users in samples:
+        if values is None or users is None:
+            return None
+        sizes = np.bincount(users)
+        present = np.flatnonzero(sizes)
+        if len(present) < 2:
+            return None
+        excess = np.bincount(users, weights=values - mean)[present]
+        shifts.append(excess / (len(values) - sizes[present]))
+        shares.append(sizes[present] / len(values))
+        codes.append(present)
 
-    # How far each user moves the mean over the splits.
-    shifts = [(each - each.mean()) / (len(each) * len(differences)) for each in differences]
-    shift_by_user = np.bincount(column.codes, weights=np.concatenate(shifts))
-    variance = float(np.sum(shift_by_user**2)) * n_users / (n_users - 1)
-    margin = t_quantile(n_users - 1) * math.sqrt(variance)
-    mean = over_splits.mean
-    if over_splits.high is not None:
-        margin = max(margin, over_splits.high - mean)
-    return Difference(mean, low=mean - margin, high=mean + margin)
+    all_codes = np.concatenate(codes)
+    shift_of_user = np.bincount(all_codes, weights=np.concatenate(shifts)) / len(samples)
+    share_of_user = np.bincount(all_codes, weights=np.concatenate(shares)) / len(samples)
+    n_users = np.count_nonzero(share_of_user)
+    variance = float(np.sum(shift_of_user**2)) * (n_users - 1) / n_users
+    # A few users with most of the rows show the spread no better than a few users would.
+    n_effective_users = 1 / float(np.sum(share_of_user**2))
+    return Spread(variance, max(n_effective_users - 1, 1))
+
+
+def paired_difference(
+    differences: Sequence[float], test_to_train: float, level: float = 0.95
+) -> Difference:
+    """The interval over random splits, from one model's error less another's on each of them."""
+    design = Design(tuple(range(len(differences))), test_to_train, is_random=True)
+    return design.estimate([Sample(each) for each in differences]).interval(level)
 
 
 def paired_t_test(differences: Sequence[float]) -> float | None:
     """The two-sided p-value that treats the splits as independent; None if they show no spread."""
-    from scipy.special import stdtr
+    if len(set(differences)) < 2:
+        return None
+    spread = over_splits(differences, test_to_train=0)
+    return Estimate(statistics.fmean(differences), (spread,)).p_value
 
-    n_splits = len(differences)
-    if n_splits < 2:
-        return None
-    deviation = statistics.stdev(differences)
-    if deviation == 0:
-        return None
-    t = abs(statistics.fmean(differences)) * math.sqrt(n_splits) / deviation
-    return 2 * float(stdtr(n_splits - 1, -t))
+
+def holm(p_values: Mapping[Key, float | None]) -> dict[Key, float | None]:
+    """Correct a family of p-values for their number, by Holm's method. None is no test.
+
+    The chance that any true null hypothesis then has a value below alpha is at most alpha.
+    """
+    tested = {key: p for key, p in p_values.items() if p is not None}
+    corrected: dict[Key, float | None] = dict.fromkeys(p_values)
+    largest = 0.0
+    for n_smaller, key in enumerate(sorted(tested, key=tested.__getitem__)):
+        largest = max(largest, (len(tested) - n_smaller) * tested[key])
+        corrected[key] = min(largest, 1.0)
+    return corrected

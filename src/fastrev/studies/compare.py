@@ -1,73 +1,89 @@
-"""`fastrev.compare`: fits several models on the same splits, and compares each with a baseline."""
+"""`fastrev.compare`: fits several models on the same splits, and compares each with a reference."""
 
-import dataclasses
-import math
-import platform
-import statistics
-import time
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
 
-from fastrev._kernels.common import cpu
-from fastrev._utils.threads import usable_cores
-from fastrev.core.model import Model
-from fastrev.core.registry import model_class
-from fastrev.core.training import Size
+from fastrev._utils.files import Pathlike
+from fastrev._utils.settings import Flag
 from fastrev.data.reviews import Reviews
 from fastrev.data.splits import DEFAULT_FRACTIONS, checked_fractions
-from fastrev.errors import DataError, DivergenceError, SettingError
-from fastrev.evaluation.metrics import Metrics, evaluate
-from fastrev.evaluation.names import MAE, MSE, Metric, MetricNames
-from fastrev.evaluation.paired import Difference, paired_difference, paired_difference_by_user
-from fastrev.evaluation.scoring import Scoring
-from fastrev.studies.arguments import Models, baseline_of, by_label, labelled_models, seed_list
-from fastrev.studies.comparison import Comparison, ModelResult, Run
-from fastrev.studies.engine.devices import on_device
-from fastrev.studies.engine.progress import FitProgress
-from fastrev.studies.engine.search import Search, validation_mse_of, validation_value_of
-from fastrev.studies.engine.splits import Split, SplitSpec
-from fastrev.studies.engine.tuning import Budget, Tuner, check_budget
-from fastrev.studies.report.notes import describe
-
-_DEFAULT_RATING_MODELS = "bias", "mf", "hft", "cmle"
-# Each with the most items for which it is a default. EASE's time grows with their cube.
-_DEFAULT_TOP_N_MODELS = {"popular": math.inf, "ease": 20_000, "ranker": math.inf}
+from fastrev.errors import DataError, DivergenceError, SettingError, StudyError
+from fastrev.evaluation.names import MetricNames
+from fastrev.studies.arguments import Models
+from fastrev.studies.comparison import Comparison
+from fastrev.studies.contest import Contest
+from fastrev.studies.data_sets import DataSet, Splits
+from fastrev.studies.engine.in_turn import run_in_turn
+from fastrev.studies.engine.places import Place
+from fastrev.studies.engine.splits import SplitSpec
+from fastrev.studies.engine.trials import TrialStore
+from fastrev.studies.engine.tuning import Budget, check_budget
+from fastrev.studies.entrants import Entrants
+from fastrev.studies.out_folder import OutFolder
+from fastrev.studies.plan import Plan
+from fastrev.studies.protocol import Protocol
+from fastrev.studies.tabulate import tabulate
 
 
 def compare(
-    reviews: Reviews,
+    reviews: Reviews | None = None,
     models: Models | None = None,
-    seeds: int | Iterable[int] = 5,
+    seeds: int | Iterable[int] | None = None,
     *,
-    metrics: MetricNames | None = None,
-    min_rating: float | None = None,
+    split: str = "random",
+    splits: Splits | None = None,
+    folds: int | None = None,
     fractions: Sequence[float] = DEFAULT_FRACTIONS,
     group_twins: bool = True,
+    metrics: MetricNames | None = None,
+    min_rating: float | None = None,
+    reference: str | None = None,
     tune: Budget = 1,
+    name: str | None = None,
+    out: Pathlike | None = None,
+    export: str | None = None,
+    workers: int = 1,
+    ray: str | None = None,
     n_threads: int | None = None,
     device: str | None = None,
     progress: bool = False,
 ) -> Comparison:
-    """Fit models on the same random splits, and compare each one with a baseline.
+    """Fit models on the same splits, and compare each one with a reference.
 
-    The baseline is Bias for rating errors, and Popular for ranking metrics.
-
-    Each seed makes one split into training, validation and test rows, and is every model's
-    `random_state` on that split. The validation rows choose the epoch and, with `tune`, the
-    settings. Fits run one at a time in the calling process, so nothing disturbs their timing.
+    A *run* is one fit of each model on one split into training, validation and test rows. The
+    validation rows choose the epoch and, with `tune`, the settings. By default the fits run one at
+    a time in the calling process, so nothing disturbs their timing.
 
     Parameters
     ----------
-    reviews : Reviews
-        The data set.
+    reviews : Reviews, optional
+        The data set. Leave it out if you give `splits`.
     models : str, list or dict, optional
         Names joined by commas, such as `"mf,hft"`; a list of names and unfitted models; or a dict
-        from labels to either, which can hold variants of one model. The baseline is always added,
-        under the label `"bias"` or `"popular"`. For rating errors the default is MF and, if there
-        is text, HFT and CMLE. For ranking metrics it is Ranker and, up to 20,000 items, EASE. The
-        objects that you pass are not changed.
-    seeds : int or iterable of int, default 5
-        The number of splits, whose seeds count from 0, or the seeds themselves.
+        from labels to either, which can hold variants of one model. A model of your own needs only
+        `fit` and `predict`, and its name is `"module:Class"`. The baseline is always added, under
+        the label `"bias"` for rating errors and `"popular"` for ranking metrics. For rating errors
+        the default is MF and, if there is text, HFT and CMLE. For ranking metrics it is Ranker and,
+        up to 20,000 items, EASE. The objects that you pass are not changed.
+    seeds : int or iterable of int, optional
+        The number of seeds, which count from 0, or the seeds themselves. A run's seed is every
+        model's `random_state`. Each seed also draws a random split, or a set of folds. Any other
+        split is fixed, and each seed fits the models on it again. The default is 5 for random
+        splits, and otherwise 1.
+    split : {"random", "time", "last", "k-fold"}, default "random"
+        How the rows are split: as by `Reviews.split`, `split_by_time`, `leave_last_out` or
+        `k_fold`.
+    splits : list of tuple of Reviews, optional
+        Splits of your own, each as (train, validation, test). For (train, test), a ninth of the
+        training rows serve for validation. They are audited for pairs and twins that two parts
+        share, which gives a `DataWarning`, and are used as they are.
+    folds : int, optional
+        The number of folds for `"k-fold"`. The default is 5.
+    fractions : sequence of float, default (0.8, 0.1, 0.1)
+        The shares of training, validation and test rows in a random split or one by time. They are
+        scaled to sum to 1.
+    group_twins : bool, default True
+        Whether twins, which are rows in which one user repeats a text, stay in one part of a
+        split. If they do not, a test row's review can appear in training.
     metrics : str or list of str, optional
         Names such as `"ndcg@10"` and `"mae"`, as for `evaluate`. The main metric, which tuning
         goes by and whose difference the table shows, is the first ranking metric or else the
@@ -76,15 +92,25 @@ def compare(
     min_rating : float, optional
         The lowest rating that makes a held-out row relevant to a ranking metric. By default every
         row is relevant.
-    fractions : sequence of float, default (0.8, 0.1, 0.1)
-        The shares of training, validation and test rows. They are scaled to sum to 1.
-    group_twins : bool, default True
-        Whether twins, which are rows in which one user repeats a text, stay in one part of a
-        split. If they do not, a test row's review can appear in training.
+    reference : str, optional
+        The label of the model that the others are tested against, or the name of one to add for
+        that. The default is the baseline.
     tune : int or "grid", default 1
-        The most trials for each model on each split. The first has the model's given settings and
+        The most trials for each model in each run. The first has the model's given settings and
         the others come from its `search_space`, so 1 tunes nothing. `"grid"` tries Sachdeva &
         McAuley's grid instead. Settings that you have changed are never tuned.
+    name : str, optional
+        The data set's name in tables.
+    out : path, optional
+        A folder for the same files that a study writes: a page, and the tables and figures in
+        several formats. By default nothing is written.
+    export : str, optional
+        A format such as `"csv"` or `"parquet"`, in which each split's three parts and every test
+        row's predictions are written to `out` too.
+    workers : int, default 1
+        The number of local processes that run fits at once.
+    ray : str, optional
+        The `"HOST:PORT"` of a running Ray cluster, on which to run the fits.
     n_threads : int, optional
         Threads for each model that has no `n_threads` of its own. By default, every core.
     device : str, optional
@@ -96,8 +122,8 @@ def compare(
     Returns
     -------
     Comparison
-        Each model's mean metrics and their differences from the baseline's, with 95% intervals. It
-        prints as a table.
+        Each model's mean metrics and their differences from the reference's, with 95% intervals.
+        It prints as a table.
 
     Raises
     ------
@@ -109,10 +135,13 @@ def compare(
         a model or a metric needs.
     DivergenceError
         If every trial of a model on some split diverges.
+    StudyError
+        If workers die, cannot be reached, or have another version of the code.
 
     See Also
     --------
-    study : Runs the papers' experiments, on many cores, and can resume.
+    tabulate : Makes one table of models by data sets from several comparisons.
+    study : Runs a comparison on several data sets, or the papers' experiments, and can resume.
 
     Examples
     --------
@@ -121,274 +150,74 @@ def compare(
     print(result)
     print(result["wide"].mse_vs_bias)
 
+    result = fr.compare(models=["mf"], splits=[(train, validation, test)], reference="blend")
+    print(result["mf"].differences["mse"], result["mf"].p_values["mse"])
+
     result = fr.compare(reviews, ["ease", "mf"], metrics=["ndcg@10", "map@20"], min_rating=4)
     print(result["ease"]["ndcg@10"], result["ease"].differences["ndcg@10"])
     ```
     """
-    if not isinstance(reviews, Reviews):
+    protocol = Protocol.chosen(split, seeds, folds, is_given=splits is not None)
+    spec = _split_spec(protocol, fractions, group_twins)
+    entrants = Entrants.chosen(models, reference, metrics, min_rating)
+    check_budget("tune", tune)
+    place = _place(workers, ray, n_threads)
+    folder = OutFolder.chosen(out, export)
+    folder.refuse_to_overwrite([], entrants.named.values())
+
+    if (reviews is None) == (splits is None):
+        raise SettingError("Give compare either reviews to split, or splits of your own.")
+    if splits is not None:
+        data = DataSet.of_splits(name, splits)
+    elif isinstance(reviews, Reviews):
+        data = DataSet.of(name, reviews)
+    else:
         kind = type(reviews).__name__
         raise DataError(f"compare takes Reviews, not {kind}. Pass it through fastrev.read.")
-    if models is not None:
-        models = by_label(models)  # an iterator could be read only once
-    scoring = scoring_for(models, metrics, min_rating, has_ratings=reviews.has_ratings)
-    scoring.check_rows(reviews, "data set")
-    entrants = entered_models(models or _default_models(reviews, scoring), scoring, n_threads)
-    entrants = {label: on_device(model, device) for label, model in entrants.items()}
-    seeds = seed_list(seeds)
+
+    plan = Plan(data=data, protocol=protocol, budget=tune, device=device)
+    contest = Contest(plan, entrants, spec, n_threads)
+    for label, runs in contest.runs.items():
+        if not runs.experiments:
+            contest.models[label].check(data.reviews)  # which says what the model lacks
+    folder.begin([plan])
+    if place is None:
+        run_in_turn(plan.experiments, plan.split, progress=progress)
+    else:
+        place.run(plan.experiments, TrialStore(None), progress=progress)
+        _raise_any_failure(contest)
+
+    comparison = contest.comparison()
+    if out is not None:
+        folder.finish([plan], tabulate(comparison))
+    return comparison
+
+
+def _split_spec(protocol: Protocol, fractions: Sequence[float], group_twins: bool) -> SplitSpec:
     shares = checked_fractions(fractions)
     if len(shares) != 3:
         raise SettingError(f"fractions must be for train, validation and test, not {fractions!r}.")
-    check_budget("tune", tune)
-    spec = SplitSpec(fractions=tuple(shares), group_twins=group_twins)
-
-    runs: dict[str, list[Run]] = {label: [] for label in entrants}
-    tests: dict[str, list[Metrics]] = {label: [] for label in entrants}
-    splits = []
-    with FitProgress(show=progress) as display:
-        for model in entrants.values():
-            model.check(reviews)
-        fitter = _Fitter(scoring, display, _count_fits(entrants, reviews, tune, len(seeds)))
-        for seed in seeds:
-            split = spec._replace(seed=seed).apply(reviews)
-            scoring.check_rows(split.test, f"test set of seed {seed}")
-            if tune != 1:
-                scoring.check_rows(split.validation, f"validation set of seed {seed}")
-            training_size = Size.of(split.train)
-            for label, model in entrants.items():
-                tuner = Tuner(dataclasses.replace(model, random_state=seed), tune, training_size)
-                run, measured = fitter.run(label, tuner, split)
-                runs[label].append(run)
-                tests[label].append(measured)
-            splits.append(_split_record(seed, split, measured))
-
-    results = {}
-    for label, model in entrants.items():
-        differences = {
-            str(metric): _difference(metric, tests[label], tests[baseline_of(metric)], spec)
-            for metric in _metrics_of(model, scoring)
-        }
-        results[label] = _model_result(model, runs[label], differences)
-    return Comparison(
-        models=results,
-        data=describe(reviews),
-        protocol=_protocol_record(reviews, spec, scoring, tune),
-        seeds=seeds,
-        splits=splits,
-        machine=_machine_record(),
-        shared_seconds=fitter.shared_seconds / len(seeds),
-    )
+    if not protocol.takes_fractions and shares != checked_fractions(DEFAULT_FRACTIONS):
+        raise SettingError('fractions is only for split="random" and split="time".')
+    Flag().check("group_twins", group_twins)
+    return SplitSpec(fractions=tuple(shares), group_twins=group_twins)
 
 
-def scoring_for(
-    models: Models | None,
-    metrics: MetricNames | None,
-    min_rating: float | None,
-    *,
-    has_ratings: bool = True,
-) -> Scoring:
-    """What a comparison with these options measures. Raises a SettingError for a bad one."""
-    given = [] if models is None else list(by_label(models).values())
-    needs_lists = not has_ratings or not all(model.predicts_ratings for model in given)
-    scoring = Scoring.chosen(
-        metrics, min_rating, needs_lists=needs_lists, default_errors=(MSE, MAE)
-    )
-    if not scoring.ranking:
-        for model in given:
-            scoring.check_model(model)
-    return scoring
+def _place(workers: int, ray: str | None, n_threads: int | None) -> Place | None:
+    """Where the fits run, or None if they run one at a time in this process."""
+    if workers == 1 and ray is None:
+        return None
+    place = Place(None if workers == 1 else workers, ray)
+    place.check()
+    if n_threads is not None:
+        raise SettingError("n_threads is for fits in this process. Workers share out the cores.")
+    return place
 
 
-def entered_models(models: Models, scoring: Scoring, n_threads: int | None) -> dict[str, Model]:
-    """Checked copies of the models by label, after the baselines that the metrics need."""
-    baselines = dict.fromkeys(map(baseline_of, [scoring.main, *scoring.metrics]))
-    return labelled_models(models, n_threads, baselines)
-
-
-def _default_models(reviews: Reviews, scoring: Scoring) -> list[str]:
-    names = []
-    if scoring.ranking:
-        n_items = reviews.n_items
-        names += [name for name, most in _DEFAULT_TOP_N_MODELS.items() if n_items <= most]
-    if scoring.errors:
-        names += _DEFAULT_RATING_MODELS
-    return [name for name in names if reviews.has_text or not model_class(name).needs_text]
-
-
-def _metrics_of(model: Model, scoring: Scoring) -> Sequence[Metric]:
-    """Those of the metrics that this model has."""
-    return scoring.metrics if model.predicts_ratings else scoring.ranking
-
-
-def _count_fits(
-    models: dict[str, Model], reviews: Reviews, budget: Budget, n_splits: int
-) -> dict[str, int]:
-    """The most fits that each model will have, over all the splits."""
-    size = Size.of(reviews)
-    return {
-        label: n_splits * Tuner(model, budget, size).max_trials for label, model in models.items()
-    }
-
-
-class _Fit(NamedTuple):
-    """A fitted model with its validation result and its time, or else why the fit failed."""
-
-    model: Model
-    validation_value: float | None = None
-    validation_loss: float = 0.0
-    seconds: float = 0.0
-    failure: DivergenceError | None = None
-
-
-class _Fitter:
-    """Fits one model at a time in this process, times it, and shows the progress.
-
-    Attributes
-    ----------
-    shared_seconds : float
-        The total time of the work that several models reuse, which no fit's own time includes.
-    """
-
-    def __init__(self, scoring: Scoring, display: FitProgress, fits_left: dict[str, int]) -> None:
-        self.shared_seconds = 0.0
-        self._scoring = scoring
-        self._display = display
-        self._fits_left = fits_left
-
-    def run(self, label: str, tuner: Tuner, split: Split) -> tuple[Run, Metrics]:
-        """Run a tuner's trials and test the best. If they all diverge, raise the first's error."""
-        search: Search[_Fit] = Search(tuner)
-        is_tuned = tuner.max_trials > 1
-        search.advance(lambda models: (self._fit(label, each, split, is_tuned) for each in models))
-        best = search.best.result
-        if best.failure is not None:
-            raise best.failure
-        measured = evaluate(
-            best.model,
-            split.test,
-            metrics=map(str, _metrics_of(best.model, self._scoring)),
-            min_rating=self._scoring.min_rating,
-            unknown="ignore",
-        )
-        return _run_record(tuner, search, measured), measured
-
-    def _fit(self, label: str, proposed: Model, split: Split, is_tuned: bool) -> _Fit:
-        if not self._scoring.ranking:
-            proposed = proposed.for_ratings_only()
-        model = dataclasses.replace(proposed)  # the search's own stays unfitted, and so small
-        self._display.start(f"{label}, seed {model.random_state}", self._fits_left)
-        self._fits_left[label] -= 1
-        started = time.perf_counter()
-        try:
-            model.prepare(split.train)
-            prepared = time.perf_counter()
-            self.shared_seconds += prepared - started
-            model.fit(
-                split.train,
-                validation=split.validation,
-                on_epoch=lambda record: self._display.advance(record.epoch / model.epochs),
-            )
-            seconds = time.perf_counter() - prepared
-        except DivergenceError as error:
-            return _Fit(model, failure=error)
-        finally:
-            self._display.finish(label, time.perf_counter() - started)
-        if not is_tuned:
-            return _Fit(model, seconds=seconds)  # lists for the validation rows would go unused
-        value = validation_value_of(model, split.validation, self._scoring)
-        loss = -value if self._scoring.main.is_ranking else value
-        return _Fit(model, validation_value=value, validation_loss=loss, seconds=seconds)
-
-
-def _run_record(tuner: Tuner, search: Search[_Fit], measured: Metrics) -> Run:
-    proposed, best = search.best
-    given = tuner.model.settings()
-    chosen = proposed.settings()
-    return Run(
-        seed=best.model.fitted_.seed,
-        mse=measured.mse,
-        mae=measured.mae,
-        values=measured.values,
-        fit_seconds=best.seconds,
-        best_epoch=best.model.best_epoch_,
-        tuned={name: chosen[name] for name in tuner.space if chosen[name] != given[name]},
-        diverged_trials=len(search.failed),
-        trials=search.n_trials,
-        validation_mse=validation_mse_of(best.model) if proposed.predicts_ratings else None,
-        validation_value=best.validation_value,
-        at_edge=tuner.edges(proposed),
-    )
-
-
-def _split_record(seed: int, split: Split, measured: Metrics) -> dict[str, int]:
-    """`measured` may be any model's, since they all know the same users and items."""
-    record = {
-        "seed": seed,
-        "train_rows": len(split.train),
-        "validation_rows": len(split.validation),
-        "test_rows": len(split.test),
-        "test_unknown_users": measured.n_unknown_users,
-        "test_unknown_items": measured.n_unknown_items,
-    }
-    if measured.ranking:
-        record["relevant_rows"] = measured.ranking.n_relevant
-        record["ranked_users"] = measured.ranking.n_users
-        record["catalogue_items"] = measured.ranking.n_items
-    return record
-
-
-def _protocol_record(
-    reviews: Reviews, spec: SplitSpec, scoring: Scoring, budget: Budget
-) -> dict[str, Any]:
-    interval = "95% paired t, corrected for overlapping splits"
-    if scoring.ranking:
-        interval += "; for a ranking metric, at least as wide as the paired t over users"
-    return {
-        "steps": list(reviews.protocol),
-        "split": "random",
-        "fractions": list(spec.fractions),
-        "group_twins": bool(spec.group_twins),
-        "metrics": list(map(str, scoring.metrics)),
-        "min_rating": scoring.min_rating,
-        "tune": budget,
-        "interval": interval,
-    }
-
-
-def _machine_record() -> dict[str, Any]:
-    return {"cores": usable_cores(), "processor": platform.machine(), "kernels": cpu.selected()}
-
-
-def _mean(values: list[float | None]) -> float | None:
-    """The mean of a figure that a model has on every split, or None if it has it on none."""
-    present = [value for value in values if value is not None]
-    return statistics.fmean(present) if present else None
-
-
-def _difference(
-    metric: Metric, ours: list[Metrics], theirs: list[Metrics], spec: SplitSpec
-) -> Difference:
-    """One model's metric less another's, from their results on each split."""
-    name = str(metric)
-    pairs = list(zip(ours, theirs, strict=True))
-    if name not in ours[0].by_user:
-        gaps = [our[name] - their[name] for our, their in pairs]
-        return paired_difference(gaps, spec.test_to_train)
-    # The test rows alone decide the users and their order, so the two models' arrays match.
-    gaps_by_user = [our.by_user[name] - their.by_user[name] for our, their in pairs]
-    users = [our.by_user["user"] for our in ours]
-    return paired_difference_by_user(gaps_by_user, users, spec.test_to_train)
-
-
-def _model_result(model: Model, runs: list[Run], differences: dict[str, Difference]) -> ModelResult:
-    settings = model.settings()
-    del settings["random_state"]  # each run has its own
-    return ModelResult(
-        mse=_mean([run.mse for run in runs]),
-        mae=_mean([run.mae for run in runs]),
-        values={name: statistics.fmean(run[name] for run in runs) for name in differences},
-        differences=differences,
-        fit_seconds=statistics.fmean(run.fit_seconds for run in runs),
-        mse_vs_bias=differences.get("mse"),
-        settings=settings,
-        runs=runs,
-    )
+def _raise_any_failure(contest: Contest) -> None:
+    """A worker reports a failure in words. This raises what a fit in this process would have."""
+    kinds = {kind.__name__: kind for kind in (DataError, DivergenceError)}
+    for label in contest.runs:
+        if failure := contest.first_failure(label):
+            kind_name, _, cause = failure.partition(": ")
+            raise kinds.get(kind_name, StudyError)(f"{label}: {cause}")

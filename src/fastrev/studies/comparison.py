@@ -4,110 +4,21 @@ import dataclasses
 import statistics
 from typing import Any
 
-from fastrev._utils.display import Tabular
-from fastrev._utils.terminal import printable
+import numpy as np
+
+from fastrev._utils.display import Tabular, as_frame
 from fastrev._version import __version__
-from fastrev.evaluation.names import Metric, ValuesByName, named_metrics
-from fastrev.evaluation.paired import Difference
-from fastrev.evaluation.scoring import Scoring, relevance_note
-from fastrev.studies.arguments import baseline_of
-from fastrev.studies.report.notes import SearchSummary, as_ratio, origin_notes, tuning_notes
-
-_RANKING_DECIMALS = 4
-# Less than this would print as 0.0 s.
-_MIN_SHARED_SECONDS_SHOWN = 0.05
-
-
-@dataclasses.dataclass(frozen=True)
-class Run(ValuesByName):
-    """One model's result on one split, from the trial that did best on the validation rows.
-
-    `run["ndcg@10"]` is the value of that metric on the test rows.
-
-    Attributes
-    ----------
-    seed : int
-        The seed of the split and of the model.
-    mse : float or None
-        The mean squared error on the test rows. None for a top-N model.
-    mae : float or None
-        The mean absolute error on the test rows. None for a top-N model.
-    values : dict of str to float
-        Each of the comparison's metrics on the test rows. A top-N model has no rating metric.
-    fit_seconds : float
-        The time of the chosen trial's fit, without the work that models share.
-    best_epoch : int
-        The epoch that the validation rows chose, counted from 1.
-    tuned : dict
-        The settings that tuning changed, with their chosen values.
-    diverged_trials : int
-        The number of trials that diverged.
-    trials : int
-        The number of trials, diverged ones included. The first has the settings that were given.
-    validation_mse : float or None
-        The chosen trial's mean squared error on the validation rows. None for a top-N model.
-    validation_value : float or None
-        The main metric on the validation rows, which chose the trial. None if there was no choice.
-    at_edge : dict of str to str
-        Each setting whose chosen value was the `"lowest"` or `"highest"` that could be tried, so
-        that a better one may lie beyond.
-    """
-
-    seed: int
-    mse: float | None
-    mae: float | None
-    values: dict[str, float]
-    fit_seconds: float
-    best_epoch: int
-    tuned: dict[str, Any]
-    diverged_trials: int
-    trials: int
-    validation_mse: float | None
-    validation_value: float | None
-    at_edge: dict[str, str]
-
-
-@dataclasses.dataclass(frozen=True)
-class ModelResult(ValuesByName):
-    """One model's results over all the splits of a `Comparison`.
-
-    `result["ndcg@10"]` is the mean of that metric over the splits.
-
-    Attributes
-    ----------
-    mse : float or None
-        The mean of the splits' test MSEs. None for a top-N model.
-    mae : float or None
-        The mean of the splits' test MAEs. None for a top-N model.
-    values : dict of str to float
-        The mean of each of the comparison's metrics. A top-N model has no rating metric.
-    differences : dict of str to Difference
-        For each of those, the mean of this model's value less the baseline's on the same split,
-        with its 95% interval. The baseline is Popular for a ranking metric and Bias for an error.
-    fit_seconds : float
-        The mean time of a fit.
-    mse_vs_bias : Difference or None
-        The entry of `differences` for the MSE, if there is one. Below zero is better than Bias.
-    settings : dict
-        The settings that were given, before any tuning and without `random_state`.
-    runs : list of Run
-        The result on each split, in the order of the seeds.
-    """
-
-    mse: float | None
-    mae: float | None
-    values: dict[str, float]
-    differences: dict[str, Difference]
-    fit_seconds: float
-    mse_vs_bias: Difference | None
-    settings: dict[str, Any]
-    runs: list[Run]
-
-    @property
-    def mse_deviation(self) -> float | None:
-        """The sample standard deviation of the splits' test MSEs, or None with a single split."""
-        errors = [run.mse for run in self.runs if run.mse is not None]
-        return statistics.stdev(errors) if len(errors) > 1 else None
+from fastrev.errors import SettingError
+from fastrev.evaluation.names import Metric, named_metrics
+from fastrev.evaluation.paired import Estimate
+from fastrev.evaluation.scoring import Scoring
+from fastrev.studies.comparison_text import Printed, as_text
+from fastrev.studies.engine.trials import PREDICTIONS
+from fastrev.studies.export import prediction_columns
+from fastrev.studies.report.table import Table
+from fastrev.studies.results import ModelResult
+from fastrev.studies.scores import Scores
+from fastrev.studies.slices import slices_table
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -119,52 +30,166 @@ class Comparison(Tabular):
 
     Attributes
     ----------
+    name : str
+        The data set's name in tables.
     models : dict of str to ModelResult
         Each model's results by its label, with the baseline, `"bias"` or `"popular"`, first.
+    reference : str
+        The label of the model that the others are compared with.
+    left_out : dict of str to str
+        The models that have no results, as `"failed"` or `"not run"`. Only a study has any.
     data : dict
         The data set's `fingerprint`; its numbers of `rows`, `users`, `items` and `twins`; whether
         it is `synthetic` and `has_ratings`; the rows `dropped` and the files `merged` in reading
-        it; and the `k_core` that it was cut to.
+        it; and the `k_core` that it was cut to. Given splits add `notes`, and their `audit`: for
+        each two parts, the rows of one whose `pairs` or `twins` are in the other.
     protocol : dict
-        The `steps` that made the data set, the kind of `split` and of `interval`, and the
-        options `fractions`, `group_twins`, `metrics`, `min_rating` and `tune`.
+        The `steps` that made the data set; the kind of `split`; the `runs` and the kind of
+        `interval` in words; each metric's reference, in `references`; and the options `fractions`,
+        `folds`, `group_twins`, `metrics`, `min_rating` and `tune`.
     seeds : list of int
-        The seed of each split.
+        The seed of each run. A run is one fit of each model, with its tuning, on one split.
     splits : list of dict
-        For each split: its `seed`, `train_rows`, `validation_rows` and `test_rows`, and the test
-        rows with an id that training lacks, as `test_unknown_users` and `test_unknown_items`. With
-        ranking metrics, also the numbers of `relevant_rows`, `ranked_users` and `catalogue_items`.
+        For each run: its `seed`, `fold`, `train_rows`, `validation_rows` and `test_rows`, and the
+        test rows with an id that training lacks, as `test_unknown_users` and `test_unknown_items`.
+        With ranking metrics, also `relevant_rows`, `ranked_users` and `catalogue_items`.
     machine : dict
         The number of `cores`, the `processor`, and the instruction set of the `kernels`.
     shared_seconds : float
-        The mean time for each split of the work that models share, which is training word vectors.
+        The mean time for each run of the work that models share, which is training word vectors.
+    scores : dict of str to Scores
+        Each model's scores row by row, on which `estimate`, `slices` and `predictions` rest.
+    records : list of dict
+        An entry for each model in each run, as in `Report.runs`.
     version : str
         The version of fastrev.
     """
 
+    name: str
     models: dict[str, ModelResult]
+    reference: str
+    left_out: dict[str, str]
     data: dict[str, Any]
     protocol: dict[str, Any]
     seeds: list[int]
     splits: list[dict[str, int]]
     machine: dict[str, Any]
     shared_seconds: float
+    scores: dict[str, Scores] = dataclasses.field(compare=False)
+    records: list[dict[str, Any]]
     version: str = __version__
 
     def __getitem__(self, name: str) -> ModelResult:
         return self.models[name]
 
     @property
+    def scoring(self) -> Scoring:
+        """The metrics, of which `scoring.main` is the one that decides."""
+        metrics = named_metrics(self.protocol["metrics"])
+        return Scoring(tuple(metrics), self.protocol["min_rating"])
+
+    @property
     def n_users(self) -> float | None:
         """The mean number of users whose lists were judged on a split, or None without lists."""
-        if not _scoring(self).ranking:
+        if not self.scoring.ranking:
             return None
         return statistics.fmean(split["ranked_users"] for split in self.splits)
 
     def __str__(self) -> str:
-        return "\n".join([*_heading(self), "", *_table(self), "", *_footnotes(self)])
+        return as_text(Printed(*(getattr(self, name) for name in Printed._fields)))
 
     __repr__ = __str__
+
+    def estimate(
+        self, label: str, metric: str | None = None, *, minus: str | None = None
+    ) -> Estimate:
+        """Give a model's mean metric, or its difference from another's, with its uncertainty.
+
+        Parameters
+        ----------
+        label : str
+            The model.
+        metric : str, optional
+            One of the comparison's metrics. By default, the main one.
+        minus : str, optional
+            The label of a model whose value in the same run is subtracted.
+
+        Returns
+        -------
+        Estimate
+            It has the `mean`, an `interval()` that suits the protocol, and a `p_value` with no
+            correction for other tests.
+        """
+        chosen = self._metric(metric)
+        other = None if minus is None else self._scores_of(minus, chosen)
+        return self._scores_of(label, chosen).estimate(chosen, other)
+
+    def slices(self, metric: str | None = None, *, reference: str | None = None) -> Table:
+        """Give each model's metric by the number of training rows that a user or an item has.
+
+        The bands double: 0, 1, 2-3, 4-7 and so on. A slice pools its test rows from all the runs.
+        A ranking metric is sliced by user only.
+
+        Parameters
+        ----------
+        metric : str, optional
+            One of the comparison's metrics. By default, the main one.
+        reference : str, optional
+            The label of the model that the others are compared with. By default, the comparison's.
+
+        Returns
+        -------
+        Table
+            A row for each side, band and model, with the metric, its difference from the
+            reference's, and the 95% interval of each.
+        """
+        chosen = self._metric(metric)
+        reference = reference or self.protocol["references"][str(chosen)]
+        self._scores_of(reference, chosen)
+        table = slices_table(self.scores, chosen, reference, self.models[reference].title)
+        return dataclasses.replace(table, data=self.name)
+
+    def predictions(self) -> Any:
+        """Give every test row of every run, with its true rating and each model's prediction.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `run`, which counts from 0 as in `splits`; `user`, `item` and `rating`; and
+            one for each model that predicts ratings, under its label.
+
+        Raises
+        ------
+        MissingExtraError
+            If pandas is not installed.
+        """
+        by_run = []
+        for run, split in enumerate(self.scores[self.reference].splits):
+            arrays = {label: own.outcomes[run].arrays for label, own in self.scores.items()}
+            labelled = [
+                (label, own[PREDICTIONS]) for label, own in arrays.items() if PREDICTIONS in own
+            ]
+            numbers = np.full(len(split.test), run)
+            by_run.append({"run": numbers} | prediction_columns(split.test, labelled))
+        return as_frame(
+            {name: np.concatenate([each[name] for each in by_run]) for name in by_run[0]}
+        )
+
+    def _metric(self, name: str | None) -> Metric:
+        metric = self.scoring.main if name is None else Metric.named(name)
+        if metric not in self.scoring.metrics:
+            measured = ", ".join(self.protocol["metrics"])
+            raise SettingError(f"{name!r} is not among the comparison's metrics: {measured}.")
+        return metric
+
+    def _scores_of(self, label: str, metric: Metric) -> Scores:
+        labels = [each for each, scores in self.scores.items() if scores.has(metric)]
+        if label not in labels:
+            raise SettingError(
+                f"{label!r} is not among the models that were measured by {metric.title}: "
+                f"{', '.join(labels)}."
+            )
+        return self.scores[label]
 
     def to_dict(self) -> dict[str, Any]:
         """Everything in the comparison as plain values, ready for `json.dumps`.
@@ -172,187 +197,41 @@ class Comparison(Tabular):
         Returns
         -------
         dict
-            A key for each attribute. This is what `fastrev compare --json` prints.
+            A key for each attribute but `scores` and `records`. This is what
+            `fastrev compare --json` prints.
         """
-        record = dataclasses.asdict(self)
+        record = dataclasses.asdict(dataclasses.replace(self, scores={}, records=[]))
+        del record["scores"], record["records"]
         for label, result in self.models.items():
             differences = {name: each._asdict() for name, each in result.differences.items()}
             record["models"][label]["differences"] = differences
-            record["models"][label]["mse_vs_bias"] = differences.get("mse")
+            record["models"][label]["mse_vs_bias"] = (
+                result.mse_vs_bias and result.mse_vs_bias._asdict()
+            )
         return record
 
     def to_columns(self) -> dict[str, list[Any]]:
-        """The means over the splits, with a row for each model.
+        """The means over the runs, with a row for each model.
 
         Returns
         -------
         dict of str to list
             The columns `model`; one for each metric; the main metric's difference from the
-            baseline, such as `mse_vs_bias` or `ndcg@10_vs_popular`, and the ends `low` and `high`
-            of its interval; `n_users` if there are ranking metrics; and `fit_seconds`.
+            reference, such as `mse_vs_bias` or `ndcg@10_vs_popular`, with the ends `low` and `high`
+            of its interval and its corrected `p_value`; `n_users` if there are ranking metrics; and
+            `fit_seconds`.
         """
         results = self.models.values()
-        main = _scoring(self).main
+        main = self.scoring.main
         differences = [result.differences[str(main)] for result in results]
         columns: dict[str, list[Any]] = {"model": list(self.models)}
         for name in self.protocol["metrics"]:
             columns[name] = [result.values.get(name) for result in results]
-        columns[f"{main}_vs_{baseline_of(main)}"] = [each.mean for each in differences]
+        columns[f"{main}_vs_{self.reference}"] = [each.mean for each in differences]
         columns["low"] = [each.low for each in differences]
         columns["high"] = [each.high for each in differences]
+        columns["p_value"] = [result.p_values[str(main)] for result in results]
         if self.n_users is not None:
             columns["n_users"] = [self.n_users] * len(results)
         columns["fit_seconds"] = [result.fit_seconds for result in results]
         return columns
-
-
-def _scoring(comparison: Comparison) -> Scoring:
-    metrics = named_metrics(comparison.protocol["metrics"])
-    return Scoring(tuple(metrics), comparison.protocol["min_rating"])
-
-
-def _heading(comparison: Comparison) -> list[str]:
-    """The lines above the table, on the data and its splits."""
-    data = comparison.data
-    protocol = comparison.protocol
-    splits = comparison.splits
-    kind = "synthetic reviews" if data["synthetic"] else "reviews"
-    if not data["has_ratings"]:
-        kind = "rows without ratings"
-    noun = "split" if len(splits) == 1 else "splits"
-    ratio = as_ratio(protocol["fractions"])
-    twins = "kept with their copies" if protocol["group_twins"] else "split like any row"
-    n_test_rows = sum(split["test_rows"] for split in splits)
-    new_users = sum(split["test_unknown_users"] for split in splits) / n_test_rows
-    new_items = sum(split["test_unknown_items"] for split in splits) / n_test_rows
-    lines = [
-        f"{data['rows']:,} {kind}, {data['users']:,} users, {data['items']:,} items.",
-        *origin_notes(data),
-        f"{len(splits)} random {ratio} {noun}; {data['twins']:,} twins, {twins}.",
-        f"Test rows with an unseen user: {new_users:.1%}; with an unseen item: {new_items:.1%}.",
-    ]
-    if comparison.n_users is not None:
-        n_items = statistics.fmean(split["catalogue_items"] for split in splits)
-        relevant_share = sum(split["relevant_rows"] for split in splits) / n_test_rows
-        lines += [
-            f"Lists for {comparison.n_users:,.0f} users a split, from all {n_items:,.0f} items but "
-            "the user's own training items.",
-            relevance_note(protocol["min_rating"], relevant_share, has_ratings=data["has_ratings"]),
-        ]
-    return lines
-
-
-def _decimal_places(comparison: Comparison, metric: Metric) -> int:
-    """An error gets four decimals on a five-star scale, and about as many digits on any other."""
-    if metric.is_ranking:
-        return _RANKING_DECIMALS
-    _, _, exponent_text = f"{comparison['bias'].mse:e}".partition("e")
-    exponent = int(exponent_text)
-    if exponent < 0:
-        return 3 - exponent
-    return max(0, 4 - exponent)
-
-
-def _header(scoring: Scoring) -> list[str]:
-    header = ["Model"]
-    for metric in scoring.metrics:
-        header.append(metric.title if metric.is_ranking else f"Test {metric.title}")
-        if metric == scoring.main:
-            header.append("SD")
-    baseline = baseline_of(scoring.main).capitalize()
-    return [*header, f"{scoring.main.title} - {baseline}", "95% interval", "Fit (s)"]
-
-
-def _difference_cells(difference: Difference, places: int) -> list[str]:
-    interval = "needs 2 seeds"
-    if difference.low is not None:
-        interval = f"{difference.low:+.{places}f} to {difference.high:+.{places}f}"
-    return [f"{difference.mean:+.{places}f}", interval]
-
-
-def _figure(value: float | None, places: int) -> str:
-    return "" if value is None else f"{value:.{places}f}"
-
-
-def _row(comparison: Comparison, label: str, scoring: Scoring) -> list[str]:
-    result = comparison[label]
-    main = scoring.main
-    of_splits = [run[str(main)] for run in result.runs]
-    deviation = statistics.stdev(of_splits) if len(of_splits) > 1 else None
-
-    cells = [printable(label)]
-    for metric in scoring.metrics:
-        places = _decimal_places(comparison, metric)
-        cells.append(_figure(result.values.get(str(metric)), places))
-        if metric == main:
-            cells.append(_figure(deviation, places))
-    if label == baseline_of(main):
-        cells += ["", ""]
-    else:
-        cells += _difference_cells(result.differences[str(main)], _decimal_places(comparison, main))
-    return [*cells, f"{result.fit_seconds:.3f}"]
-
-
-def _table(comparison: Comparison) -> list[str]:
-    """The table's lines, with the labels aligned to the left and the figures to the right."""
-    scoring = _scoring(comparison)
-    rows = [_header(scoring), *(_row(comparison, label, scoring) for label in comparison.models)]
-    label_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for label, *figures in rows:
-        padded = [figure.rjust(width) for figure, width in zip(figures, widths, strict=True)]
-        lines.append("  ".join([label.ljust(label_width), *padded]))
-    return lines
-
-
-def _tuning_footnotes(comparison: Comparison) -> list[str]:
-    searches = []
-    n_diverged = 0
-    for label, result in comparison.models.items():
-        for run in result.runs:
-            searches.append(SearchSummary(label, run.trials, run.at_edge))
-            n_diverged += run.diverged_trials
-    return [
-        *tuning_notes(comparison.protocol["tune"], searches),
-        f"{_scoring(comparison).main.title} chose the trial. {n_diverged} trials diverged. "
-        "Times are the chosen fit's.",
-    ]
-
-
-def _error_footnotes(comparison: Comparison, scoring: Scoring) -> list[str]:
-    units = "MAE is in rating points, and MSE, its SD and its interval in squared rating points."
-    if comparison.protocol["metrics"] != ["mse", "mae"]:
-        units = "MSE is in squared rating points, and MAE and RMSE in rating points."
-    reading = "Lower is better. An interval that spans 0 does not show a difference from Bias."
-    if scoring.ranking:
-        reading = "Lower errors are better. A top-N model predicts no ratings, so it has none."
-    unclipped = [
-        printable(label)
-        for label, result in comparison.models.items()
-        if result.mse is not None and not result.settings["clip"]
-    ]
-    exceptions = f", except for {', '.join(unclipped)}" if unclipped else ""
-    return [units, reading, f"Predictions are clipped to the training ratings' range{exceptions}."]
-
-
-def _footnotes(comparison: Comparison) -> list[str]:
-    """The lines below the table, on how to read it and how it was made."""
-    scoring = _scoring(comparison)
-    lines = []
-    if scoring.ranking:
-        lines += [
-            "Higher is better. An interval that spans 0 does not show a difference from Popular.",
-            "Coverage is the share of the items that are in some user's list.",
-            "Unseen users count. An unseen item is a miss, and so is a listed validation item.",
-        ]
-    if scoring.errors:
-        lines += _error_footnotes(comparison, scoring)
-    if comparison.protocol["tune"] != 1:
-        lines += _tuning_footnotes(comparison)
-    if comparison.shared_seconds >= _MIN_SHARED_SECONDS_SHOWN:
-        lines.append(
-            f"Word vectors took another {comparison.shared_seconds:.1f} s a split, shared."
-        )
-    fingerprint = comparison.data["fingerprint"]
-    lines.append(f"fastrev {comparison.version}, data fingerprint {fingerprint}.")
-    return lines

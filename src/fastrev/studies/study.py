@@ -1,53 +1,63 @@
 """`fastrev.study` and `fastrev.reproduce`: plan the experiments, run them, and report."""
 
+import contextlib
 import dataclasses
-import functools
-import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from fastrev._utils.files import Pathlike, refuse_to_overwrite
+from fastrev._utils.files import Pathlike
 from fastrev._utils.settings import IntRange, OneOf
 from fastrev._utils.terminal import printable
 from fastrev.core.model import Model
 from fastrev.errors import DataError, SettingError
 from fastrev.evaluation.names import MetricNames
 from fastrev.evaluation.scoring import Scoring
-from fastrev.io.parts import source_files
-from fastrev.studies.arguments import Models, labelled_models, seed_list
-from fastrev.studies.engine.ray_cluster import RayCluster
-from fastrev.studies.engine.schedule import Experiment, Schedule
-from fastrev.studies.engine.trials import DigestsByClass, TrialStore, settings_that_matter
+from fastrev.studies.arguments import Models, by_label, labelled_models
+from fastrev.studies.contest import Contest
+from fastrev.studies.data_sets import Data, DataSet, Splits, named_reviews, paths_of
+from fastrev.studies.engine.places import Place
+from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.engine.tuning import Budget, check_budget
-from fastrev.studies.engine.workers import Workers, local_workers
+from fastrev.studies.entrants import Entrants, find_reference
+from fastrev.studies.out_folder import OutFolder
 from fastrev.studies.papers.catalogue import PAPERS, STUDIES
-from fastrev.studies.papers.plan import Plan, Study
-from fastrev.studies.report.notes import describe
-from fastrev.studies.report.report import Report, files_replaced
-from fastrev.studies.sources import Data, named_data_sets, paths_of
+from fastrev.studies.plan import Plan, Study
+from fastrev.studies.protocol import Protocol
+from fastrev.studies.report.report import Report
+from fastrev.studies.tabulate import tabulate
+
+STUDY_NAMES = "compare", *STUDIES
+"""The study "compare" is apart from the others, since it has one table for all the data sets."""
+
+_TAKE_A_REFERENCE = "compare", "sachdeva-table", "zhang-table"
+_NO_METRICS = Scoring(metrics=())
 
 
 def study(
     name: str,
-    data: Data,
+    data: Data | None = None,
     *,
     models: Models | None = None,
-    seeds: int | Iterable[int] = 5,
+    seeds: int | Iterable[int] | None = None,
+    split: str = "random",
+    splits: Splits | Mapping[str, Splits] | None = None,
+    folds: int | None = None,
     metrics: MetricNames | None = None,
     min_rating: float | None = None,
+    reference: str | None = None,
     tune: Budget = 1,
     k_core: int = 0,
     min_training_rows: int = 10,
     out: Pathlike | None = None,
+    export: str | None = None,
     workers: int | None = None,
     ray: str | None = None,
     device: str | None = None,
     progress: bool = False,
     reading: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Ask whether review text helps on your data, or run one of the papers' experiments on it.
+    """Compare models on several data sets, ask whether text helps, or run a paper's experiment.
 
     The splits and the models are checked before the first fit. A trial that diverges is reported
     as failed and the others go on, and a model that needs text is marked "not run" without it.
@@ -57,6 +67,7 @@ def study(
     name : str
         One of these studies, or several joined by commas:
 
+        - `"compare"`: what `compare` measures, as one table of models by data sets.
         - `"text"`: whether each model does better with its texts than with them shuffled.
         - `"ranking"`: whether the models with lower MSE also make better top-N lists.
         - `"sachdeva-table"`: Sachdeva & McAuley's Table 1, for the 0-core and the 5-core.
@@ -67,17 +78,28 @@ def study(
         - `"zhang-table"`: Zhang et al.'s Table 1, with paired t-tests against CMLE.
         - `"ablations"`: CMLE with other review vectors, and without its projection.
         - `"alpha"`: CMLE at several weights of its text.
-    data : Reviews, path, list of paths, or dict of str to Reviews
-        One data set or several. Each path is a data set of its own, with its own tables.
+    data : Reviews, path, list of paths, or dict of str to Reviews, optional
+        One data set or several. Each path is a data set of its own. Leave it out if you give
+        `splits`.
     models : str, list or dict, optional
         The models, as for `compare`, in place of the study's own. Bias is always added.
-    seeds : int or iterable of int, default 5
-        The number of splits, whose seeds count from 0, or the seeds themselves.
+    seeds : int or iterable of int, optional
+        The number of seeds or the seeds themselves, as for `compare`. The default is 5 for random
+        splits, and otherwise 1.
+    split : {"random", "time", "last", "k-fold"}, default "random"
+        How the rows are split, as for `compare`. Both papers split at random.
+    splits : list of tuple of Reviews, or dict of str to such lists, optional
+        Splits of your own, as for `compare`, or those of several data sets by their names.
+    folds : int, optional
+        The number of folds for `"k-fold"`. The default is 5.
     metrics : str or list of str, optional
-        The ranking metrics of the study `"ranking"`, as for `evaluate`. The first is the one that
-        its conclusion and its figure go by. The default is NDCG@10 and recall@10.
+        The metrics of the study `"compare"`, as for `compare`, or the ranking metrics of the study
+        `"ranking"`. Its conclusion goes by the first, and its default is NDCG@10 and recall@10.
     min_rating : float, optional
         The lowest rating that makes a test row relevant to those metrics. By default every row is.
+    reference : str, optional
+        The label or the name of the model that a table of models tests the others against, in place
+        of Bias, or of CMLE in Zhang et al.'s table.
     tune : int or "grid", default 1
         The most trials for each model on each split, as for `compare`. 1 tunes nothing, and
         `"grid"` tries Sachdeva & McAuley's grid.
@@ -88,6 +110,9 @@ def study(
     out : path, optional
         A folder for the report's files and for every finished trial. A later call with the same
         folder reuses those trials, so an interrupted study resumes. By default nothing is written.
+    export : str, optional
+        A format such as `"csv"` or `"parquet"`, in which each split's three parts and every test
+        row's predictions are written to `out` too.
     workers : int, optional
         The number of local processes; 1 runs the trials in the calling process. By default there
         is one for each core, or as many as the memory has room for.
@@ -128,34 +153,46 @@ def study(
     """
     names = [part.strip() for part in str(name).split(",")]
     for each in names:
-        OneOf(*STUDIES).check("The study", each)
+        OneOf(*STUDY_NAMES).check("The study", each)
+    if reference is not None and not set(names) & set(_TAKE_A_REFERENCE):
+        raise SettingError(f"reference is only for the studies {', '.join(_TAKE_A_REFERENCE)}.")
+    named = None if models is None else by_label(models)
     options = _Options(
-        models=models,
-        seeds=seeds,
-        scoring=_scoring(names, metrics, min_rating),
+        protocol=Protocol.chosen(split, seeds, folds, is_given=splits is not None),
+        models=named,
+        reference=reference,
         tune=tune,
         k_core=k_core,
         min_training_rows=min_training_rows,
-        out=out,
-        workers=workers,
-        ray=ray,
+        folder=OutFolder.chosen(out, export),
+        place=Place(workers, ray),
         device=device,
         progress=progress,
-        reading=reading,
+        reading=reading or {},
+        scoring=_ranking_scoring(names, metrics, min_rating),
+        entrants=Entrants.chosen(named, reference, metrics, min_rating)
+        if "compare" in names
+        else None,
     )
-    return _run(f"Study: {', '.join(names)}", [STUDIES[each] for each in names], data, options)
+    studies = [STUDIES[each] for each in names if each in STUDIES]
+    return _run(f"Study: {', '.join(names)}", studies, data, splits, options)
 
 
 def reproduce(
     paper: str,
-    data: Data,
+    data: Data | None = None,
     *,
     models: Models | None = None,
-    seeds: int | Iterable[int] = 5,
+    seeds: int | Iterable[int] | None = None,
+    split: str = "random",
+    splits: Splits | Mapping[str, Splits] | None = None,
+    folds: int | None = None,
+    reference: str | None = None,
     tune: Budget = 1,
     k_core: int = 0,
     min_training_rows: int = 10,
     out: Pathlike | None = None,
+    export: str | None = None,
     workers: int | None = None,
     ray: str | None = None,
     device: str | None = None,
@@ -173,12 +210,23 @@ def reproduce(
     paper : {"sachdeva2020", "zhang2016"}
         The first runs the studies `"sachdeva-table"`, `"k-core"`, `"coldness"`, `"masking"` and
         `"hit-rate"`. The second runs `"zhang-table"`, `"ablations"` and `"alpha"`.
-    data : Reviews, path, list of paths, or dict of str to Reviews
-        One data set or several. Each path is a data set of its own, with its own tables.
+    data : Reviews, path, list of paths, or dict of str to Reviews, optional
+        One data set or several. Each path is a data set of its own. Leave it out if you give
+        `splits`.
     models : str, list or dict, optional
         The models, as for `compare`, in place of the paper's. Bias is always added.
-    seeds : int or iterable of int, default 5
-        The number of splits, or their seeds.
+    seeds : int or iterable of int, optional
+        The number of seeds or the seeds themselves, as for `compare`. The default is 5 for random
+        splits, and otherwise 1.
+    split : {"random", "time", "last", "k-fold"}, default "random"
+        How the rows are split, as for `compare`. Both papers split at random.
+    splits : list of tuple of Reviews, or dict of str to such lists, optional
+        Splits of your own, as for `compare`, or those of several data sets by their names.
+    folds : int, optional
+        The number of folds for `"k-fold"`. The default is 5.
+    reference : str, optional
+        The label or the name of the model that a table of models tests the others against, in place
+        of Bias, or of CMLE in Zhang et al.'s table.
     tune : int or "grid", default 1
         The most trials for each model on each split, or Sachdeva & McAuley's grid. 1 tunes nothing.
     k_core : int, default 0
@@ -187,6 +235,9 @@ def reproduce(
         `"zhang2016"` drops the users and items that have fewer training rows.
     out : path, optional
         A folder for the report's files, and for the trials from which a later call resumes.
+    export : str, optional
+        A format such as `"csv"` or `"parquet"`, in which each split's three parts and every test
+        row's predictions are written to `out` too.
     workers : int, optional
         The number of local processes. By default one for each core, as far as memory allows.
     ray : str, optional
@@ -221,47 +272,59 @@ def reproduce(
     Rating Prediction", IJCAI 2016.
     """
     OneOf(*PAPERS).check("The paper", paper)
+    named = None if models is None else by_label(models)
     options = _Options(
-        models=models,
-        seeds=seeds,
-        scoring=Scoring(metrics=()),
+        protocol=Protocol.chosen(split, seeds, folds, is_given=splits is not None),
+        models=named,
+        reference=reference,
         tune=tune,
         k_core=k_core,
         min_training_rows=min_training_rows,
-        out=out,
-        workers=workers,
-        ray=ray,
+        folder=OutFolder.chosen(out, export),
+        place=Place(workers, ray),
         device=device,
         progress=progress,
-        reading=reading,
+        reading=reading or {},
     )
-    return _run(f"Reproduction of {PAPERS[paper].citation}", PAPERS[paper].studies, data, options)
+    title = f"Reproduction of {PAPERS[paper].citation}"
+    return _run(title, PAPERS[paper].studies, data, splits, options)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Options:
-    """The keywords of `study` and `reproduce`, as they were given."""
+    """The keywords of `study` and `reproduce`. Making one checks those that are still unchecked."""
 
-    models: Models | None
-    seeds: int | Iterable[int]
-    scoring: Scoring
+    protocol: Protocol
+    models: dict[str, Model] | None
+    reference: str | None
     tune: Budget
     k_core: int
     min_training_rows: int
-    out: Pathlike | None
-    workers: int | None
-    ray: str | None
+    folder: OutFolder
+    place: Place
     device: str | None
     progress: bool
-    reading: Mapping[str, Any] | None
+    reading: Mapping[str, Any]
+    scoring: Scoring = _NO_METRICS
+    entrants: Entrants | None = None
+
+    def __post_init__(self) -> None:
+        check_budget("tune", self.tune)
+        IntRange(0).check("k_core", self.k_core)
+        IntRange(0).check("min_training_rows", self.min_training_rows)
+        self.place.check()
 
 
-def _scoring(studies: list[str], metrics: MetricNames | None, min_rating: float | None) -> Scoring:
-    """The checked ranking metrics. They are refused if none of the studies would use them."""
+def _ranking_scoring(
+    studies: list[str], metrics: MetricNames | None, min_rating: float | None
+) -> Scoring:
+    """The checked metrics of the study "ranking". They are refused if no study would use them."""
     if "ranking" not in studies:
-        if metrics is not None or min_rating is not None:
-            raise SettingError('metrics and min_rating are only for the study "ranking".')
-        return Scoring(metrics=())
+        if "compare" not in studies and (metrics is not None or min_rating is not None):
+            raise SettingError(
+                'metrics and min_rating are only for the study "ranking" or "compare".'
+            )
+        return _NO_METRICS
     scoring = Scoring.chosen(metrics, min_rating, needs_lists=True)
     if scoring.errors:
         raise SettingError(
@@ -271,116 +334,96 @@ def _scoring(studies: list[str], metrics: MetricNames | None, min_rating: float 
     return scoring
 
 
-def _check_options(options: _Options) -> None:
-    """Check the options that are used as they were given."""
-    check_budget("tune", options.tune)
-    IntRange(1, 1024).check("workers", options.workers, optional=True)
-    IntRange(0).check("k_core", options.k_core)
-    IntRange(0).check("min_training_rows", options.min_training_rows)
-    if options.ray is not None and options.workers:
-        raise SettingError("workers is for local processes. A Ray cluster uses all its cores.")
-
-
-def _run(title: str, studies: Sequence[Study], data: Data, options: _Options) -> Report:
-    seeds = seed_list(options.seeds)
-    _check_options(options)
+def _run(
+    title: str,
+    studies: Sequence[Study],
+    data: Data | None,
+    splits: Splits | Mapping[str, Splits] | None,
+    options: _Options,
+) -> Report:
+    if (data is None) == (splits is None):
+        raise SettingError("Give a study either data to split, or splits of your own.")
     models = None if options.models is None else labelled_models(options.models)
-    out = None if options.out is None else Path(options.out).expanduser()
-    paths = paths_of(data)
-    if out is not None:
-        _refuse_to_overwrite_inputs(out, paths, models or {})
+    reference = None
+    if options.reference is not None:
+        label, with_reference = find_reference(options.reference, models or {})
+        reference = label, with_reference[label]
+    paths = [] if data is None else paths_of(data)
+    options.folder.refuse_to_overwrite(paths, (models or {}).values())
 
     plans = []
-    for name, reviews in named_data_sets(data, options.reading or {}).items():
-        if paths and options.progress:
-            print(printable(f"{name}: {reviews.reading}"), file=sys.stderr)
-        try:
-            plan = Plan(
-                name=str(name),
-                reviews=reviews.k_core(options.k_core) if options.k_core else reviews,
-                seeds=seeds,
-                callers_models=models,
-                scoring=options.scoring,
-                min_training_rows=options.min_training_rows,
-                budget=options.tune,
-                device=options.device,
-            )
+    contests = {}
+    for data_set in _data_sets(data, splits, options):
+        plan = Plan(
+            data=data_set,
+            protocol=options.protocol,
+            budget=options.tune,
+            device=options.device,
+            scoring=options.scoring,
+            callers_models=models,
+            reference=reference,
+            min_training_rows=options.min_training_rows,
+        )
+        with _naming_the_data_set(data_set.name):
+            if options.entrants is not None:
+                contests[data_set.name] = Contest(plan, options.entrants, SplitSpec())
             for each in studies:
                 plan.add_study(each)
-        except DataError as error:
-            raise DataError(f"{name}: {error}") from None
         plans.append(plan)
 
+    options.folder.begin(plans)
     experiments = [experiment for plan in plans for experiment in plan.experiments]
-    store = TrialStore(None if out is None else out / "trials")
-    start_workers = functools.partial(_start_workers, experiments, options)
-    Schedule(experiments, store).run(start_workers, options.progress)
+    options.place.run(experiments, options.folder.trial_store(), progress=options.progress)
 
-    protocol: dict[str, Any] = {"seeds": seeds, "tune": options.tune}
-    if options.scoring.metrics:
-        protocol["metrics"] = list(map(str, options.scoring.metrics))
-        protocol["min_rating"] = options.scoring.min_rating
+    tables = [table for plan in plans for table in plan.tables()]
+    if contests:
+        comparisons = {name: contest.comparison() for name, contest in contests.items()}
+        tables = [*tabulate(comparisons).tables, *tables]
     report = Report(
         title=title,
-        tables=[table for plan in plans for table in plan.tables()],
-        data={plan.name: _data_record(plan) for plan in plans},
-        protocol=protocol,
-        runs=[record for plan in plans for record in _run_records(plan)],
+        tables=tables,
+        data={plan.data.name: _data_record(plan) for plan in plans},
+        protocol=_protocol_record(options),
+        runs=[record for plan in plans for record in plan.records()],
     )
-    if out is not None:
-        report.save(out)
+    options.folder.finish(plans, report)
     return report
 
 
-def _refuse_to_overwrite_inputs(
-    out: Path, paths: list[Pathlike], models: Mapping[str, Model]
-) -> None:
-    """Raise if the report would replace a file of data, or one that a model's settings name."""
-    replaced = files_replaced(out)
-    if not replaced:
-        return
-    model_files = [path for model in models.values() for path in model.input_files()]
-    inputs = [*source_files(paths), *model_files]
-    for path in replaced:
-        refuse_to_overwrite(path, inputs)
+@contextlib.contextmanager
+def _naming_the_data_set(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
 
 
-def _start_workers(
-    experiments: list[Experiment], options: _Options, n_trials: int, digests: DigestsByClass
-) -> Workers:
-    data = {experiment.reviews.fingerprint: experiment.reviews for experiment in experiments}
-    if options.ray is not None:
-        return RayCluster(data, digests, options.ray)
-    tuners = [experiment.tuner for experiment in experiments]
-    return local_workers(
-        data,
-        digests,
-        n_workers=options.workers,
-        n_trials=n_trials,
-        largest_fit_bytes=max(tuner.model.memory_needed(tuner.size) for tuner in tuners),
-    )
+def _data_sets(
+    data: Data | None, splits: Splits | Mapping[str, Splits] | None, options: _Options
+) -> list[DataSet]:
+    if isinstance(splits, Mapping) and splits:
+        return [DataSet.of_splits(str(name), own, options.k_core) for name, own in splits.items()]
+    if data is None:
+        return [DataSet.of_splits(None, splits, options.k_core)]
+    data_sets = []
+    for name, reviews in named_reviews(data, options.reading).items():
+        if options.progress and paths_of(data):
+            print(printable(f"{name}: {reviews.reading}"), file=sys.stderr)
+        with _naming_the_data_set(name):
+            data_sets.append(DataSet.of(str(name), reviews, options.k_core))
+    return data_sets
 
 
 def _data_record(plan: Plan) -> dict[str, Any]:
-    return describe(plan.reviews) | {"steps": list(plan.reviews.protocol)}
+    return plan.data.record() | {"steps": list(plan.reviews.protocol)}
 
 
-def _run_records(plan: Plan) -> list[dict[str, Any]]:
-    """An entry of `Report.runs` for each experiment. One that several studies share comes once."""
-    records = {}
-    for experiment in plan.experiments:
-        search = experiment.search
-        model, outcome = search.best
-        settings = settings_that_matter(model)
-        key = repr((experiment.label, experiment.split_spec, settings, experiment.scoring))
-        records[key] = {
-            "data": plan.name,
-            "model": experiment.label,
-            "design": experiment.split_spec._asdict(),
-            "settings": json.loads(json.dumps(settings, default=repr)),
-            "trials": search.n_trials,
-            "at_edge": {} if outcome.failure else experiment.tuner.edges(model),
-            "failures": [tried.result.failure for tried in search.failed],
-            "outcome": None if outcome.failure else outcome.record(),
-        }
-    return list(records.values())
+def _protocol_record(options: _Options) -> dict[str, Any]:
+    protocol = options.protocol
+    record: dict[str, Any] = {"seeds": protocol.seeds, "tune": options.tune, "split": protocol.kind}
+    if protocol.n_folds:
+        record["folds"] = protocol.n_folds
+    if options.scoring.metrics:
+        record["metrics"] = list(map(str, options.scoring.metrics))
+        record["min_rating"] = options.scoring.min_rating
+    return record

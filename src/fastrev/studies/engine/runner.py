@@ -3,22 +3,18 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
-import numpy as np
-
-from fastrev._utils.arrays import Int32s
+from fastrev.core.fitted import Epoch
 from fastrev.core.model import Model
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, DivergenceError
-from fastrev.evaluation.metrics import mean_absolute, mean_squared
+from fastrev.evaluation.metrics import evaluate, mean_absolute, mean_squared
+from fastrev.evaluation.names import MSE
 from fastrev.evaluation.ranking import hit_rate
-from fastrev.evaluation.scoring import Scoring
 from fastrev.evaluation.top_n import score_lists
-from fastrev.studies.engine.search import validation_mse_of, validation_value_of
 from fastrev.studies.engine.splits import Split, SplitSpec, twins_in_training
-from fastrev.studies.engine.trials import Outcome, Trial
+from fastrev.studies.engine.trials import PREDICTIONS, Goal, Outcome, Trial
 
 DataSets = Mapping[str, Reviews]
 """A study's data sets, by their fingerprints."""
@@ -27,14 +23,73 @@ _N_SPLITS_KEPT = 3
 _WORDS_PER_TOPIC = 8
 
 
-def _coldness_bands(train: Reviews, test: Reviews) -> Int32s:
-    """Each test row's band: 0, 1, 2, 3... if its item has 0, 1, 2-3, 4-7... training rows."""
-    items = train.item_column
-    n_training_rows = np.bincount(items.codes, minlength=len(items.names))
-    # The exponent that `frexp` gives a whole number is its count of binary digits.
-    bands: Int32s
-    _, bands = np.frexp(n_training_rows[test.item_column.codes])
-    return bands
+def model_to_fit(proposed: Model, goal: Goal) -> Model:
+    """An unfitted copy, which skips the work that only lists of its own would need."""
+    makes_own_lists = goal.by_main_metric and goal.scoring.ranking
+    return dataclasses.replace(proposed if makes_own_lists else proposed.for_ratings_only())
+
+
+def fit(model: Model, split: Split, on_epoch: Callable[[Epoch], object] | None = None) -> Outcome:
+    """Fit a model in place. The outcome has what is known without the test rows."""
+    started = time.perf_counter()
+    model.prepare(split.train)
+    prepared = time.perf_counter()
+    model.fit(split.train, validation=split.validation, on_epoch=on_epoch)
+    finished = time.perf_counter()
+    kept_epoch = model.history_[model.best_epoch_ - 1]
+    return Outcome(
+        validation_mse=kept_epoch.validation_mse or 0.0,
+        best_epoch=model.best_epoch_,
+        seconds=finished - started,
+        fit_seconds=finished - prepared,
+        shared_seconds=prepared - started,
+        rows=[len(part) for part in split],
+    )
+
+
+def with_validation_value(outcome: Outcome, model: Model, split: Split, goal: Goal) -> Outcome:
+    """Add the value that tuning goes by, if it is not the MSE that the fit has measured."""
+    scoring = goal.scoring
+    if model.predicts_ratings and not (goal.by_main_metric and scoring.main != MSE):
+        return outcome
+    scoring.check_rows(split.validation, "validation set")
+    name = str(scoring.main)
+    measured = evaluate(
+        model, split.validation, metrics=name, min_rating=scoring.min_rating, unknown="ignore"
+    )
+    return dataclasses.replace(outcome, validation_metric=name, validation_value=measured[name])
+
+
+def with_test_scores(outcome: Outcome, model: Model, test: Reviews, goal: Goal) -> Outcome:
+    """Add what comes of a fitted model's predictions and lists for the test rows."""
+    if model.predicts_ratings:
+        predictions = model.predict(test, unknown="ignore")
+        residuals = predictions - test.ratings
+        outcome = dataclasses.replace(
+            outcome,
+            mse=mean_squared(residuals),
+            mae=mean_absolute(residuals),
+            arrays={PREDICTIONS: predictions},
+        )
+    scoring = goal.scoring
+    if scoring.ranking:
+        scores = score_lists(model, test, scoring)
+        by_user = {str(metric): values for metric, values in scores.by_user.items()}
+        outcome = dataclasses.replace(
+            outcome,
+            ranking={str(metric): scores.values[metric] for metric in scoring.ranking},
+            ranked_users=scores.basis.n_users,
+            relevant_share=scores.basis.n_relevant / len(test),
+            arrays=outcome.arrays | by_user,
+        )
+    return outcome
+
+
+def failed(error: Exception) -> Outcome:
+    """The outcome of a trial that ended in this error."""
+    return Outcome(
+        failure=f"{type(error).__name__}: {error}", lasting=not isinstance(error, MemoryError)
+    )
 
 
 def _topic_words(model: Model) -> list[list[str]]:
@@ -43,45 +98,6 @@ def _topic_words(model: Model) -> list[list[str]]:
     if top_words is None or "topics" not in model.get_params():
         return []
     return list(top_words(_WORDS_PER_TOPIC))
-
-
-def _measure_ratings(model: Model, split: Split, top_rating: float, seed: int) -> dict[str, Any]:
-    """The fields of an `Outcome` that come from predicted ratings."""
-    test = split.test
-    predictions = model.predict(test, unknown="ignore")
-    residuals = predictions - test.ratings
-    bands = _coldness_bands(split.train, test)
-    hits = hit_rate(
-        users=test.user_column.codes,
-        ratings=test.ratings,
-        scores=predictions,
-        top_rating=top_rating,
-        seed=seed,
-    )
-    return {
-        "validation_mse": validation_mse_of(model),
-        "mse": mean_squared(residuals),
-        "mae": mean_absolute(residuals),
-        "hit_rate": hits.rate,
-        "hit_users": hits.n_users,
-        "coldness_rows": np.bincount(bands).tolist(),
-        "coldness_errors": np.bincount(bands, weights=residuals**2).tolist(),
-    }
-
-
-def _measure_lists(model: Model, split: Split, scoring: Scoring) -> dict[str, Any]:
-    """The fields of an `Outcome` that come from the model's lists."""
-    scoring.check_rows(split.test, "test set")
-    scores = score_lists(model, split.test, scoring)
-    measured: dict[str, Any] = {
-        "ranking": {str(metric): scores.values[metric] for metric in scoring.ranking},
-        "ranked_users": scores.basis.n_users,
-        "relevant_share": scores.basis.n_relevant / len(split.test),
-    }
-    if not model.predicts_ratings:
-        scoring.check_rows(split.validation, "validation set")
-        measured["validation_ranking"] = validation_value_of(model, split.validation, scoring)
-    return measured
 
 
 class TrialRunner:
@@ -97,27 +113,30 @@ class TrialRunner:
 
     def run(self, trial: Trial, n_threads: int) -> Outcome:
         """Fit and measure. Unusable data, divergence and a lack of memory give a failed outcome."""
-        model = dataclasses.replace(trial.model.for_ratings_only(), n_threads=n_threads)
+        model = dataclasses.replace(model_to_fit(trial.model, trial.goal), n_threads=n_threads)
         started = time.perf_counter()
         try:
             split = self._split(trial.fingerprint, trial.split_spec)
-            model.fit(split.train, validation=split.validation)
-            measured: dict[str, Any] = {}
-            if model.predicts_ratings:
-                top_rating = self._data[trial.fingerprint].ratings.max()
-                measured |= _measure_ratings(model, split, top_rating, trial.split_spec.seed)
-            if trial.scoring:
-                measured |= _measure_lists(model, split, trial.scoring)
+            outcome = fit(model, split)
+            outcome = with_validation_value(outcome, model, split, trial.goal)
+            outcome = with_test_scores(outcome, model, split.test, trial.goal)
         except (DataError, DivergenceError, MemoryError) as error:
-            return Outcome(
-                failure=f"{type(error).__name__}: {error}",
-                lasting=not isinstance(error, MemoryError),
-            )
-        return Outcome(
-            best_epoch=model.best_epoch_,
-            seconds=time.perf_counter() - started,
-            rows=[len(part) for part in split],
+            return failed(error)
+        if model.predicts_ratings:
+            outcome = self._with_hit_rate(outcome, trial, split.test)
+        return dataclasses.replace(
+            outcome,
             test_twins=twins_in_training(split.train, split.test),
             topics=_topic_words(model),
-            **measured,
+            seconds=time.perf_counter() - started,
         )
+
+    def _with_hit_rate(self, outcome: Outcome, trial: Trial, test: Reviews) -> Outcome:
+        hits = hit_rate(
+            users=test.user_column.codes,
+            ratings=test.ratings,
+            scores=outcome.arrays[PREDICTIONS],
+            top_rating=self._data[trial.fingerprint].ratings.max(),
+            seed=trial.split_spec.seed,
+        )
+        return dataclasses.replace(outcome, hit_rate=hits.rate, hit_users=hits.n_users)

@@ -1,62 +1,22 @@
 """Runs every experiment of a study: tunes it, reuses stored trials and keeps the workers busy."""
 
 import contextlib
-import dataclasses
-import functools
 import heapq
 import itertools
+import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import NamedTuple
 
 from fastrev.core.model import Model
-from fastrev.data.reviews import Reviews
-from fastrev.evaluation.scoring import Scoring
+from fastrev.studies.engine.experiment import Experiment
 from fastrev.studies.engine.progress import FitProgress
-from fastrev.studies.engine.search import Search
-from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.engine.trials import CodeDigests, DigestsByClass, Outcome, Trial, TrialStore
-from fastrev.studies.engine.tuning import Tuner
 from fastrev.studies.engine.workers import Workers
 
 StartWorkers = Callable[[int, DigestsByClass], Workers]
 """Starts workers, given the most trials that there will be and the code that they must have."""
-
-
-@dataclasses.dataclass(eq=False)
-class Experiment:
-    """One model on one split, with its tuning.
-
-    Attributes
-    ----------
-    label : str
-        The model's name in the report.
-    reviews : Reviews
-        The whole data set.
-    split_spec : SplitSpec
-        How it is split.
-    tuner : Tuner
-        Holds the model, and proposes its settings.
-    scoring : Scoring or None
-        The ranking metrics to measure, if any.
-    """
-
-    label: str
-    reviews: Reviews
-    split_spec: SplitSpec
-    tuner: Tuner
-    scoring: Scoring | None = None
-
-    @functools.cached_property
-    def search(self) -> Search[Outcome]:
-        """The trials so far."""
-        return Search(self.tuner)
-
-    @property
-    def outcome(self) -> Outcome:
-        """The best trial's outcome, once the schedule has run."""
-        return self.search.best.result
 
 
 class _Queued(NamedTuple):
@@ -84,11 +44,15 @@ class Schedule:
         self._digests = {kind: CodeDigests.of(kind) for kind in kinds}
         # By position: the batch of trials that each unfinished experiment waits for.
         self._batches: dict[int, list[Trial]] = {}
+        # By position: the outcomes that have come for that batch, by their trials' keys.
+        self._received: dict[int, dict[str, Outcome]] = {}
         # By a trial's key: its outcome, or else the positions of the experiments that wait for it.
-        self._outcomes: dict[str, Outcome] = {}
+        # An outcome holds predictions, so it is known only for as long as some search needs it.
+        self._outcomes = weakref.WeakValueDictionary[str, Outcome]()
         self._waiting: dict[str, set[int]] = {}
         self._queue: list[_Queued] = []  # a heap
         self._arrivals = itertools.count()
+        self._stored_keys: set[str] = set()
 
     def run(self, start_workers: StartWorkers, progress: bool) -> None:
         """Finish every experiment. No worker is started if the store has all the trials."""
@@ -99,7 +63,7 @@ class Schedule:
         workers = start_workers(self._fits_left().total(), self._digests)
         with (
             contextlib.closing(workers),
-            FitProgress(show=progress, n_stored=len(self._outcomes)) as display,
+            FitProgress(show=progress, n_stored=len(self._stored_keys)) as display,
         ):
             self._keep_busy(workers, display)
 
@@ -109,7 +73,7 @@ class Schedule:
         while self._queue or running:
             while self._queue and len(running) < workers.size:
                 position, _, trial = heapq.heappop(self._queue)
-                label = f"{self._experiments[position].label}, seed {trial.split_spec.seed}"
+                label = f"{self._experiments[position].label}, {trial.split_spec.name}"
                 display.start(label, self._fits_left(), workers.size)
                 running[workers.submit(trial)] = trial
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -126,10 +90,12 @@ class Schedule:
     def _outcomes_if_known(self, position: int, models: list[Model]) -> list[Outcome] | None:
         """The outcomes of an experiment's batch of models, or None while any is still to come."""
         if position not in self._batches:
+            self._received[position] = {}
             self._batches[position] = [self._request(position, model) for model in models]
-        if any(trial.key not in self._outcomes for trial in self._batches[position]):
+        if any(trial.key not in self._received[position] for trial in self._batches[position]):
             return None
-        return [self._outcomes[trial.key] for trial in self._batches.pop(position)]
+        received = self._received.pop(position)
+        return [received[trial.key] for trial in self._batches.pop(position)]
 
     def _request(self, position: int, model: Model) -> Trial:
         """Make a model's trial, and queue it unless it is known, stored or asked for already."""
@@ -139,13 +105,14 @@ class Schedule:
             split_spec=experiment.split_spec,
             model=model,
             code=self._digests[type(model)],
-            scoring=experiment.scoring,
+            goal=experiment.goal,
         )
-        if trial.key in self._outcomes:
-            return trial
-        stored = self._store.get(trial)
-        if stored is not None:
-            self._outcomes[trial.key] = stored
+        outcome = self._outcomes.get(trial.key)
+        if outcome is None and (outcome := self._store.get(trial)):
+            self._stored_keys.add(trial.key)
+        if outcome is not None:
+            self._outcomes[trial.key] = outcome
+            self._received[position][trial.key] = outcome
         elif trial.key in self._waiting:
             self._waiting[trial.key].add(position)
         else:
@@ -158,6 +125,7 @@ class Schedule:
         self._outcomes[trial.key] = outcome
         self._store.put(trial, outcome)
         for position in sorted(self._waiting.pop(trial.key)):
+            self._received[position][trial.key] = outcome
             self._advance(position)
 
     def _fits_left(self) -> Counter[str]:

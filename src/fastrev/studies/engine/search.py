@@ -1,59 +1,24 @@
 """Drives one model's tuning on one split: propose, run, record, and keep the best.
 
-`compare` and the studies differ only in how a proposed model is run, which they pass in.
+How a proposed model is run is passed in: at once in this process, or later on a worker.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 from fastrev.core.model import Model
-from fastrev.data.reviews import Reviews
-from fastrev.evaluation.metrics import evaluate
-from fastrev.evaluation.names import MSE
-from fastrev.evaluation.scoring import Scoring
+from fastrev.studies.engine.trials import Outcome
 from fastrev.studies.engine.tuning import Tuner
 
 
-class TrialResult(Protocol):
-    """What a search needs to know of a finished trial."""
-
-    @property
-    def failure(self) -> object:
-        """Why the trial has no result, such as divergence. None if it succeeded."""
-
-    @property
-    def validation_loss(self) -> float:
-        """How it did on the validation rows, if it succeeded. Lower is better."""
-
-
-Result = TypeVar("Result", bound=TrialResult)
-
-
-class Tried(NamedTuple, Generic[Result]):
+class Tried(NamedTuple):
     """A proposed model, unfitted, and what came of its trial."""
 
     model: Model
-    result: Result
+    result: Outcome
 
 
-def validation_mse_of(model: Model) -> float:
-    """The validation error of the epoch that a fitted model kept."""
-    kept_epoch = model.history_[model.best_epoch_ - 1]
-    return kept_epoch.validation_mse or 0.0
-
-
-def validation_value_of(model: Model, validation: Reviews, scoring: Scoring) -> float:
-    """A fitted model's value of the main metric, on the validation rows that its fit was given."""
-    if scoring.main == MSE:
-        return validation_mse_of(model)
-    name = str(scoring.main)
-    measured = evaluate(
-        model, validation, metrics=name, min_rating=scoring.min_rating, unknown="ignore"
-    )
-    return measured[name]
-
-
-class Search(Generic[Result]):
+class Search:
     """The trials of one tuner. Of those that succeed it keeps only the best, to spare memory.
 
     Attributes
@@ -66,20 +31,24 @@ class Search(Generic[Result]):
 
     def __init__(self, tuner: Tuner) -> None:
         self.n_trials = 0
-        self.failed: list[Tried[Result]] = []
-        self._best: Tried[Result] | None = None
+        self.failed: list[Tried] = []
+        self._best: Tried | None = None
         self._proposals = tuner.proposals()
         self._batch = next(self._proposals)
 
     @property
-    def best(self) -> Tried[Result]:
+    def best(self) -> Tried:
         """The trial with the lowest validation loss, or the first trial if they all failed.
 
         A tie goes to the earlier trial.
         """
         return self.failed[0] if self._best is None else self._best
 
-    def advance(self, run: Callable[[list[Model]], Iterable[Result] | None]) -> None:
+    def complete_best(self, result: Outcome) -> None:
+        """Put a fuller outcome in place of the best trial's, such as one with its test scores."""
+        self._best = self.best._replace(result=result)
+
+    def advance(self, run: Callable[[list[Model]], Iterable[Outcome] | None]) -> None:
         """Run batch after batch of proposed models, until the budget is spent or `run` must wait.
 
         Parameters
@@ -93,14 +62,13 @@ class Search(Generic[Result]):
             results = run(self._batch)
             if results is None:
                 return
-            # A loop's variable would keep one result alive while the next model is fitted.
             errors = list(map(self._record, self._batch, results))
             try:
                 self._batch = self._proposals.send(errors)
             except StopIteration:
                 self._batch = []
 
-    def _record(self, model: Model, result: Result) -> float | None:
+    def _record(self, model: Model, result: Outcome) -> float | None:
         """Count a trial, and return what the tuner is told of it: its loss, or None."""
         self.n_trials += 1
         if result.failure is not None:

@@ -1,5 +1,6 @@
 """A trial, which is one fit on one split: what identifies it, its outcome, and their storage."""
 
+import base64
 import dataclasses
 import functools
 import hashlib
@@ -9,10 +10,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from fastrev._kernels.common import cpu
+from fastrev._utils.arrays import Float64s
 from fastrev._utils.files import write_whole
 from fastrev._version import __version__
 from fastrev.core.model import Model
+from fastrev.evaluation.names import Metric
 from fastrev.evaluation.scoring import Scoring
 from fastrev.studies.engine.own_code import fastrev_digest, library_versions
 from fastrev.studies.engine.splits import SplitSpec
@@ -20,15 +25,11 @@ from fastrev.studies.engine.user_code import digest_of
 
 # The fields of an outcome that come from a model's lists, and from its predicted ratings.
 _OF_LISTS = "ranking", "ranked_users", "relevant_share"
-_OF_RATINGS = (
-    "validation_mse",
-    "mse",
-    "mae",
-    "hit_rate",
-    "hit_users",
-    "coldness_rows",
-    "coldness_errors",
-)
+_OF_RATINGS = "validation_mse", "mse", "mae", "hit_rate", "hit_users"
+_STORED_NUMBERS = "<f8"
+
+PREDICTIONS = "predictions"
+"""The key of the predicted test ratings in `Outcome.arrays`."""
 
 
 class CodeDigests(NamedTuple):
@@ -52,6 +53,22 @@ def settings_that_matter(model: Model) -> dict[str, Any]:
     return {name: value for name, value in model.settings().items() if name != "n_threads"}
 
 
+class Goal(NamedTuple):
+    """What a trial measures besides the errors of a rating model, and what tuning goes by.
+
+    Attributes
+    ----------
+    scoring : Scoring
+        The metrics. It may have none.
+    by_main_metric : bool
+        Whether every model is tuned by the main metric, and makes its lists in its own way.
+        Otherwise a rating model is tuned by its MSE, and lists items by their predicted ratings.
+    """
+
+    scoring: Scoring = Scoring(metrics=())
+    by_main_metric: bool = False
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trial:
     """One fit to be made. It is small enough to send to a worker, which has the data already.
@@ -66,15 +83,15 @@ class Trial:
         The unfitted model, with the settings to try.
     code : CodeDigests
         The code that the fit must run.
-    scoring : Scoring or None
-        The ranking metrics to measure, if any.
+    goal : Goal
+        What to measure.
     """
 
     fingerprint: str
     split_spec: SplitSpec
     model: Model
     code: CodeDigests
-    scoring: Scoring | None = None
+    goal: Goal
 
     @functools.cached_property
     def identity(self) -> dict[str, Any]:
@@ -88,8 +105,9 @@ class Trial:
             "design": self.split_spec._asdict(),
             "model": f"{kind.__module__}.{kind.__qualname__}",
             "settings": json.loads(settings_json),
-            "metrics": list(map(str, self.scoring.metrics)) if self.scoring else [],
-            "min_rating": self.scoring.min_rating if self.scoring else None,
+            "metrics": list(map(str, self.goal.scoring.metrics)),
+            "min_rating": self.goal.scoring.min_rating,
+            "by_main_metric": self.goal.by_main_metric,
             "files": [[file.st_size, file.st_mtime_ns] for file in files],
             "version": __version__,
             "code": self.code._asdict(),
@@ -122,6 +140,10 @@ class Outcome:
         The epoch that the validation rows chose.
     seconds : float
         The time that the whole trial took.
+    fit_seconds : float
+        The time of the fit alone, without `shared_seconds`.
+    shared_seconds : float
+        The time of the work that other fits on the split reuse, such as training word vectors.
     rows : list of int
         The numbers of training, validation and test rows.
     test_twins : int
@@ -130,10 +152,6 @@ class Outcome:
         HR@1 on the test rows, as a share.
     hit_users : int
         The number of users that `hit_rate` rests on.
-    coldness_rows : list of int
-        The numbers of test rows whose item has 0, 1, 2-3, 4-7... training rows.
-    coldness_errors : list of float
-        The sums of those rows' squared errors.
     topics : list of list of str
         Each topic's top words, for a model that gives its users or items topics.
     ranking : dict of str to float
@@ -142,8 +160,12 @@ class Outcome:
         The number of users that they rest on.
     relevant_share : float
         The share of the test rows that the lists were to find.
-    validation_ranking : float or None
-        For a top-N model, which has no errors, the main ranking metric on the validation rows.
+    validation_metric : str or None
+        The metric that tuning goes by, if it is not the MSE.
+    validation_value : float or None
+        Its value on the validation rows.
+    arrays : dict of str to ndarray
+        The prediction for each test row, and under a ranking metric's name each user's value of it.
     """
 
     failure: str | None = None
@@ -153,31 +175,38 @@ class Outcome:
     mae: float = 0.0
     best_epoch: int = 0
     seconds: float = 0.0
+    fit_seconds: float = 0.0
+    shared_seconds: float = 0.0
     rows: list[int] = dataclasses.field(default_factory=list)
     test_twins: int = 0
     hit_rate: float = 0.0
     hit_users: int = 0
-    coldness_rows: list[int] = dataclasses.field(default_factory=list)
-    coldness_errors: list[float] = dataclasses.field(default_factory=list)
     topics: list[list[str]] = dataclasses.field(default_factory=list)
     ranking: dict[str, float] = dataclasses.field(default_factory=dict)
     ranked_users: int = 0
     relevant_share: float = 0.0
-    validation_ranking: float | None = None
+    validation_metric: str | None = None
+    validation_value: float | None = None
+    arrays: dict[str, Float64s] = dataclasses.field(default_factory=dict, compare=False)
 
     @property
     def validation_loss(self) -> float:
         """What tuning minimises."""
-        if self.validation_ranking is None:
+        if self.validation_value is None:
             return self.validation_mse
-        return -self.validation_ranking
+        is_gain = Metric.named(self.validation_metric).is_ranking
+        return -self.validation_value if is_gain else self.validation_value
 
     def record(self) -> dict[str, Any]:
-        """The fields as plain values, without those that were not measured."""
-        unmeasured = [] if self.ranking else list(_OF_LISTS)
-        unmeasured += ["validation_ranking"] if self.validation_ranking is None else _OF_RATINGS
-        fields = dataclasses.asdict(self)
-        return {name: value for name, value in fields.items() if name not in unmeasured}
+        """The fields as plain values, without the arrays and what was not measured."""
+        left_out = ["arrays"]
+        if not self.ranking:
+            left_out += _OF_LISTS
+        if PREDICTIONS not in self.arrays:
+            left_out += _OF_RATINGS
+        if self.validation_value is None:
+            left_out += ["validation_metric", "validation_value"]
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
 
 class TrialStore:
@@ -194,12 +223,20 @@ class TrialStore:
             return None
         try:
             record = json.loads((self._folder / f"{trial.key}.json").read_bytes())
-            return Outcome(**record["outcome"])
+            arrays = {
+                name: np.frombuffer(base64.b64decode(text), _STORED_NUMBERS)
+                for name, text in record["arrays"].items()
+            }
+            return Outcome(**record["outcome"], arrays=arrays)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
 
     def put(self, trial: Trial, outcome: Outcome) -> None:
         """Store an outcome, unless it is a failure that another attempt might not meet."""
         if self._folder is not None and outcome.lasting:
-            record = trial.identity | {"outcome": outcome.record()}
+            arrays = {
+                name: base64.b64encode(array.astype(_STORED_NUMBERS).tobytes()).decode()
+                for name, array in outcome.arrays.items()
+            }
+            record = trial.identity | {"outcome": outcome.record(), "arrays": arrays}
             write_whole(self._folder / f"{trial.key}.json", json.dumps(record))

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fastrev.studies.papers import sachdeva, zhang
-from fastrev.studies.papers.plan import Study
 from fastrev.studies.papers.published import SACHDEVA_MODELS, ZHANG_MODELS
 from fastrev.studies.papers.ranking import mse_and_ranking
 from fastrev.studies.papers.verdict import text_verdict
+from fastrev.studies.plan import Study
 
 
 class Paper(NamedTuple):

@@ -7,18 +7,19 @@ every item, so this study measures both.
 import itertools
 import math
 import statistics
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
 
-from fastrev.evaluation.names import Metric
-from fastrev.evaluation.paired import Difference, paired_difference
+from fastrev.evaluation.names import MSE, Metric
+from fastrev.evaluation.paired import Design, Difference, Estimate, Sample
 from fastrev.evaluation.scoring import relevance_note
 from fastrev.studies.arguments import labelled_models
 from fastrev.studies.engine.splits import SplitSpec
-from fastrev.studies.engine.trials import Outcome
-from fastrev.studies.papers.plan import MakeTables, Plan, Runs, means_note
+from fastrev.studies.engine.trials import Goal
+from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.notes import counted
 from fastrev.studies.report.table import SQUARED_POINTS, Row, Scatter, Table
+from fastrev.studies.runs import Runs, intervals_note, means_note
 
 _DEFAULT_MODELS = "bias", "itemknn", "pmf", "mf", "hft", "cmle", "ranker"
 _SPLIT = SplitSpec()
@@ -29,8 +30,30 @@ _PAPERS_METRIC = "HR@1 of 6"
 # With fewer users in a split, HR@1 takes so few values that splits agree by chance.
 _MIN_HIT_USERS = 20
 
-BySplit = dict[str, list[float]]
-"""For each model's label, its value of one measure on each split."""
+
+class Measure(NamedTuple):
+    """One measure of the models whose fits all succeeded.
+
+    Attributes
+    ----------
+    means : dict of str to float
+        Each model's mean over the runs, by its label.
+    difference : callable
+        Takes two labels, and estimates the first model's value less the second's.
+    """
+
+    means: dict[str, float]
+    difference: Callable[[str, str], Estimate]
+
+    @classmethod
+    def of_runs(cls, values: Mapping[str, Sequence[float]], design: Design) -> Self:
+        """A measure of which only each run's value is known, and not each user's."""
+
+        def difference(ours: str, theirs: str) -> Estimate:
+            pairs = zip(values[ours], values[theirs], strict=True)
+            return design.estimate([Sample(our - their) for our, their in pairs])
+
+        return cls({label: statistics.fmean(own) for label, own in values.items()}, difference)
 
 
 class Agreement(NamedTuple):
@@ -60,32 +83,27 @@ class Agreement(NamedTuple):
         return "partly"
 
 
-def _difference(ours: list[float], theirs: list[float], level: float = _CONFIDENCE) -> Difference:
-    gaps = [our - their for our, their in zip(ours, theirs, strict=True)]
-    return paired_difference(gaps, _SPLIT.test_to_train, level)
-
-
-def agreement(errors: BySplit, scores: BySplit) -> Agreement:
+def agreement(errors: Measure, scores: Measure) -> Agreement:
     """Compare every two models that have errors. Higher scores are better."""
     pairs = [
         (lower, higher)
-        for lower, higher in itertools.permutations(errors, 2)
-        if _difference(errors[lower], errors[higher]).sign < 0
+        for lower, higher in itertools.permutations(errors.means, 2)
+        if errors.difference(lower, higher).interval().sign < 0
     ]
     # One pair can decide the verdict, so by Bonferroni's correction all the intervals hold at once.
     level = 1 - (1 - _CONFIDENCE) / max(len(pairs), 1)
-    signs = [_difference(scores[lower], scores[higher], level).sign for lower, higher in pairs]
+    signs = [scores.difference(lower, higher).interval(level).sign for lower, higher in pairs]
     return Agreement(n_pairs=len(pairs), n_better=signs.count(1), n_worse=signs.count(-1))
 
 
-def _kendalls_tau(errors: BySplit, scores: BySplit) -> float | None:
+def _kendalls_tau(errors: Measure, scores: Measure) -> float | None:
     """1 if the means order the models alike, and -1 if in reverse. None if they order nothing."""
     from scipy.stats import kendalltau
 
-    if len(errors) < 2:
+    if len(errors.means) < 2:
         return None
-    accuracies = [-statistics.fmean(errors[label]) for label in errors]
-    mean_scores = [statistics.fmean(scores[label]) for label in errors]
+    accuracies = [-error for error in errors.means.values()]
+    mean_scores = [scores.means[label] for label in errors.means]
     tau = float(kendalltau(accuracies, mean_scores).statistic)
     return None if math.isnan(tau) else tau
 
@@ -99,7 +117,7 @@ def mse_and_ranking(plan: Plan) -> MakeTables:
             model,
             _SPLIT,
             protocol=_PROTOCOL if model.predicts_ratings else {},
-            with_lists=True,
+            goal=Goal(plan.scoring),
         )
         for label, model in models.items()
     }
@@ -115,29 +133,35 @@ class _Results(NamedTuple):
     by_label: dict[str, Runs]
     raters: list[str]
 
-    def _by_split(self, measure: Callable[[Outcome], float], labels: list[str]) -> BySplit:
-        """A model whose fits did not all succeed is left out."""
-        return {
-            label: [measure(outcome) for outcome in self.by_label[label].outcomes]
-            for label in labels
-            if not self.by_label[label].problem
-        }
+    def _succeeded(self, labels: Iterable[str]) -> dict[str, Runs]:
+        return {label: self.by_label[label] for label in labels if not self.by_label[label].problem}
 
-    def _errors(self) -> BySplit:
-        return self._by_split(lambda outcome: outcome.mse, self.raters)
+    def _measure(self, metric: Metric, labels: Iterable[str]) -> Measure:
+        runs = self._succeeded(labels)
+        means = {label: statistics.fmean(own.scores.values(metric)) for label, own in runs.items()}
+        return Measure(means, lambda ours, theirs: runs[ours].estimate(metric, minus=runs[theirs]))
 
-    def _scores(self, metric: Metric) -> BySplit:
-        return self._by_split(lambda outcome: outcome.ranking[str(metric)], list(self.by_label))
+    def _errors(self) -> Measure:
+        return self._measure(MSE, self.raters)
+
+    def _scores(self, metric: Metric) -> Measure:
+        return self._measure(metric, self.by_label)
 
     def _fewest_hit_users(self) -> int:
-        n_users = self._by_split(lambda outcome: outcome.hit_users, self.raters)
-        return int(min(itertools.chain(*n_users.values()), default=0))
+        outcomes = [
+            each for runs in self._succeeded(self.raters).values() for each in runs.outcomes
+        ]
+        return min((outcome.hit_users for outcome in outcomes), default=0)
 
-    def _hit_rates(self) -> BySplit:
-        """The paper's HR@1 for each rating model, or nothing if it rests on too few users."""
+    def _hit_rates(self) -> Measure | None:
+        """The paper's HR@1 for each rating model, or None if it rests on too few users."""
         if self._fewest_hit_users() < _MIN_HIT_USERS:
-            return {}
-        return self._by_split(lambda outcome: outcome.hit_rate, self.raters)
+            return None
+        rates = {
+            label: [outcome.hit_rate for outcome in runs.outcomes]
+            for label, runs in self._succeeded(self.raters).items()
+        }
+        return Measure.of_runs(rates, self.by_label["bias"].design)
 
     def _papers_note(self) -> str:
         if not self._hit_rates():
@@ -153,9 +177,9 @@ class _Results(NamedTuple):
 
     def _against_popular(self, label: str) -> Difference | None:
         scores = self._scores(self.plan.scoring.main)
-        if label == "popular" or not {label, "popular"} <= scores.keys():
+        if label == "popular" or not {label, "popular"} <= scores.means.keys():
             return None
-        return _difference(scores[label], scores["popular"])
+        return scores.difference(label, "popular").interval()
 
     def verdict_table(self) -> Table:
         """For each ranking metric, how often the model with the lower MSE ranks better."""
@@ -166,8 +190,8 @@ class _Results(NamedTuple):
             for metric in self.plan.scoring.ranking
             if metric.kind != "coverage" or metric == main
         }
-        if self._hit_rates():
-            scores_by_title[_PAPERS_METRIC] = self._hit_rates()
+        if hit_rates := self._hit_rates():
+            scores_by_title[_PAPERS_METRIC] = hit_rates
 
         rows: list[Row] = []
         for title, scores in scores_by_title.items():
@@ -190,11 +214,9 @@ class _Results(NamedTuple):
         )
 
     def _summary(self, found: Agreement) -> str:
-        labels = list(self._errors())
+        labels = list(self._errors().means)
         if len(labels) < 2:
             return "The question needs the results of two or more rating models."
-        if len(self.plan.seeds) < 2:
-            return "One split cannot show whether MSE tracks ranking. Use two or more seeds."
         title = self.plan.scoring.main.title
         sentences = [_answer(found, title)]
         differences = [self._against_popular(label) for label in labels]
@@ -210,8 +232,8 @@ class _Results(NamedTuple):
         """Each model's MSE and ranking metrics, and its difference from Popular."""
         scoring = self.plan.scoring
         measures = {"Test MSE": self._errors()}
-        if self._hit_rates():
-            measures[_PAPERS_METRIC] = self._hit_rates()
+        if hit_rates := self._hit_rates():
+            measures[_PAPERS_METRIC] = hit_rates
         for metric in scoring.ranking:
             measures[metric.title] = self._scores(metric)
         difference_title = f"{scoring.main.title} - Popular"
@@ -222,10 +244,7 @@ class _Results(NamedTuple):
             if runs.problem:
                 rows.append([label, runs.problem, *[None] * (len(columns) - 2)])
                 continue
-            means = [
-                statistics.fmean(measure[label]) if label in measure else None
-                for measure in measures.values()
-            ]
+            means = [measure.means.get(label) for measure in measures.values()]
             difference = self._against_popular(label) or [None, None, None]
             rows.append([label, *means, *difference])
         return Table(
@@ -233,7 +252,11 @@ class _Results(NamedTuple):
             title="Rating error beside ranking",
             columns=columns,
             rows=rows,
-            notes=[means_note(self.plan, self.by_label.values()), *self._list_notes()],
+            notes=[
+                means_note(self.by_label.values()),
+                intervals_note(self.by_label.values(), has_ranking=True),
+                *self._list_notes(),
+            ],
             plot=Scatter(
                 x="Test MSE",
                 y=scoring.main.title,

@@ -4,18 +4,18 @@ Their protocol splits plain rows 80:10:10, with no regard for twins, and does no
 """
 
 import itertools
-from collections.abc import Sequence
 
-import numpy as np
-
-from fastrev._utils.arrays import Int64s
+from fastrev.core.training import ITEMS
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError
-from fastrev.evaluation.paired import paired_difference
+from fastrev.evaluation.coldness import band_name
+from fastrev.evaluation.names import MSE
 from fastrev.studies.engine.splits import SplitSpec
-from fastrev.studies.papers.plan import MakeTables, Plan, Runs, means_note, splits_note
 from fastrev.studies.papers.published import SACHDEVA_MODELS, sachdeva_figures
+from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.table import SQUARED_POINTS, Plot, Row, Table, Value
+from fastrev.studies.runs import Runs, intervals_note, means_note, splits_note
+from fastrev.studies.scores import Slice
 
 _SPLIT = SplitSpec(group_twins=False)
 _PROTOCOL = {"clip": False}
@@ -34,15 +34,22 @@ def _core_size(reviews: Reviews, k: int) -> int:
         return 0
 
 
+def _has_core(plan: Plan, k: int) -> bool:
+    """Whether the k-core has enough rows to be run, and the protocol can split them."""
+    return _core_size(plan.reviews, k) >= _MIN_CORE_ROWS and plan.can_split(
+        _SPLIT._replace(k_core=k)
+    )
+
+
 def _add_models(
-    plan: Plan, k: int, *, seeds: Sequence[int] | None = None, masked: float = 0.0
+    plan: Plan, k: int, *, first_only: bool = False, masked: float = 0.0
 ) -> RunsByLabel:
     """Ask for every model on the k-core."""
     if _core_size(plan.reviews, k) == len(plan.reviews):
         k = 0  # the same rows, so the trials can be shared
     spec = _SPLIT._replace(k_core=k, masked=masked)
     return {
-        label: plan.add_runs(label, model, spec, seeds=seeds, protocol=_PROTOCOL)
+        label: plan.add_runs(label, model, spec, first_only=first_only, protocol=_PROTOCOL)
         for label, model in plan.models(SACHDEVA_MODELS).items()
     }
 
@@ -52,7 +59,7 @@ def _add_0_core_and_5_core(plan: Plan) -> dict[int, RunsByLabel]:
     n_rows = _core_size(plan.reviews, 5)
     if n_rows == len(plan.reviews):
         cores = [5]
-    elif n_rows >= _MIN_CORE_ROWS:
+    elif _has_core(plan, 5):
         cores = [0, 5]
     else:
         cores = [0]
@@ -66,20 +73,23 @@ def table_1(plan: Plan) -> MakeTables:
     return lambda: [_mse_table(plan, k, by_label, has_5_core) for k, by_label in by_core.items()]
 
 
-def _against_bias(runs: Runs, bias: Runs) -> Row:
-    """The mean difference in test MSE from Bias, and the two ends of its interval."""
-    if runs is bias or runs.problem or bias.problem:
+def _against(runs: Runs, reference: Runs) -> Row:
+    """The mean difference in test MSE from the reference, and the two ends of its interval."""
+    if runs is reference or runs.problem or reference.problem:
         return [None, None, None]
-    return list(paired_difference(runs.mse_minus(bias), _SPLIT.test_to_train))
+    return list(runs.estimate(minus=reference).interval())
 
 
 def _mse_table(plan: Plan, k: int, by_label: RunsByLabel, has_5_core: bool) -> Table:
-    columns = ["Model", "Test MSE", "MSE - Bias", "95% from", "to"]
+    label = plan.reference_or("bias")
+    reference = by_label[label]
+    title = reference.experiments[0].title if reference.experiments else label
+    columns = ["Model", "Test MSE", f"MSE - {title}", "95% from", "to"]
     rows: dict[str, Row] = {
-        label: [label, runs.mean_mse(), *_against_bias(runs, by_label["bias"])]
+        label: [label, runs.mean_mse(), *_against(runs, reference)]
         for label, runs in by_label.items()
     }
-    notes = [means_note(plan, by_label.values())]
+    notes = [means_note(by_label.values()), intervals_note(by_label.values())]
     published = sachdeva_figures(plan.reviews, k)
     if published is not None:
         columns.append("Published MSE")
@@ -87,7 +97,9 @@ def _mse_table(plan: Plan, k: int, by_label: RunsByLabel, has_5_core: bool) -> T
             row.append(published.mse.get(label))
         notes.append(f"The published figures are for {published.data_set}, from one split.")
     if not has_5_core:
-        notes.append(f"The 5-core has fewer than {_MIN_CORE_ROWS} rows, and was not run.")
+        notes.append(
+            f"The 5-core has fewer than {_MIN_CORE_ROWS} rows or cannot be split, and was not run."
+        )
     return Table(
         name=f"sachdeva-table-{k}-core",
         title=f"Sachdeva & McAuley's Table 1, {plan.core_name(k)}",
@@ -100,7 +112,9 @@ def _mse_table(plan: Plan, k: int, by_label: RunsByLabel, has_5_core: bool) -> T
 
 def k_core_sweep(plan: Plan) -> MakeTables:
     """Figure 1: test MSE on ever denser k-cores, on one split."""
-    by_core = {k: _add_models(plan, k, seeds=plan.seeds[:1]) for k in _swept_cores(plan.reviews)}
+    sparsest, *denser = _swept_cores(plan.reviews)
+    cores = [sparsest, *(k for k in denser if _has_core(plan, k))]
+    by_core = {k: _add_models(plan, k, first_only=True) for k in cores}
     return lambda: _k_core_tables(by_core)
 
 
@@ -155,48 +169,25 @@ def coldness(plan: Plan) -> MakeTables:
     return lambda: [_coldness_table(plan, k, by_label) for k, by_label in by_core.items()]
 
 
-def _band_name(band: int) -> str:
-    """The numbers of training rows in a band: "0", "1", "2-3", "4-7" and so on."""
-    if band < 2:
-        return str(band)
-    return f"{2 ** (band - 1)}-{2**band - 1}"
-
-
-def _rows_by_band(runs: Runs) -> Int64s:
-    """The number of test rows in each band, over all the splits."""
-    by_seed = [outcome.coldness_rows for outcome in runs.outcomes]
-    by_band = itertools.zip_longest(*by_seed, fillvalue=0)
-    return np.array([sum(counts) for counts in by_band], np.int64)
-
-
-def _gains_by_band(runs: Runs, bias: Runs, n_rows: Int64s) -> list[Value]:
-    """For each band, Bias's test MSE less the model's, over the rows of all the splits."""
-    problem = runs.problem or bias.problem
-    if problem:
-        return [problem] * len(n_rows)
-    total_gains = np.zeros(len(n_rows))
-    for ours, theirs in zip(runs.outcomes, bias.outcomes, strict=True):
-        gains = np.subtract(theirs.coldness_errors, ours.coldness_errors)
-        total_gains[: len(gains)] += gains
-    mean_gains: list[Value] = (total_gains / np.maximum(n_rows, 1)).tolist()
-    return mean_gains
+def _gain(runs: Runs, bias: Runs, where: Slice) -> Value:
+    """Bias's test MSE less the model's, over a slice's rows in all the runs."""
+    return runs.problem or bias.scores.slice_estimate(MSE, where, minus=runs.scores).mean
 
 
 def _coldness_table(plan: Plan, k: int, by_label: RunsByLabel) -> Table:
     bias = by_label["bias"]
-    n_rows = _rows_by_band(bias)
-    gains = {
-        label: _gains_by_band(runs, bias, n_rows)
-        for label, runs in by_label.items()
-        if label != "bias"
-    }
-    bands = np.flatnonzero(n_rows).tolist()
-    band_sizes = ", ".join(f"{n_rows[band]:,}" for band in bands)
+    sizes = {} if bias.problem else bias.scores.slice_sizes(MSE, ITEMS)
+    others = {label: runs for label, runs in by_label.items() if label != "bias"}
+    rows: list[Row] = [
+        [band_name(where.band), *(_gain(runs, bias, where) for runs in others.values())]
+        for where in sizes
+    ]
+    band_sizes = ", ".join(f"{size:,}" for size in sizes.values())
     return Table(
         name=f"coldness-{k}-core",
         title=f"Improvement on Bias by item coldness, {plan.core_name(k)}",
-        columns=["Item's training rows", *gains],
-        rows=[[_band_name(band), *(column[band] for column in gains.values())] for band in bands],
+        columns=["Item's training rows", *others],
+        rows=rows,
         notes=[
             f"Higher is better. Test rows in each band, over all splits: {band_sizes}.",
             splits_note(by_label.values()),
@@ -208,9 +199,9 @@ def _coldness_table(plan: Plan, k: int, by_label: RunsByLabel) -> Table:
 
 def masking(plan: Plan) -> MakeTables:
     """Figure 3: test MSE as more training reviews are blanked, on one split."""
-    k = 5 if _core_size(plan.reviews, 5) >= _MIN_CORE_ROWS else 0
+    k = 5 if _has_core(plan, 5) else 0
     by_share = {
-        share: _add_models(plan, k, seeds=plan.seeds[:1], masked=share) for share in _MASKED_SHARES
+        share: _add_models(plan, k, first_only=True, masked=share) for share in _MASKED_SHARES
     }
     return lambda: [_masking_table(plan, k, by_share)]
 
@@ -222,7 +213,7 @@ def _masking_table(plan: Plan, k: int, by_share: dict[float, RunsByLabel]) -> Ta
         for share, by_label in by_share.items()
     ]
     notes = ["One split. Blanked reviews keep their ratings.", splits_note(unmasked.values())]
-    if not plan.reviews.has_text:
+    if not (plan.reviews.has_text or plan.reviews.has_vectors):
         notes.append("There is no text to blank, so one fit stands at every level.")
     return Table(
         name="masking",

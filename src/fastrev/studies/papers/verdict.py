@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fastrev.core.registry import model_class
-from fastrev.evaluation.paired import Difference, paired_difference
+from fastrev.evaluation.paired import Difference
 from fastrev.studies.engine.splits import SplitSpec
-from fastrev.studies.papers.plan import MakeTables, Plan, Runs
+from fastrev.studies.plan import MakeTables, Plan
+from fastrev.studies.protocol import splits_phrase
 from fastrev.studies.report.notes import counted
 from fastrev.studies.report.table import SQUARED_POINTS, Row, Table
+from fastrev.studies.runs import Runs, intervals_note
 
 _DEFAULT_MODELS = "hft", "topicmf", "jmars", "cmle"
 _SPLIT = SplitSpec()
@@ -42,7 +44,7 @@ class _TextTest(NamedTuple):
         By Bonferroni's correction, the intervals of all `n_models` hold at once.
         """
         level = 1 - (1 - _CONFIDENCE) / n_models
-        return paired_difference(self.real.mse_minus(self.shuffled), _SPLIT.test_to_train, level)
+        return self.real.estimate(minus=self.shuffled).interval(level)
 
 
 def text_verdict(plan: Plan, default_models: Sequence[str] = _DEFAULT_MODELS) -> MakeTables:
@@ -64,20 +66,20 @@ def text_verdict(plan: Plan, default_models: Sequence[str] = _DEFAULT_MODELS) ->
 
 def _verdict(effect: Difference) -> str:
     if effect.low is None:
-        return "needs 2 splits"
+        return "unknown"
     return {-1: "helps", 0: "no clear effect", 1: "hurts"}[effect.sign]
 
 
 def _summary(plan: Plan, n_models: int, verdicts: dict[str, str]) -> str:
     """The answer in one sentence. `verdicts` has the models whose fits all succeeded."""
-    if not plan.reviews.has_text:
+    if not (plan.reviews.has_text or plan.reviews.has_vectors):
         return "No model that reads text was run: there is no text."
     if n_models == 0:
         return "No model that reads text was run."
     if not verdicts:
         return "The fits failed, so nothing is known of whether text helps."
-    if len(plan.seeds) < 2:
-        return "One split cannot show whether text helps. Use two or more seeds."
+    if set(verdicts.values()) == {"unknown"}:
+        return "The test rows of one user cannot show whether text helps."
     helped = [label for label, verdict in verdicts.items() if verdict == "helps"]
     if not helped:
         return f"Text was not shown to help {' or '.join(verdicts)}."
@@ -98,10 +100,10 @@ def _verdict_table(
         errors = [test.real.mean_mse(), test.shuffled.mean_mse()]
         rows.append([label, verdicts[label], *errors, *effect, test.real.percent_above(bias)])
 
+    twins = "" if plan.data.given else "twins kept together and "
     notes = [
-        f"Means over {counted(len(plan.seeds), 'split')}, 80:10:10, with twins kept together "
-        "and predictions clipped.",
-        f"The intervals hold together at {_CONFIDENCE:.0%}, and allow for splits sharing rows. "
+        f"Means over {splits_phrase(bias.specs)}, with {twins}predictions clipped.",
+        f"{intervals_note([bias])} They are widened to hold together at {_CONFIDENCE:.0%}. "
         "A model that text helps can still be worse than Bias.",
     ]
     if left_out:

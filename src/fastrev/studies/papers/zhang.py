@@ -4,16 +4,17 @@ Their protocol splits plain rows 7:1:2, with no regard for twins, and keeps only
 that have enough training rows. Models have K = 40 factors, and predictions are not clipped.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from fastrev.core.model import Model
 from fastrev.core.registry import model_class
-from fastrev.evaluation.paired import paired_difference, paired_t_test
+from fastrev.evaluation.paired import paired_t_test
 from fastrev.studies.engine.splits import SplitSpec
-from fastrev.studies.papers.plan import MakeTables, Plan, Runs, means_note
 from fastrev.studies.papers.published import ZHANG_MODELS, zhang_figures
+from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.table import SQUARED_POINTS, Plot, Row, Table
+from fastrev.studies.runs import Runs, intervals_note, means_note
 
 _SPLIT = SplitSpec(fractions=(0.7, 0.1, 0.2), group_twins=False)
 _PROTOCOL = {"clip": False, "n_factors": 40}
@@ -51,40 +52,51 @@ def _add_cmle(plan: Plan, label: str, **varied: Any) -> Runs:
     return _add_model(plan, label, model, **varied)
 
 
+def _has_papers_test(runs: Runs) -> bool:
+    """The paper's t-test is over several random splits, and means nothing for other runs."""
+    return len(runs.experiments) > 1 and runs.design.is_random
+
+
 def _against_cmle(runs: Runs, cmle: Runs) -> Row:
     """The mean difference in test MSE from CMLE, the two ends of its interval, and the p-value."""
     has_figures = not (runs.problem or cmle.problem)
     differences = runs.mse_minus(cmle) if has_figures else []
     if not any(differences):  # which is so for CMLE itself too
         return [None, None, None, None]
-    interval = paired_difference(differences, _SPLIT.test_to_train)
-    return [*interval, paired_t_test(differences)]
+    estimate = runs.estimate(minus=cmle)
+    p_value = paired_t_test(differences) if _has_papers_test(runs) else estimate.p_value
+    return [*estimate.interval(), p_value]
 
 
 def _row(label: str, runs: Runs, cmle: Runs) -> Row:
     return [label, runs.mean_mse(), runs.mean_mae(), *_against_cmle(runs, cmle)]
 
 
-def _notes(plan: Plan, all_runs: Iterable[Runs]) -> list[str]:
-    return [
-        means_note(plan, all_runs),
-        "p is the paper's paired t-test. It ignores that splits share rows; the interval does not.",
-    ]
+def _notes(all_runs: Collection[Runs]) -> list[str]:
+    notes = [means_note(all_runs), intervals_note(all_runs)]
+    if any(map(_has_papers_test, all_runs)):
+        notes.append(
+            "p is the paper's paired t-test. It ignores that splits share rows; the interval does "
+            "not."
+        )
+    return notes
 
 
 def table_1(plan: Plan) -> MakeTables:
     """Table 1: each model's MSE and MAE, tested against CMLE, beside any published figures."""
     models = plan.models(ZHANG_MODELS)
     by_label = {label: _add_model(plan, label, model) for label, model in models.items()}
-    cmle_label = _cmle_label(models)
-    cmle = Runs([]) if cmle_label is None else by_label[cmle_label]
+    cmle_label = plan.reference[0] if plan.reference else _cmle_label(models)
+    cmle = Runs() if cmle_label is None else by_label[cmle_label]
     return lambda: [_errors_table(plan, by_label, cmle)]
 
 
 def _errors_table(plan: Plan, by_label: dict[str, Runs], cmle: Runs) -> Table:
     columns = ["Model", *_FIGURE_COLUMNS]
+    if plan.reference and cmle.experiments:
+        columns[columns.index("MSE - CMLE")] = f"MSE - {cmle.experiments[0].title}"
     rows = {label: _row(label, runs, cmle) for label, runs in by_label.items()}
-    notes = _notes(plan, by_label.values())
+    notes = _notes(by_label.values())
     published = zhang_figures(plan.reviews)
     if published is not None:
         columns += ["Published MSE", "Published MAE"]
@@ -123,7 +135,7 @@ def ablations(plan: Plan) -> MakeTables:
             title=title,
             columns=["Strategy", *_FIGURE_COLUMNS],
             rows=[_row(strategy, runs, full) for strategy, runs in by_strategy.items()],
-            notes=_notes(plan, by_strategy.values()),
+            notes=_notes(by_strategy.values()),
             plot=Plot("Test MSE", n_series=1, joined=False),
             unit=_UNIT,
         )
@@ -151,7 +163,7 @@ def _alpha_table(plan: Plan, by_alpha: dict[float, Runs]) -> Table:
         title="CMLE by alpha",
         columns=["alpha", *_FIGURE_COLUMNS],
         rows=[_row(f"{alpha:g}", runs, reference) for alpha, runs in by_alpha.items()],
-        notes=[reference_note, *_notes(plan, by_alpha.values())],
+        notes=[reference_note, *_notes(by_alpha.values())],
         plot=Plot("Test MSE", n_series=1),
         unit=_UNIT,
     )

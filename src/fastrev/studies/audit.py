@@ -1,0 +1,92 @@
+"""Looks for what the parts of a given split share, and so could leak from one to another."""
+
+from typing import Any
+
+import numpy as np
+
+from fastrev.data.duplicates import pair_keys
+from fastrev.data.reviews import Reviews
+from fastrev.studies.engine.splits import Split, has_twin_in
+
+Finding = dict[str, Any]
+"""Of the `rows` of one `part`, how many have their pair or a twin in the part `shared_with`."""
+
+_PART_NAMES = {"train": "training", "validation": "validation", "test": "test"}
+_PAIRS_OF_PARTS = ("validation", "train"), ("test", "train"), ("test", "validation")
+# A part with more than this share of its ratings beyond the training range is on another scale.
+_MOST_OUT_OF_RANGE = 0.1
+
+
+def audit(split: Split, number: int) -> list[Finding]:
+    """A finding for each two parts of one table. `twins` is None if either has no text."""
+    findings = []
+    for name, other_name in _PAIRS_OF_PARTS:
+        part = getattr(split, name)
+        other = getattr(split, other_name)
+        is_shared = np.isin(_pairs(part), _pairs(other))
+        n_twins = None
+        if _has_twin_keys(part) and _has_twin_keys(other):
+            n_twins = int(np.sum(has_twin_in(part, other) & ~is_shared))
+        findings.append(
+            {
+                "split": number,
+                "part": name,
+                "shared_with": other_name,
+                "rows": len(part),
+                "pairs": int(is_shared.sum()),
+                "twins": n_twins,
+            }
+        )
+    return findings
+
+
+def _pairs(part: Reviews) -> np.ndarray:
+    return pair_keys(part.user_column.codes, part.item_column.codes)
+
+
+def _has_twin_keys(part: Reviews) -> bool:
+    keys = part.twin_keys()
+    return keys is not None and bool(keys.any())
+
+
+def leaks(findings: list[Finding]) -> list[str]:
+    """A sentence for each kind of row that two parts share, counted over all the splits."""
+    sentences = []
+    for name, other_name in _PAIRS_OF_PARTS:
+        own = [
+            each for each in findings if (each["part"], each["shared_with"]) == (name, other_name)
+        ]
+        n_rows = sum(each["rows"] for each in own)
+        for key, what in ("pairs", "their user-item pair"), ("twins", "a twin"):
+            count = sum(each[key] or 0 for each in own)
+            if count:
+                sentences.append(
+                    f"{count:,} of {n_rows:,} {_PART_NAMES[name]} rows have {what} in the "
+                    f"{_PART_NAMES[other_name]} set."
+                )
+    return sentences
+
+
+def audit_note(findings: list[Finding]) -> str:
+    """What the audit found, for a report."""
+    sentences = leaks(findings) or ["The parts share no user-item pair."]
+    if any(each["twins"] is None for each in findings):
+        sentences.append("Twins could not be looked for in a part without text.")
+    elif not any(each["twins"] for each in findings):
+        sentences.append("They share no twin.")
+    return f"Audit: {' '.join(sentences)}"
+
+
+def scale_doubts(split: Split) -> list[str]:
+    """A sentence for each held-out part whose ratings seem to be on another scale."""
+    low = split.train.ratings.min()
+    high = split.train.ratings.max()
+    sentences = []
+    for name in "validation", "test":
+        ratings = getattr(split, name).ratings
+        if np.mean((ratings < low) | (ratings > high)) > _MOST_OUT_OF_RANGE:
+            sentences.append(
+                f"The {name} ratings run from {ratings.min():g} to {ratings.max():g}, and the "
+                f"training ratings from {low:g} to {high:g}. Check that they are on one scale."
+            )
+    return sentences
