@@ -1,4 +1,4 @@
-"""What every model promises."""
+"""What every model promises: the checks that fastrev ships, and those of its own models alone."""
 
 import dataclasses
 import functools
@@ -14,6 +14,8 @@ from quick_models import EVERY_MODEL, RATING_MODELS, quick
 
 import fastrev as fr
 from fastrev._utils.threads import ThreadPool
+from fastrev.testing import every_model, fitting
+from fastrev.testing.case import Case
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning", "ignore:.*one pass")
 # What top-N models promise in place of these is in test_top_n.py.
@@ -26,8 +28,32 @@ def name(request):
 
 
 @pytest.fixture(scope="module")
-def fitted(name, small):
-    return quick(name).fit(small[0])
+def case(name):
+    return Case(quick(name))
+
+
+@pytest.fixture(scope="module")
+def fitted(case):
+    return case.fitted
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        every_model.unknown_ids,
+        every_model.row_order,
+        every_model.search_space,
+        fitting.settings,
+        fitting.refit,
+        fitting.unchanged_input,
+        fitting.held_out_rows,
+        fitting.declared_text,
+        fitting.rating_scale,
+    ],
+    ids=lambda check: check.__name__,
+)
+def test_it_passes_the_shipped_check(case, check):
+    check(case)
 
 
 def test_it_is_public(fitted):
@@ -42,13 +68,7 @@ def test_every_form_of_pairs_gives_the_same_predictions(fitted, small):
     frame = pd.DataFrame({"item_id": test.items, "user_id": test.users})
     for form in pairs, iter(pairs), np.array(pairs), frame:
         np.testing.assert_array_equal(fitted.predict(form), expected)
-    np.testing.assert_allclose(fitted.predict(pairs[9:2:-1]), expected[9:2:-1], atol=1e-5)
     assert fitted.predict([]).shape == (0,)
-
-
-def test_a_refit_gives_the_same_bits(name, fitted, small):
-    model = quick(name).fit(small[1])
-    np.testing.assert_array_equal(model.fit(small[0]).predict(small[2]), fitted.predict(small[2]))
 
 
 @functools.cache
@@ -84,36 +104,8 @@ def test_a_setting_that_a_model_has_no_use_for_is_not_taken_silently(name, small
     assert warned == (len(model.history_) == 1)
 
 
-def test_the_search_space_holds_only_valid_settings(name, small):
-    for setting, values in quick(name).search_space.items():
-        for value in values:
-            quick(name, **{setting: value}).check(small[0])
+def test_it_has_something_to_tune(name):
     assert quick(name).search_space or name in ("globalmean", "popular")
-
-
-def test_a_model_says_that_it_reads_text_if_text_can_change_it(name, fitted, small):
-    shuffled = quick(name).fit(small[0].shuffle_texts()).predict(small[2])
-    assert fitted.reads_text or (shuffled == fitted.predict(small[2])).all()
-
-
-def test_rows_outside_training_change_nothing(name, fitted, small):
-    train, _, test = small
-    odd = {"users": "x", "items": "y", "ratings": 99, "texts": "zebra regret price the " * 50}
-    odd["times"] = 2e9
-    whole = fr.Reviews.from_arrays(**{k: [v, *getattr(train, k)] for k, v in odd.items()})
-    altered = rebuilt(test, ratings=test.ratings * 0, texts=["awful"] * len(test))
-    np.testing.assert_array_equal(quick(name).fit(whole[1:]).predict(altered), fitted.predict(test))
-
-
-@pytest.mark.parametrize(("stretch", "shift"), [(1 / 4, -0.25), (2048, -5000)])
-def test_any_rating_scale_gives_the_same_model(name, fitted, small, stretch, shift):
-    train = small[0]
-    rescaled = rebuilt(train, ratings=train.ratings * stretch + shift, times=train.times)
-    model = quick(name).fit(rescaled)
-    restored = model.predict(small[2])
-    if model.predicts_ratings:
-        restored = (restored - shift) / stretch
-    np.testing.assert_allclose(restored, fitted.predict(small[2]), atol=2e-3)
 
 
 def test_integer_and_string_ids_are_one(name, small):
@@ -129,7 +121,6 @@ def test_unknown_ids_fall_back_and_are_reported(fitted, small):
     with pytest.warns(fr.UnknownIdWarning, match="2 of 3 rows have an unknown user"):
         predictions = fitted.predict([("new", item), ("newer", item), (user, "new")])
     assert predictions[0] == pytest.approx(predictions[1], abs=1e-5)
-    assert np.isfinite(predictions).all()
     with warnings.catch_warnings(action="error"):
         fitted.predict([("new", item), (user, item)])
     with pytest.raises(fr.DataError, match="unknown item"):
@@ -137,16 +128,8 @@ def test_unknown_ids_fall_back_and_are_reported(fitted, small):
 
 
 @only_rating_models
-def test_the_best_epoch_is_restored_and_patience_stops_training(rating_model, small):
-    train, validation, _ = small
-    # Learning makes mirrored ratings worse, so the best epoch comes early.
-    mirrored = rebuilt(train, ratings=6 - train.ratings)
-    for held_out in validation, mirrored:
-        model = quick(rating_model, epochs=6, patience=2).fit(train, validation=held_out)
-        errors = [epoch.validation_mse for epoch in model.history_]
-        assert model.best_epoch_ == 1 + np.argmin(errors)
-        assert mse(model, held_out) == pytest.approx(min(errors), rel=1e-6)
-        assert len(errors) <= model.best_epoch_ + 2
+def test_the_best_epoch_is_restored_and_patience_stops_training(rating_model):
+    fitting.best_epoch(Case(quick(rating_model)))
 
 
 def test_without_patience_every_epoch_runs_and_is_reported(name, small):

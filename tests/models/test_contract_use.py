@@ -15,6 +15,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import fastrev as fr
 from fastrev.core import model_file
+from fastrev.testing import using
+from fastrev.testing.case import Case
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning", "ignore:.*one pass")
 
@@ -25,39 +27,32 @@ def name(request):
 
 
 @pytest.fixture(scope="module")
-def parts(small):
-    """Known rows, rows with new users, and rows with new items and more new users."""
-    train = small[0]
-    users, items = (np.array([int(x[4:]) for x in ids]) for ids in (train.users, train.items))
-    later = (items >= 52) | (users >= 76)
-    return train[~later & (users < 70)], train[~later & (users >= 70)], train[later]
+def case(name):
+    return Case(quick(name))
 
 
 @pytest.fixture(scope="module")
-def fitted(name, parts):
-    return quick(name).fit(parts[0])
+def parts(case):
+    return case.stages
 
 
 @pytest.fixture(scope="module")
-def grown(fitted, parts):
-    return copy.copy(fitted).fold_in(parts[1]).fold_in(parts[2])
+def fitted(case):
+    return case.early
 
 
-def every_pair(model):
-    return [(user, item) for user in model.user_ids_ for item in model.item_ids_]
+@pytest.fixture(scope="module")
+def grown(case):
+    return case.grown
 
 
-def test_a_loaded_model_does_all_that_the_saved_one_did(fitted, grown, parts, tmp_path):
-    for model in fitted, grown:
-        model.save(tmp_path / "model")
-        loaded, pairs = fr.load(tmp_path / "model"), [*every_pair(grown), ("new", "new")]
-        assert (type(loaded), loaded.history_) == (type(model), model.history_)
-        np.testing.assert_array_equal(loaded.predict(pairs), model.predict(pairs))
-        assert list(loaded.recommend(model.user_ids_)) == list(model.recommend(model.user_ids_))
-        assert loaded.explain(*pairs[0]) == model.explain(*pairs[0])
-        if model is fitted:
-            again = loaded.fold_in(parts[1]).fold_in(parts[2]).predict(pairs)
-            np.testing.assert_allclose(again, grown.predict(pairs), atol=1e-5)
+@pytest.mark.parametrize(
+    "check",
+    [using.lists, using.saving, using.folding_in, using.explaining],
+    ids=lambda check: check.__name__,
+)
+def test_it_passes_the_shipped_check(case, check):
+    check(case)  # one that does not apply raises too
 
 
 def test_settings_changed_after_a_fit_do_not_reach_the_file(fitted, small, tmp_path):
@@ -87,26 +82,11 @@ def test_every_inconsistent_array_is_refused(fitted, tmp_path):
                 fr.load(tmp_path / "bad")
 
 
-@pytest.mark.parametrize(
-    "among", [None, ["item3", "item1", "item3", "new", *(f"item{n}" for n in range(20, 29))]]
-)
-def test_recommendations_are_the_best_unclipped_scores_not_yet_seen(fitted, parts, among):
-    users, unclipped = [*fitted.user_ids_[:9], "new"], copy.copy(fitted).set_params(clip=False)
-    found, seen = (
-        fitted.recommend(
-            users, 11, candidates=among, by="rating" if fitted.predicts_ratings else None
-        ),
-        set(zip(parts[0].users, parts[0].items, strict=True)),
-    )
-    for user, items, scores in zip(users, found, found.scores, strict=True):
-        allowed = [x for x in set(among or fitted.item_ids_) if (user, x) not in seen]
-        assert len(set(items) & set(allowed)) == len(items) == min(11, len(allowed))
-        best = np.sort(unclipped.predict([(user, x) for x in allowed]))[::-1][:11]
-        for got in scores[: len(items)], unclipped.predict([(user, x) for x in items]):
-            np.testing.assert_allclose(got, best, atol=1e-5)
-    assert len(fitted.recommend(users[0], 999, exclude_seen=False)[0]) == len(fitted.item_ids_)
+def test_lists_of_everything_and_of_nothing(fitted):
+    user = fitted.user_ids_[0]
+    assert len(fitted.recommend(user, 999, exclude_seen=False)[0]) == len(fitted.item_ids_)
     assert list(fitted.recommend([])) == []
-    assert list(fitted.recommend(users[0], candidates=[])) == [[]]
+    assert list(fitted.recommend(user, candidates=[])) == [[]]
 
 
 def test_similar_items_are_others_by_falling_similarity(grown):
@@ -115,15 +95,6 @@ def test_similar_items_are_others_by_falling_similarity(grown):
     assert (found["like"] != found["item"]).all()
     assert found["score"].between(0, 1.0001).all()
     assert (found.groupby("like")["score"].diff().dropna() <= 0).all()
-
-
-def test_folding_in_moves_no_existing_prediction(fitted, grown, parts):
-    first = copy.copy(fitted).fold_in(parts[1])
-    for earlier in fitted, first:
-        pairs = [*every_pair(earlier), ("new", "item1"), ("user1", "new")]
-        np.testing.assert_array_equal(grown.predict(pairs), earlier.predict(pairs))
-    grown.predict(parts[2], unknown="error")
-    assert parts[2].items[0] not in grown.recommend(parts[2].users[0], 999)[0]
 
 
 def test_folding_in_learns_from_ratings_and_from_text(name, fitted, parts):
@@ -140,19 +111,8 @@ def test_folding_in_learns_from_ratings_and_from_text(name, fitted, parts):
     assert (predictions(texts=rows.texts[::-1]) != predictions()).any() or not reads_text
 
 
-def test_an_explanations_terms_sum_to_the_prediction(grown, parts):
+def test_a_text_models_evidence_is_made_of_the_reviews_words(grown, parts):
     user, item = parts[0].users[0], parts[0].items[5]
-    for pair in (
-        (user, item),
-        (parts[2].users[0], parts[2].items[0]),
-        (user, "new"),
-        ("new", item),
-        ("new", "new"),
-    ):
-        explanation = grown.explain(*pair)
-        assert explanation.prediction == grown.predict([pair])[0]
-        assert sum(explanation.terms.values()) == pytest.approx(explanation.prediction, abs=1e-5)
-        json.dumps(explanation.to_dict())
     if grown.needs_text and getattr(grown, "variant", "full") == "full":
         words, evidence = set(" ".join(parts[0].texts).split()), grown.explain(user, item).evidence
         assert evidence

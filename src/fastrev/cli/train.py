@@ -1,6 +1,7 @@
 """`fastrev train`, `fold-in` and `update`, the commands that write a model file."""
 
 import contextlib
+import dataclasses
 import json
 import warnings
 from collections.abc import Iterator
@@ -14,9 +15,11 @@ from fastrev.cli.output import check_model_target, lock_if_in_place, print_statu
 from fastrev.core.fitted import Fitted
 from fastrev.core.loading import load
 from fastrev.core.model import Model
-from fastrev.core.registry import MODELS, model_class
+from fastrev.core.registry import MODELS
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataWarning, SettingError
+from fastrev.studies.external.adapter import Adapter, cannot_be_saved
+from fastrev.studies.external.entries import as_model
 from fastrev.studies.holdout import HoldoutResult, fit_alone, fit_with_holdout
 
 ModelOut = Annotated[
@@ -33,7 +36,8 @@ ModelName = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help=f"The model to fit. One of: {', '.join(MODELS)}.  "
+        help=f"The model to fit. One of: {', '.join(MODELS)}. Or module:Class, for a subclass of "
+        "fastrev.Model.  "
         "[default: blend, or ranker for rows without ratings]",
     ),
 ]
@@ -86,7 +90,17 @@ def _parse_settings(assignments: list[str]) -> dict[str, Any]:
 
 
 def _with_settings(name: str, settings: dict[str, Any]) -> Model:
-    model = model_class(name)().set_params(**settings)
+    model = as_model(name)
+    if isinstance(model, Adapter):
+        raise cannot_be_saved(name)
+    if type(model)._restore is Model._restore:
+        raise model._missing_method("_restore", "be loaded from a file")
+    if MODELS.get(model.name()) is not type(model):
+        raise SettingError(
+            f"{type(model).__name__} is not registered, so its file could not be opened. Put "
+            "@fastrev.register above the class."
+        )
+    model = dataclasses.replace(model).set_params(**settings)
     check_fields(model)
     return model
 

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import pickle
 import socket
 import sys
 from collections.abc import Iterator
@@ -11,10 +12,11 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from fastrev._utils.extras import import_extra
-from fastrev.errors import SettingError, StudyError
+from fastrev.errors import FastrevError, SettingError, StudyError
 from fastrev.studies.engine.devices import wants_gpu
 from fastrev.studies.engine.runner import DataSets, TrialRunner
 from fastrev.studies.engine.trials import CodeDigests, DigestsByClass, Outcome, Trial
+from fastrev.studies.engine.user_code import loose_modules
 from fastrev.studies.engine.workers import data_for_workers
 
 _MAX_RETRIES = 5
@@ -104,6 +106,30 @@ def _ray_without_outside_contact() -> Iterator[Any]:
                 os.environ[name] = value
 
 
+@contextlib.contextmanager
+def _sending_code(ray: Any, kind: type) -> Iterator[None]:
+    """Sends, with a class that no node can import, the code that it uses from the user's files.
+
+    Such a class is sent whole, as those of a script and of a plain object are. Its base classes,
+    and code that cannot be pickled, are still imported by each node.
+    """
+    is_importable = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
+    is_sent_whole = kind.__module__ == "__main__" or not is_importable
+    left_alone = {base.__module__ for base in kind.__mro__[1:]}
+    modules = loose_modules(kind) if is_sent_whole else []
+    with contextlib.ExitStack() as registered:
+        for module in modules:
+            if module.__name__ not in left_alone:
+                ray.cloudpickle.register_pickle_by_value(module)
+                registered.callback(ray.cloudpickle.unregister_pickle_by_value, module)
+        try:
+            if modules:
+                ray.cloudpickle.dumps(kind)
+        except (pickle.PicklingError, TypeError):
+            registered.close()
+        yield
+
+
 class RayCluster:
     """Runs each trial on one core of the cluster at `address`, which is its HOST:PORT."""
 
@@ -144,7 +170,8 @@ class RayCluster:
         """Start a trial, with a GPU if its model wants one and the cluster has one."""
         gets_gpu = wants_gpu(trial.model) and self._ray.cluster_resources().get("GPU", 0) > 0
         task = self._gpu_task if gets_gpu else self._cpu_task
-        future: Future[Outcome] = task.remote(trial, self._data).future()
+        with _sending_code(self._ray, type(trial.model)):
+            future: Future[Outcome] = task.remote(trial, self._data).future()
         return future
 
     def outcome(self, future: Future[Outcome]) -> Outcome:
@@ -153,7 +180,7 @@ class RayCluster:
         try:
             return future.result()
         except errors.RayTaskError as error:
-            if isinstance(error.cause, StudyError):
+            if isinstance(error.cause, FastrevError):
                 raise error.cause from None
             raise
         except errors.RayError as error:

@@ -52,6 +52,15 @@ def _package(module: str | None) -> str:
     return package
 
 
+def _is_generated(kind: type, name: str) -> bool:
+    """Whether `dataclass` may have written this member. A class may write its own `__init__`."""
+    if not dataclasses.is_dataclass(kind) or name not in _WRITTEN_BY_DATACLASSES:
+        return False
+    code = getattr(vars(kind)[name], "__code__", None)
+    is_written_in_class = code is not None and code.co_qualname.endswith(f"{kind.__name__}.{name}")
+    return not is_written_in_class
+
+
 def _is_a_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
@@ -70,6 +79,11 @@ class _Digester:
     ----------
     own_packages : set of str
         Packages that count as the user's own code even if they are installed.
+
+    Attributes
+    ----------
+    users_modules : set of str
+        The modules of the code that has been followed so far, but for fastrev's.
     """
 
     def __init__(self, own_packages: set[str]) -> None:
@@ -77,6 +91,7 @@ class _Digester:
         self._digests_by_id: dict[int, str] = {}
         # Keeping a value alive keeps its id from being used again.
         self._visited: list[object] = []
+        self.users_modules: set[str] = set()
 
     def digest(self, value: Any) -> str:
         """A digest that is equal for equal code and data, in any process."""
@@ -88,7 +103,8 @@ class _Digester:
             self._digests_by_id[id(value)] = self._of_compound(value)
         return self._digests_by_id[id(value)]
 
-    def _is_library(self, module: str | None) -> bool:
+    def is_library(self, module: str | None) -> bool:
+        """Whether a module is fastrev's, Python's or an installed package's."""
         package = _package(module)
         if package == "fastrev" or package in sys.stdlib_module_names:
             return True
@@ -138,23 +154,25 @@ class _Digester:
         is_at_its_name = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
         # fastrev's own classes are followed, since a user may have replaced their methods.
         is_fastrevs = _package(kind.__module__) == "fastrev"
-        if is_at_its_name and not is_fastrevs and self._is_library(kind.__module__):
+        if is_at_its_name and not is_fastrevs and self.is_library(kind.__module__):
             return _library_digest(kind.__module__, kind.__qualname__)
-        generated = _WRITTEN_BY_DATACLASSES if dataclasses.is_dataclass(kind) else set()
         members = [
             (name, member)
             for name, member in sorted(vars(kind).items())
-            if name not in generated and (callable(member) or not name.startswith("__"))
+            if (callable(member) or not name.startswith("__")) and not _is_generated(kind, name)
         ]
+        if not is_fastrevs:
+            self.users_modules.add(kind.__module__)
         return self.digest([kind.__name__, kind.__bases__, members])
 
     def _of_function(self, function: types.FunctionType) -> str:
         module = function.__globals__.get("__name__")
-        if self._is_library(module):
+        if self.is_library(module):
             # A library's decorator may wrap a function of the user's.
             wrapped = self.digest(getattr(function, "__wrapped__", None))
             return _hashed(_library_digest(module, function.__qualname__), wrapped)
 
+        self.users_modules.add(str(module))
         names_used: set[str] = set()
         values_used: list[Any] = []
         for code in _with_inner_code(function.__code__):
@@ -181,14 +199,15 @@ class _Digester:
                 # The two steps before an import load its leading dots and the names that it takes.
                 n_dots = steps[position - 2].argval
                 from_names = steps[position - 1].argval or ()
-                if n_dots or not self._is_library(step.argval):
+                if n_dots or not self.is_library(step.argval):
                     with contextlib.suppress(ImportError):
                         yield __import__(step.argval, scope, fromlist=from_names, level=n_dots)
 
     def _of_module(self, module: types.ModuleType, names: set[str]) -> str:
         """Only the members with these names count, so the rest of a script is free to change."""
-        if self._is_library(module.__name__):
+        if self.is_library(module.__name__):
             return _library_digest(module.__name__, "")
+        self.users_modules.add(module.__name__)
         digests = []
         for name in sorted(names & vars(module).keys()):
             member = vars(module)[name]
@@ -212,7 +231,7 @@ class _Digester:
         """A compiled function pickles as its name alone, so its module's file stands for it."""
         module = getattr(function, "__module__", None)
         path = getattr(sys.modules.get(module or ""), "__file__", None)
-        if self._is_library(module) or not path:
+        if self.is_library(module) or not path:
             return _library_digest(module, name)
         return _hashed(name, hashlib.sha256(Path(path).read_bytes()).digest())
 
@@ -226,3 +245,12 @@ def digest_of(value: Any) -> str:
         return _Digester(own_packages).digest(value)
     except RecursionError:  # too deep to follow, so it must never pass for anything stored
         return secrets.token_hex(8)
+
+
+def loose_modules(kind: type) -> list[types.ModuleType]:
+    """The modules that a class reaches and that are not installed, as in the working folder."""
+    digester = _Digester(own_packages=set())
+    with contextlib.suppress(RecursionError):
+        digester.digest(kind)
+    names = sorted(name for name in digester.users_modules if not digester.is_library(name))
+    return [sys.modules[name] for name in names if name in sys.modules and name != "__main__"]

@@ -1,6 +1,7 @@
 """The `Model` that stands for an object with `fit` and `predict` in comparisons and studies."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import math
@@ -25,7 +26,7 @@ from fastrev.data.ids import IdColumn, IdIndex
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, DivergenceError, MissingMethodError, SettingError
 from fastrev.studies.external.blueprints import NESTING, Blueprint, Setting
-from fastrev.studies.external.signatures import NO_DEFAULT, SEED_NAMES, is_same
+from fastrev.studies.external.signatures import NO_DEFAULT, SEED_NAMES, is_empty, is_same
 
 # fastrev has settings of these names, so an object's own go by "own_clip" and "own_n_threads".
 _RESERVED = "clip", "n_threads"
@@ -75,7 +76,7 @@ class _FittedObject:
 
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         frame = pair_frame(self.users.ids[users], self.items.ids[items])
-        with _naming(self.label, "predict"):
+        with _naming(self.label, "predict, which gets only the columns user and item"):
             answer = self.model.predict(frame)
         source = f"The predict method of {self.label!r}"
         try:
@@ -260,11 +261,7 @@ class Adapter(Model):
     ) -> Fitted:
         if validation is not None:
             self._require_usable(validation, "validation set")
-        model = self.new_object(seed)
-        frame = training_frame(train, with_text=self.reads_text)
-        with _naming(self._label, "fit"):
-            model.fit(frame, train.ratings.copy())
-
+        model = self._fitted_object(train, seed)
         users, user_rows = IdIndex.build(train.user_column)
         items, item_rows = IdIndex.build(train.item_column)
         fitted = Fitted(
@@ -281,6 +278,29 @@ class Adapter(Model):
         error = None if validation is None else self._validation_error(fitted, validation)
         history.record(None, error)
         return fitted
+
+    def _fitted_object(self, train: Reviews, seed: int) -> Any:
+        model = self.new_object(seed)
+        # A dataclass's constructor also takes the dicts and lists that only `fit` should fill.
+        filled = {
+            name: vars(model)[name]
+            for name, setting in self._given.items()
+            if is_empty(setting.default)
+            and not is_empty(setting.value)
+            and name in getattr(model, "__dict__", ())
+        }
+        before = copy.deepcopy(filled)
+        frame = training_frame(train, with_text=self.reads_text)
+        with _naming(self._label, "fit"):
+            model.fit(frame, train.ratings.copy())
+        for name in filled:
+            if not is_same(filled[name], before[name]):
+                raise SettingError(
+                    f"The fit of {self._label!r} writes to {name}, which came filled, perhaps by "
+                    "an earlier fit on rows that are now held out. Pass an object that has not "
+                    f"been fitted, or have fit write to a copy of {name}."
+                )
+        return model
 
     def _validation_error(self, fitted: Fitted, validation: Reviews) -> float | None:
         wider, users, items = _with_ids(fitted, validation.user_column, validation.item_column)

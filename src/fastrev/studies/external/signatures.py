@@ -17,7 +17,7 @@ SEED_NAMES = "random_state", "seed"
 _NAMED = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 _OPEN_ENDED = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 _RANDOM_STREAMS = np.random.Generator, np.random.RandomState, random.Random
-_PLAIN = bool, int, float, str
+_SCALARS = bool, int, float, str, np.generic
 
 
 class Unreadable(Exception):
@@ -43,9 +43,14 @@ def defaults_of(kind: type) -> dict[str, Any]:
 
 def is_same(ours: Any, theirs: Any) -> bool:
     """Whether two values are equal, be they numbers, arrays or any other objects."""
-    if isinstance(ours, _PLAIN) and isinstance(theirs, _PLAIN) and ours == theirs:
+    if isinstance(ours, _SCALARS) and isinstance(theirs, _SCALARS) and ours == theirs:
         return True
-    return ours is theirs or digest_of(ours) == digest_of(theirs)
+    return ours is theirs or (type(ours) is type(theirs) and digest_of(ours) == digest_of(theirs))
+
+
+def is_empty(value: Any) -> bool:
+    """Whether this is a list, a dict or a set with nothing in it."""
+    return isinstance(value, list | dict | set) and not value
 
 
 def _state(model: Any) -> dict[str, Any]:
@@ -136,7 +141,7 @@ def arguments_of(model: Any) -> dict[str, Any]:
     altered = [
         name
         for name, value in found.items()
-        if isinstance(value, _PLAIN) and not is_same(value, found_again.get(name))
+        if isinstance(value, _SCALARS) and not is_same(value, found_again.get(name))
     ]
     defaults = {name: value for name, value in defaults_of(kind).items() if value is not NO_DEFAULT}
     hidden = [
@@ -158,8 +163,8 @@ def arguments_of(model: Any) -> dict[str, Any]:
 def _has_learned(name: str, model: Any, new: Any) -> bool:
     """Whether an attribute is one that a new object lacks, or has empty."""
     at_first = getattr(new, name, None)
-    is_empty = at_first is None or (isinstance(at_first, list | dict | set) and not at_first)
-    return is_empty and not isinstance(getattr(model, name), _PLAIN)
+    was_empty = at_first is None or is_empty(at_first)
+    return was_empty and not isinstance(getattr(model, name), _SCALARS)
 
 
 def looks_fitted(model: Any) -> bool:
@@ -175,7 +180,7 @@ def changed_by_hand(model: Any, new: Any) -> list[str]:
     """The numbers and strings that were set on an unfitted object after its constructor ran."""
     differences = _differences(model, new)
     are_settings = [
-        isinstance(getattr(model, name), _PLAIN)
+        isinstance(getattr(model, name), _SCALARS)
         and type(getattr(model, name)) is type(getattr(new, name, None))
         for name in differences
     ]
