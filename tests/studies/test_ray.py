@@ -36,6 +36,7 @@ class Watched(fr.MF):
         return super()._train(training)
 
 models = {"mf": Watched(), "gpu": Watched(device="auto"), "hft": "hft", "cmle": "cmle"}
+models["plain"] = PLAIN_MODEL  # its folder is on no node's path
 reviews = fr.synthetic_reviews(1500, 80, 60, words_per_review=12)
 report = fr.study("sachdeva-table,ranking", reviews, models=models, seeds=3, **OPTIONS)
 print(json.dumps([[table.rows for table in report.tables], "ray" in sys.modules]))
@@ -47,6 +48,7 @@ def test_a_cluster_that_loses_a_node_gives_the_local_results(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     launch = [sys.executable, str(Path(__file__).with_name("ray_nodes.py"))]
     code = STUDY.replace("FOLDER", repr(str(tmp_path)))
+    code = code.replace("PLAIN_MODEL", repr(f"{Path(__file__).parents[1]}/plain_models.py:Mine"))
     # Ray's socket paths must be short.
     with (
         tempfile.TemporaryDirectory() as folder,

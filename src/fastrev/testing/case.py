@@ -17,7 +17,9 @@ from fastrev.studies.external.adapter import Adapter
 ROUNDING = 1e-5
 """How far two predictions of five stars may differ, if their sums ran in another order."""
 
-_VECTOR_WIDTH = 8
+VECTOR_WIDTH = 8
+"""The length of the vectors that a plain object is given."""
+
 # The users and the items from these numbers on are kept back, for `fold_in` to add.
 _FIRST_NEW_USER = 70
 _FIRST_LATER_USER = 76
@@ -79,7 +81,7 @@ class Case:
         self._model = dataclasses.replace(model, random_state=seed)
         reviews = synthetic_reviews(1500, 80, 60, words_per_review=12)
         if self.is_plain:  # it has no way to say that it needs them
-            vectors = np.random.default_rng(0).normal(size=(len(reviews), _VECTOR_WIDTH))
+            vectors = np.random.default_rng(0).normal(size=(len(reviews), VECTOR_WIDTH))
             reviews = reviews.with_vectors(vectors)
         self.reviews = reviews
         self.train, self.validation, self.test = reviews.split()

@@ -7,12 +7,13 @@ import numpy as np
 from fastrev.core.model import Model
 from fastrev.core.registry import model_class
 from fastrev.data.reviews import Reviews
-from fastrev.data.synthetic import COMPLAINTS, PRAISE
+from fastrev.data.synthetic import COMPLAINTS, PRAISE, synthetic_reviews
 from fastrev.errors import SettingError
 from fastrev.studies.engine.tuning import check_search_space
 from fastrev.studies.external.adapter import Adapter
 from fastrev.testing.case import (
     ROUNDING,
+    VECTOR_WIDTH,
     Case,
     Inapplicable,
     mirrored,
@@ -22,7 +23,7 @@ from fastrev.testing.case import (
     require_equal,
 )
 
-# Predictions that ignore the ids correlate with the test rows' ratings by 0, give or take 0.08.
+# Predictions that ignore the ids correlate with the test rows' ratings by 0, give or take 0.06.
 _LEAST_CORRELATION = 0.3
 _MOST_ERROR_OVER_THE_MEANS = 1.1
 _PATIENT_EPOCHS = 30, 200
@@ -123,7 +124,7 @@ def learning(case: Case) -> None:
     model = case.new()
     if not model.predicts_ratings or isinstance(model, model_class("globalmean")):
         raise Inapplicable("it is not meant to learn biases")
-    train, validation, test = _with_planted_biases(case.reviews).split()
+    train, validation, test = _planted_biases(with_vectors=case.is_plain).split()
     problem = _learning_problem(model.fit(train), test)
     # So few rows make few steps an epoch, which is no fault of the model's.
     for epochs in _PATIENT_EPOCHS if model.iterative else ():
@@ -155,8 +156,9 @@ def _learning_problem(model: Model, test: Reviews) -> str:
     return ""
 
 
-def _with_planted_biases(reviews: Reviews) -> Reviews:
-    """The same pairs, rated by their biases alone. Texts and any vectors follow the ratings."""
+def _planted_biases(*, with_vectors: bool) -> Reviews:
+    """Dense ratings that are two biases and little else. Texts and vectors follow the ratings."""
+    reviews = synthetic_reviews(3000, 60, 60, words_per_review=1)
     rng = np.random.default_rng(0)
     ratings = rng.normal(3, 0.1, len(reviews))
     for ids in reviews.user_column, reviews.item_column:
@@ -167,6 +169,5 @@ def _with_planted_biases(reviews: Reviews) -> Reviews:
     complaints = rng.choice(COMPLAINTS.split(), is_praise.shape)
     texts = [" ".join(words) for words in np.where(is_praise, praise, complaints)]
     planted = rebuilt(reviews, ratings=ratings, texts=texts)
-    if reviews.vectors is None:
-        return planted
-    return planted.with_vectors(0.1 * reviews.vectors + (ratings[:, None] - 3))
+    vectors = rng.normal(ratings[:, None] - 3, 0.1, (len(reviews), VECTOR_WIDTH))
+    return planted.with_vectors(vectors if with_vectors else None)

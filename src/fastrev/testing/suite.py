@@ -49,7 +49,7 @@ _RESTING_ON = {
 
 
 def check_model(model: Any, *, skip: str | Iterable[str] = ()) -> dict[str, str]:
-    """Test a model of your own, on 1,500 synthetic reviews, as fastrev tests its own models.
+    """Test a model of your own, on a few synthetic reviews, as fastrev tests its own models.
 
     Every model must predict a finite number for known and unknown ids, in the rows' order and
     whatever else is asked with them. It must leave its input alone, repeat itself under one seed,

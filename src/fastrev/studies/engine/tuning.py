@@ -56,7 +56,10 @@ def check_search_space(model: Model) -> None:
     for name, values in model.search_space.items():
         where = f"{type(model).__name__}.search_space[{name!r}]"
         if name not in model.get_params():
-            raise SettingError(f"{where} names no setting of the model.")
+            raise SettingError(
+                f"{where} names no setting of the model. Its settings are the named arguments of "
+                f"its constructor: {', '.join(model.get_params())}."
+            )
         is_choice = isinstance(values, list) and len(values) > 0
         if not (is_choice or _is_valid_range(values)):
             raise SettingError(

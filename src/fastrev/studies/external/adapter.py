@@ -32,6 +32,7 @@ from fastrev.studies.external.signatures import NO_DEFAULT, SEED_NAMES, is_empty
 _RESERVED = "clip", "n_threads"
 # NumPy's older generator, which scikit-learn and Surprise use, takes no larger seed.
 _SEED_LIMIT = 2**32
+_ROWS_FOR_A_PROBE = 200
 
 
 def shown_name(name: str) -> str:
@@ -261,7 +262,12 @@ class Adapter(Model):
     ) -> Fitted:
         if validation is not None:
             self._require_usable(validation, "validation set")
-        model = self._fitted_object(train, seed)
+        self._refuse_earlier_fit(train, seed)
+        model = self.new_object(seed)
+        frame = training_frame(train, with_text=self.reads_text)
+        with _naming(self._label, "fit"):
+            model.fit(frame, train.ratings.copy())
+
         users, user_rows = IdIndex.build(train.user_column)
         items, item_rows = IdIndex.build(train.item_column)
         fitted = Fitted(
@@ -279,28 +285,32 @@ class Adapter(Model):
         history.record(None, error)
         return fitted
 
-    def _fitted_object(self, train: Reviews, seed: int) -> Any:
-        model = self.new_object(seed)
-        # A dataclass's constructor also takes the dicts and lists that only `fit` should fill.
-        filled = {
-            name: vars(model)[name]
+    def _refuse_earlier_fit(self, train: Reviews, seed: int) -> None:
+        """Raise if an argument holds what `fit` writes, as a field of a fitted dataclass can.
+
+        Such a dict or list looks like any setting. So a spare object is fitted on a few rows, with
+        ratings that it cannot know, to see whether it writes there.
+        """
+        filled = [
+            name
             for name, setting in self._given.items()
-            if is_empty(setting.default)
-            and not is_empty(setting.value)
-            and name in getattr(model, "__dict__", ())
-        }
-        before = copy.deepcopy(filled)
-        frame = training_frame(train, with_text=self.reads_text)
-        with _naming(self._label, "fit"):
-            model.fit(frame, train.ratings.copy())
+            if is_empty(setting.default) and not is_empty(setting.value)
+        ]
+        if not filled:
+            return
+        spare = self.new_object(seed)
+        held = {name: getattr(spare, name, None) for name in filled}
+        before = copy.deepcopy(held)
+        rows = train[:_ROWS_FOR_A_PROBE]
+        with contextlib.suppress(Exception):  # the real fit reports any error that matters
+            spare.fit(training_frame(rows, with_text=self.reads_text), rows.ratings + 0.01)
         for name in filled:
-            if not is_same(filled[name], before[name]):
+            if not is_same(held[name], before[name]):
                 raise SettingError(
                     f"The fit of {self._label!r} writes to {name}, which came filled, perhaps by "
                     "an earlier fit on rows that are now held out. Pass an object that has not "
                     f"been fitted, or have fit write to a copy of {name}."
                 )
-        return model
 
     def _validation_error(self, fitted: Fitted, validation: Reviews) -> float | None:
         wider, users, items = _with_ids(fitted, validation.user_column, validation.item_column)
@@ -357,6 +367,8 @@ def _with_ids(fitted: Fitted, users: IdColumn, items: IdColumn) -> tuple[Fitted,
 
 
 def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(each) for key, each in value.items())
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     if isinstance(value, float):

@@ -19,6 +19,7 @@ from fastrev.studies.external.signatures import (
     arguments_of,
     defaults_of,
     looks_fitted,
+    passed_on,
 )
 
 NESTING = "__"
@@ -111,9 +112,12 @@ def blueprint_of(model: Any) -> Blueprint:
     return _Clone(prototype.set_params(**parts))
 
 
-def blueprint_from(kind: type, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Blueprint:
-    """The blueprint of `kind(*args, **keywords)`, however the class stores its arguments."""
+def blueprint_from(model: Any, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Blueprint:
+    """The blueprint of a new object whose arguments are known, however it stores them."""
+    kind = type(model)
     defaults = {name: value for name, value in defaults_of(kind).items() if value is not NO_DEFAULT}
+    # The class may hand its base another value than the base's default.
+    defaults |= {name: getattr(model, name) for name in passed_on(kind) if hasattr(model, name)}
     by_position = inspect.signature(kind).bind_partial(*args).arguments if args else {}
     return _Construction(kind, _described(defaults | by_position | dict(keywords)))
 
@@ -146,9 +150,15 @@ def _described(value: Any) -> Any:
     return _with_each(value, _described_part)
 
 
+def _is_learner(part: Any) -> bool:
+    """Whether a part learns from the rows. A pretrained encoder has a `fit` too, but is kept."""
+    is_encoder = hasattr(part, "state_dict") and not is_model(part)
+    can_be_fitted = callable(getattr(part, "fit", None))
+    return can_be_fitted and not is_encoder and not isinstance(part, type | types.ModuleType)
+
+
 def _described_part(part: Any) -> Any:
-    is_estimator = hasattr(part, "__sklearn_clone__") and not isinstance(part, type)
-    if not (is_estimator or is_model(part)):
+    if not _is_learner(part):
         return _copied(part)
     try:
         return blueprint_of(part)

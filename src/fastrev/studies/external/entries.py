@@ -90,9 +90,9 @@ def _require_signatures(model: Any) -> None:
 def _blueprint(entry: Any, model: Any) -> Blueprint:
     """`model` is the entry itself, or what it has made."""
     if entry is type(model):
-        return blueprint_from(entry, (), {})
+        return blueprint_from(model, (), {})
     if isinstance(entry, functools.partial) and entry.func is type(model):
-        return blueprint_from(type(model), entry.args, entry.keywords)
+        return blueprint_from(model, entry.args, entry.keywords)
     name = type(model).__name__
     try:
         blueprint = blueprint_of(model)

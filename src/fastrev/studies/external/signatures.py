@@ -4,7 +4,9 @@ import contextlib
 import copy
 import dataclasses
 import inspect
+import itertools
 import random
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ _NAMED = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 _OPEN_ENDED = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 _RANDOM_STREAMS = np.random.Generator, np.random.RandomState, random.Random
 _SCALARS = bool, int, float, str, np.generic
+_DATA = (*_SCALARS, list, tuple, dict, set, np.ndarray)
 
 
 class Unreadable(Exception):
@@ -31,9 +34,26 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
         return [inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD)]
 
 
+def _named_defaults(kind: type) -> dict[str, Any]:
+    return {each.name: each.default for each in _parameters(kind) if each.kind in _NAMED}
+
+
+def passed_on(kind: type) -> dict[str, Any]:
+    """The settings to tune or seed that a class's `**keywords` hand to a base, with defaults."""
+    space = getattr(kind, "search_space", None)
+    tuned = space if isinstance(space, Mapping) else {}
+    wanted = {*SEED_NAMES, *tuned} - _named_defaults(kind).keys()
+    defaults: dict[str, Any] = {}
+    for child, base in itertools.pairwise(kind.__mro__):
+        if not _takes_any_argument(child):
+            break
+        defaults = _named_defaults(base) | defaults
+    return {name: default for name, default in defaults.items() if name in wanted}
+
+
 def defaults_of(kind: type) -> dict[str, Any]:
     """Each argument that a class takes by name, with its default or else NO_DEFAULT."""
-    defaults = {each.name: each.default for each in _parameters(kind) if each.kind in _NAMED}
+    defaults = _named_defaults(kind) | passed_on(kind)
     if dataclasses.is_dataclass(kind):
         for field in dataclasses.fields(kind):
             if field.name in defaults and callable(field.default_factory):
@@ -141,7 +161,7 @@ def arguments_of(model: Any) -> dict[str, Any]:
     altered = [
         name
         for name, value in found.items()
-        if isinstance(value, _SCALARS) and not is_same(value, found_again.get(name))
+        if isinstance(value, _DATA) and not is_same(value, found_again.get(name))
     ]
     defaults = {name: value for name, value in defaults_of(kind).items() if value is not NO_DEFAULT}
     hidden = [
