@@ -11,6 +11,7 @@ import pytest
 from plain_models import Mine, variant
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -302,6 +303,14 @@ def test_another_librarys_model_inside_it_starts_anew_and_is_seeded():
     inner = Foreign()
     inner.fit(None)
     assert vars(trials(Holding(inner))[0].parts) == {"seed": 7}
+
+
+def test_a_frozen_part_keeps_its_fit_but_a_frozen_whole_is_refused():
+    fitted = pipeline().fit(TRAIN.to_frame()[["user", "item"]], TRAIN.ratings)
+    model = make_pipeline(FrozenEstimator(fitted[0]), Ridge())
+    assert result(model).mse == pytest.approx(by_hand(pipeline()))
+    with pytest.raises(fr.SettingError, match="frozen"):
+        result(FrozenEstimator(fitted))
 
 
 def test_an_earlier_fit_in_a_dataclasss_field_is_refused():

@@ -1,7 +1,5 @@
 """What every model promises, whether or not it has a base class."""
 
-import dataclasses
-
 import numpy as np
 
 from fastrev.core.model import Model
@@ -107,7 +105,7 @@ def search_space(case: Case) -> None:
         raise AssertionError(str(error)) from None
     for name, values in model.search_space.items():
         for value in values:
-            changed = dataclasses.replace(model, **{name: value})
+            changed = case.new(**{name: value})
             try:
                 changed.check(case.train)
                 if isinstance(changed, Adapter):

@@ -8,6 +8,7 @@ import abc
 import copy
 import dataclasses
 import inspect
+import sys
 import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -89,7 +90,10 @@ class _Clone(Blueprint):
         return settings
 
     def build(self, changes: Mapping[str, Any]) -> Any:
-        return _cloned(self.prototype).set_params(**_built(_described(dict(changes))))
+        # A clone would share any frozen part with the prototype.
+        model = copy.deepcopy(self.prototype)
+        model.set_params(**_built(_described(dict(changes))))
+        return model
 
 
 def is_model(value: object) -> bool:
@@ -101,15 +105,18 @@ def is_model(value: object) -> bool:
 
 def blueprint_of(model: Any) -> Blueprint:
     """The blueprint of an object, fitted or not. Raises Unreadable if its settings are hidden."""
+    if _is_frozen(model):
+        raise SettingError("A frozen estimator cannot be fitted on a split. Pass the one inside.")
     if not hasattr(model, "__sklearn_clone__"):
         return _Construction(type(model), _described(arguments_of(model)))
     try:
-        prototype = _cloned(model)
+        prototype = model.__sklearn_clone__()
     except (AttributeError, RuntimeError, TypeError) as error:
         raise Unreadable(f"scikit-learn cannot clone it ({error})") from None
     # `clone` copies whole, and so fitted, any part that is not scikit-learn's own.
     parts = _built(_described(prototype.get_params(deep=False)))
-    return _Clone(prototype.set_params(**parts))
+    prototype.set_params(**parts)
+    return _Clone(prototype)
 
 
 def blueprint_from(model: Any, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Blueprint:
@@ -122,9 +129,10 @@ def blueprint_from(model: Any, args: tuple[Any, ...], keywords: Mapping[str, Any
     return _Construction(kind, _described(defaults | by_position | dict(keywords)))
 
 
-def _cloned(estimator: Any) -> Any:
-    clone = estimator.__sklearn_clone__()
-    return copy.deepcopy(clone) if clone is estimator else clone  # as a frozen estimator is
+def _is_frozen(estimator: Any) -> bool:
+    """Whether this is scikit-learn's wrapper for a fit that must be kept."""
+    frozen = sys.modules.get("sklearn.frozen")
+    return frozen is not None and isinstance(estimator, frozen.FrozenEstimator)
 
 
 def _changes_to_part(part: str, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -152,9 +160,10 @@ def _described(value: Any) -> Any:
 
 def _is_learner(part: Any) -> bool:
     """Whether a part learns from the rows. A pretrained encoder has a `fit` too, but is kept."""
+    if isinstance(part, type | types.ModuleType) or _is_frozen(part):
+        return False
     is_encoder = hasattr(part, "state_dict") and not is_model(part)
-    can_be_fitted = callable(getattr(part, "fit", None))
-    return can_be_fitted and not is_encoder and not isinstance(part, type | types.ModuleType)
+    return callable(getattr(part, "fit", None)) and not is_encoder
 
 
 def _described_part(part: Any) -> Any:
