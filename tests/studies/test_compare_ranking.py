@@ -165,7 +165,7 @@ def test_only_a_comparison_of_lists_pays_for_them(reviews):
 
 
 def test_the_interval_over_users_is_students_and_gains_nothing_from_a_repeated_split():
-    gaps = np.random.default_rng(0).normal(size=30)
+    gaps = 0.3 + np.tile([-1.0, 1.0], 15)  # no user weighs more in the variance than another
     users = np.array([f"user{n}" for n in range(30)], object)
     students = stats.ttest_1samp(gaps, 0).confidence_interval()
     assert paired_difference_by_user([gaps], [users], 1 / 8)[1:] == pytest.approx(students)

@@ -4,6 +4,9 @@ import numpy as np
 
 from fastrev._utils.arrays import Int32s, Int64s
 
+# A slice's interval covers too seldom with fewer users than this, so none is given.
+FEWEST_USERS = 10
+
 
 def coldness_bands(n_training_rows: Int64s) -> Int32s:
     """The band of each count: 0, 1, 2, 3... for 0, 1, 2-3, 4-7... training rows."""

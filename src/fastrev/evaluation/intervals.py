@@ -1,7 +1,7 @@
 """Intervals for one model's metrics on one test set, whose users are taken as the sample."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,43 @@ def t_quantile(degrees_of_freedom: float, level: float = _LEVEL) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(degrees_of_freedom, (1 + level) / 2))
+
+
+class Spread(NamedTuple):
+    """An estimate of the variance of a mean, and the degrees of freedom that it rests on."""
+
+    variance: float
+    degrees_of_freedom: float
+
+    def margin(self, level: float = _LEVEL) -> float:
+        """How far a two-sided t interval reaches on each side of the mean."""
+        return t_quantile(self.degrees_of_freedom, level) * math.sqrt(self.variance)
+
+    def plus(self, other: Self) -> Self:
+        """The spread from two independent sources, by Welch and Satterthwaite's rule."""
+        variance = self.variance + other.variance
+        if variance == 0:
+            return self
+        terms = [
+            (each.variance / variance) ** 2 / each.degrees_of_freedom for each in (self, other)
+        ]
+        return type(self)(variance, 1 / sum(terms))
+
+
+def jackknife_spread(shifts: Float64s) -> Spread:
+    """The spread of a mean, from how far it moves as each of two or more users is left out.
+
+    A few heavy or badly predicted users can make up most of the variance. It is then uncertain
+    itself, so the degrees of freedom are Satterthwaite's.
+    """
+    n_users = len(shifts)
+    squares = shifts**2
+    total = float(squares.sum())
+    if total == 0:
+        return Spread(0.0, n_users - 1)
+    satterthwaite = 1 / float(np.sum((squares / total) ** 2))
+    degrees_of_freedom = min(max(satterthwaite, _FEWEST_DEGREES_OF_FREEDOM), n_users - 1)
+    return Spread(total * (n_users - 1) / n_users, degrees_of_freedom)
 
 
 def share_interval(by_user: Float64s) -> Interval | None:
@@ -54,10 +91,8 @@ def share_interval(by_user: Float64s) -> Interval | None:
 def error_interval(errors: Float64s, users: Int32s) -> Interval | None:
     """An interval for the mean of the rows' errors, or None if they all belong to one user.
 
-    One user's errors are alike, so the variance is the jackknife's, which leaves out each user in
-    turn. A few heavy or badly predicted users can make up most of it, and it is then uncertain
-    itself, so the degrees of freedom are Satterthwaite's. Errors are skewed, so the interval is
-    symmetric on a log scale.
+    One user's errors are alike, so the spread is that of a jackknife over users. Errors are skewed,
+    so the interval is symmetric on a log scale.
     """
     n_rows_by_user = np.bincount(users)
     has_rows = n_rows_by_user > 0
@@ -71,13 +106,6 @@ def error_interval(errors: Float64s, users: Int32s) -> Interval | None:
     sums = np.bincount(users, weights=errors)[has_rows]
     # The share by which the mean falls when each user is left out.
     shifts = (sums / mean - n_rows) / (len(errors) - n_rows)
-    squares = shifts**2
-    total = float(squares.sum())
-    if total == 0:
-        return Interval(mean, mean)
-    satterthwaite = 1 / float(np.sum((squares / total) ** 2))
-    degrees_of_freedom = min(max(satterthwaite, _FEWEST_DEGREES_OF_FREEDOM), n_users - 1)
-    relative_error = math.sqrt(total * (n_users - 1) / n_users)
-    reach = t_quantile(degrees_of_freedom) * relative_error
+    reach = jackknife_spread(shifts).margin()
     factor = math.exp(min(reach, math.log(_LARGEST_FACTOR)))
     return Interval(mean / factor, mean * factor)

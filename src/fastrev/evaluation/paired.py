@@ -14,7 +14,8 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from fastrev._utils.arrays import Float64s, Int32s
-from fastrev.evaluation.intervals import t_quantile
+from fastrev.evaluation.coldness import FEWEST_USERS
+from fastrev.evaluation.intervals import Spread, jackknife_spread
 
 Key = TypeVar("Key")
 
@@ -47,23 +48,6 @@ class Difference(NamedTuple):
         return 0
 
 
-class Spread(NamedTuple):
-    """An estimate of the variance of a mean, and the degrees of freedom that it rests on."""
-
-    variance: float
-    degrees_of_freedom: float
-
-    def plus(self, other: Self) -> Self:
-        """The spread from two independent sources, by Welch and Satterthwaite's rule."""
-        variance = self.variance + other.variance
-        if variance == 0:
-            return self
-        terms = [
-            (each.variance / variance) ** 2 / each.degrees_of_freedom for each in (self, other)
-        ]
-        return type(self)(variance, 1 / sum(terms))
-
-
 @dataclasses.dataclass(frozen=True)
 class Estimate:
     """A mean, from which an interval at any level and a p-value follow.
@@ -74,10 +58,13 @@ class Estimate:
         The mean over the runs.
     spreads : tuple of Spread
         Each way in which its variance was estimated. The most cautious one counts.
+    floor : float
+        No interval reaches below this. It is 0 for a metric, though not for a difference.
     """
 
     mean: float
     spreads: tuple[Spread, ...] = ()
+    floor: float = -math.inf
 
     def interval(self, level: float = 0.95) -> Difference:
         """Give the mean with its two-sided t interval.
@@ -94,11 +81,8 @@ class Estimate:
         """
         if not self.spreads:
             return Difference(self.mean, low=None, high=None)
-        margin = max(
-            t_quantile(spread.degrees_of_freedom, level) * math.sqrt(spread.variance)  # type: ignore[arg-type]
-            for spread in self.spreads
-        )
-        return Difference(self.mean, low=self.mean - margin, high=self.mean + margin)
+        margin = max(spread.margin(level) for spread in self.spreads)
+        return Difference(self.mean, max(self.mean - margin, self.floor), self.mean + margin)
 
     @property
     def p_value(self) -> float | None:
@@ -180,8 +164,10 @@ class Design(NamedTuple):
         # These average to the pooled mean, and vary as much as the runs make it vary.
         usual_size = len(all_values) / len(values)
         run_means = [mean + float(np.sum(each - mean)) / usual_size for each in values]
-        of_users = over_users([Sample(mean, all_values, np.concatenate(users))])
-        return Estimate(mean) if of_users is None else self._estimate(run_means, of_users)
+        all_users = np.concatenate(users)
+        if np.count_nonzero(np.bincount(all_users)) < FEWEST_USERS:
+            return Estimate(mean)
+        return self._estimate(run_means, over_users([Sample(mean, all_values, all_users)]))
 
     def _estimate(self, run_means: Sequence[float], of_users: Spread | None) -> Estimate:
         mean = statistics.fmean(run_means)
@@ -223,7 +209,6 @@ def over_users(samples: Sequence[Sample]) -> Spread | None:
     values, or one of them has a single user.
     """
     shifts = []
-    shares = []
     codes = []
     for mean, values, users in samples:
         if values is None or users is None:
@@ -234,17 +219,11 @@ def over_users(samples: Sequence[Sample]) -> Spread | None:
             return None
         excess = np.bincount(users, weights=values - mean)[present]
         shifts.append(excess / (len(values) - sizes[present]))
-        shares.append(sizes[present] / len(values))
         codes.append(present)
 
     all_codes = np.concatenate(codes)
     shift_of_user = np.bincount(all_codes, weights=np.concatenate(shifts)) / len(samples)
-    share_of_user = np.bincount(all_codes, weights=np.concatenate(shares)) / len(samples)
-    n_users = np.count_nonzero(share_of_user)
-    variance = float(np.sum(shift_of_user**2)) * (n_users - 1) / n_users
-    # A few users with most of the rows show the spread no better than a few users would.
-    n_effective_users = 1 / float(np.sum(share_of_user**2))
-    return Spread(variance, max(n_effective_users - 1, 1))
+    return jackknife_spread(shift_of_user[np.bincount(all_codes) > 0])
 
 
 def paired_difference(

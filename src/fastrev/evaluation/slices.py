@@ -9,17 +9,13 @@ from numpy.typing import NDArray
 
 from fastrev._utils.arrays import Float64s, Int32s
 from fastrev._utils.display import Tabular
-from fastrev.core.training import USERS
-from fastrev.evaluation.coldness import band_name
+from fastrev.core.training import SIDE_NAMES, USERS
+from fastrev.evaluation.coldness import FEWEST_USERS, band_name
 from fastrev.evaluation.intervals import share_interval
 from fastrev.evaluation.names import Metric
 from fastrev.evaluation.rating_errors import Measured, rating_errors
 from fastrev.evaluation.scoring import Scoring
 from fastrev.evaluation.top_n import ListScores
-
-# The interval of an error covers too seldom with fewer users than this, so none is given.
-FEWEST_USERS = 10
-_SIDES = "user", "item"
 
 
 class Slice(NamedTuple):
@@ -125,5 +121,5 @@ def _slice(
     interval = measured.interval if n_users >= FEWEST_USERS else None
     low, high = interval or (None, None)
     return Slice(
-        _SIDES[side], band_name(band), n_rows, n_users, str(metric), measured.value, low, high
+        SIDE_NAMES[side], band_name(band), n_rows, n_users, str(metric), measured.value, low, high
     )

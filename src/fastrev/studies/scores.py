@@ -133,7 +133,8 @@ class Scores:
         if minus is not None:
             pairs = zip(samples, minus._samples(metric), strict=True)
             samples = [ours.minus(theirs) for ours, theirs in pairs]
-        return self.design.estimate(samples, is_ranking=metric.is_ranking)
+        estimate = self.design.estimate(samples, is_ranking=metric.is_ranking)
+        return dataclasses.replace(estimate, floor=0.0) if minus is None else estimate
 
     def slice_sizes(self, metric: Metric, side: int) -> dict[Slice, int]:
         """The slices that have test rows, and how many over all the runs.
@@ -154,7 +155,8 @@ class Scores:
             pairs = zip(values, minus._values_inside(metric, is_inside), strict=True)
             values = [ours - theirs for ours, theirs in pairs]
         users = [self._users(metric, run)[inside] for run, inside in enumerate(is_inside)]
-        return self.design.pooled_estimate(values, users)
+        estimate = self.design.pooled_estimate(values, users)
+        return dataclasses.replace(estimate, floor=0.0) if minus is None else estimate
 
     def _samples(self, metric: Metric) -> list[Sample]:
         samples = []

@@ -39,7 +39,7 @@ def slices_table(
         rows=rows,
         notes=[
             f"{counted} are pooled over the runs. Each 95% interval stands alone, with no "
-            "correction for their number. A slice of one user has none."
+            "correction for their number. A slice of fewer than ten users has none."
         ],
         unit="a share from 0 to 1" if metric.is_ranking else unit,
     )
