@@ -198,6 +198,14 @@ def test_slices_of_a_ranking_metric_are_those_of_evaluate():
     ]
 
 
+def test_on_one_split_a_models_own_interval_is_that_of_evaluate():
+    train, validation, test = REVIEWS.split_by_time()
+    own = fr.evaluate(fr.Bias().fit(train, validation=validation), test)
+    result = fr.compare(REVIEWS, "bias", split="time", metrics="mse,mae,rmse")
+    for name, interval in own.intervals.items():
+        assert result.estimate("bias", name).interval() == pytest.approx((own[name], *interval))
+
+
 def command(line):
     done = CliRunner().invoke(app, [*line.split(), "--quiet"])
     if done.exception and not isinstance(done.exception, SystemExit):

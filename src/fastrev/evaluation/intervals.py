@@ -106,6 +106,13 @@ def error_interval(errors: Float64s, users: Int32s) -> Interval | None:
     sums = np.bincount(users, weights=errors)[has_rows]
     # The share by which the mean falls when each user is left out.
     shifts = (sums / mean - n_rows) / (len(errors) - n_rows)
-    reach = jackknife_spread(shifts).margin()
-    factor = math.exp(min(reach, math.log(_LARGEST_FACTOR)))
+    return log_interval(mean, mean * jackknife_spread(shifts).margin())
+
+
+def log_interval(mean: float, margin: float) -> Interval:
+    """An interval for a positive mean, which is symmetric on a log scale.
+
+    A margin that is small beside the mean reaches about that far on both sides.
+    """
+    factor = math.exp(min(margin / mean, math.log(_LARGEST_FACTOR)))
     return Interval(mean / factor, mean * factor)

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastrev._utils.arrays import Float64s, Int32s
 from fastrev.evaluation.coldness import FEWEST_USERS
-from fastrev.evaluation.intervals import Spread, jackknife_spread
+from fastrev.evaluation.intervals import Spread, jackknife_spread, log_interval
 
 Key = TypeVar("Key")
 
@@ -58,13 +58,14 @@ class Estimate:
         The mean over the runs.
     spreads : tuple of Spread
         Each way in which its variance was estimated. The most cautious one counts.
-    floor : float
-        No interval reaches below this. It is 0 for a metric, though not for a difference.
+    is_skewed : bool
+        True for a metric itself, which cannot be negative, and so gets an interval that is
+        symmetric on a log scale. False for a difference.
     """
 
     mean: float
     spreads: tuple[Spread, ...] = ()
-    floor: float = -math.inf
+    is_skewed: bool = False
 
     def interval(self, level: float = 0.95) -> Difference:
         """Give the mean with its two-sided t interval.
@@ -79,16 +80,18 @@ class Estimate:
         Difference
             Its ends are None if nothing shows a spread.
         """
-        if not self.spreads:
+        if not self.spreads or (self.is_skewed and self.mean == 0):
             return Difference(self.mean, low=None, high=None)
         margin = max(spread.margin(level) for spread in self.spreads)
-        return Difference(self.mean, max(self.mean - margin, self.floor), self.mean + margin)
+        if self.is_skewed:
+            return Difference(self.mean, *log_interval(self.mean, margin))
+        return Difference(self.mean, low=self.mean - margin, high=self.mean + margin)
 
     @property
     def p_value(self) -> float | None:
         """The two-sided p-value against a mean of zero, or None if nothing shows a spread.
 
-        It is below 0.05 exactly when the 95% interval leaves out zero.
+        A difference's is below 0.05 exactly when the 95% interval leaves out zero.
         """
         return max(map(self._p_value, self.spreads), default=None)
 

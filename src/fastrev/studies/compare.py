@@ -23,6 +23,9 @@ from fastrev.studies.plan import Plan
 from fastrev.studies.protocol import Protocol
 from fastrev.studies.tabulate import tabulate
 
+# Keeping the splits saves making each one twice, and this many rows take about 200 MB.
+_ROWS_TO_KEEP = 6_000_000
+
 
 def compare(
     reviews: Reviews | None = None,
@@ -175,7 +178,9 @@ def compare(
         kind = type(reviews).__name__
         raise DataError(f"compare takes Reviews, not {kind}. Pass it through fastrev.read.")
 
-    plan = Plan(data=data, protocol=protocol, budget=tune, device=device)
+    plan = Plan(
+        data=data, protocol=protocol, budget=tune, device=device, rows_to_keep=_ROWS_TO_KEEP
+    )
     contest = Contest(plan, entrants, spec, n_threads)
     for label, runs in contest.runs.items():
         if not runs.experiments:

@@ -52,6 +52,9 @@ class Plan:
         The label and the model that the caller wants the others tested against.
     min_training_rows : int
         Zhang et al.'s protocol drops the ids that have fewer training rows.
+    rows_to_keep : int
+        The plan makes each split to check it. It keeps those for `split` while their rows are no
+        more than this.
     experiments : list of Experiment
         All that has been asked for so far.
     """
@@ -64,9 +67,11 @@ class Plan:
     callers_models: dict[str, Model] | None = None
     reference: tuple[str, Model] | None = None
     min_training_rows: int = 0
+    rows_to_keep: int = 0
     experiments: list[Experiment] = dataclasses.field(default_factory=list)
     _table_makers: list[MakeTables] = dataclasses.field(default_factory=list)
     _facts: dict[SplitSpec, SplitFacts] = dataclasses.field(default_factory=dict)
+    _kept: dict[SplitSpec, Split] = dataclasses.field(default_factory=dict)
 
     @property
     def reviews(self) -> Reviews:
@@ -179,7 +184,11 @@ class Plan:
 
     def split(self, spec: SplitSpec) -> Split:
         """The parts of one run."""
-        return spec.apply(self.data.source)
+        kept = self._kept.get(spec.of_rows)
+        if kept is None or spec.masked or spec.shuffled:
+            return spec.apply(self.data.source)
+        # What a fit leaves on a table, such as its texts as strings, goes when these copies do.
+        return Split(*map(dataclasses.replace, kept))
 
     def _lacks_text_for(self, model: Model, spec: SplitSpec) -> bool:
         if self.reviews.has_text:
@@ -202,5 +211,8 @@ class Plan:
         """The facts of one run. An impossible split is refused here, before anything is fitted."""
         spec = spec.of_rows
         if spec not in self._facts:
-            self._facts[spec] = SplitFacts.of(self.split(spec))
+            split = self.split(spec)
+            self._facts[spec] = SplitFacts.of(split)
+            if sum(sum(facts.sizes) for facts in self._facts.values()) <= self.rows_to_keep:
+                self._kept[spec] = split
         return self._facts[spec]

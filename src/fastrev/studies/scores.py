@@ -134,7 +134,7 @@ class Scores:
             pairs = zip(samples, minus._samples(metric), strict=True)
             samples = [ours.minus(theirs) for ours, theirs in pairs]
         estimate = self.design.estimate(samples, is_ranking=metric.is_ranking)
-        return dataclasses.replace(estimate, floor=0.0) if minus is None else estimate
+        return dataclasses.replace(estimate, is_skewed=minus is None)
 
     def slice_sizes(self, metric: Metric, side: int) -> dict[Slice, int]:
         """The slices that have test rows, and how many over all the runs.
@@ -156,7 +156,7 @@ class Scores:
             values = [ours - theirs for ours, theirs in pairs]
         users = [self._users(metric, run)[inside] for run, inside in enumerate(is_inside)]
         estimate = self.design.pooled_estimate(values, users)
-        return dataclasses.replace(estimate, floor=0.0) if minus is None else estimate
+        return dataclasses.replace(estimate, is_skewed=minus is None)
 
     def _samples(self, metric: Metric) -> list[Sample]:
         samples = []

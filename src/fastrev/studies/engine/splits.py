@@ -114,7 +114,7 @@ class SplitSpec(NamedTuple):
             # This is one entry of `Reviews.k_fold`, without the work of making the others.
             groups = reviews.twin_groups if twins else np.arange(len(reviews))
             part_of_row = fold_parts(groups, self.n_folds, self.fold, self.seed)
-            return Split(*(reviews.take(part_of_row == part) for part in range(3)))
+            return Split(*(reviews.take(np.flatnonzero(part_of_row == part)) for part in range(3)))
         return Split(*reviews.split(self.seed, fractions=self.fractions, group_twins=twins))
 
     def _with_altered_texts(self, train: Reviews) -> Reviews:
