@@ -23,7 +23,7 @@ blend.learn_ranker = timed_ranker
 model = fr.Blend(n_threads={threads}).fit(fr.read({path!r}))
 model.recommend(model.user_ids_[:1000])
 model.save({path!r} + ".fastrev")
-print(model.history_[0].seconds, len(model.fitted_.weights.encoder.mean))
+print(model.history_[0].seconds, model.fitted_.weights.encoder.width)
 os.remove({path!r} + ".fastrev")
 """
 

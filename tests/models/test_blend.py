@@ -90,7 +90,7 @@ def test_a_large_set_gets_shorter_text_vectors_unless_their_length_is_set(
     monkeypatch.setattr("fastrev.models.blend.model._BYTES_FOR_VECTORS", 200_000)
     for n_factors, width in (None, 24), (64, 64):
         model = fr.Blend(n_factors=n_factors, n_folds=2, ranker=False).fit(small[0])
-        assert len(model.fitted_.weights.encoder.mean) == width
+        assert model.fitted_.weights.encoder.width == width
         model.save(tmp_path / "model")
         loaded = fr.load(tmp_path / "model")
         np.testing.assert_array_equal(loaded.predict(small[0]), model.predict(small[0]))

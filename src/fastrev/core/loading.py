@@ -60,7 +60,7 @@ def _read_model(path: Pathlike) -> Model:
     rated_items = stored.within("rated_items", np.int32, len(rated_users), below=len(items))
 
     ratings = None
-    if stored.format >= 2:
+    if stored.format == 2 or (stored.format > 2 and model._keeps_ratings):
         ratings = stored.array("ratings", np.float64, len(rated_users))
         ratings[stored.within("only_seen", np.int64, None, below=len(ratings))] = np.nan
         stored.require(not np.isnan(ratings).all(), "only_seen")

@@ -17,8 +17,10 @@ from fastrev.core.fitted import Fitted
 from fastrev.core.training import ITEMS, USERS
 from fastrev.errors import ModelFileError
 
-FORMAT = 2
-"""The newest format. Format 2 adds the ratings, and a model that keeps none is written as 1."""
+FORMAT = 3
+"""The newest format. A model is written in the earliest one that can hold it."""
+VECTORS_PREFIX = "given_vectors"
+"""Begins the entries that encode the reviews' own vectors. Weights with those need format 3."""
 _LARGEST_WEIGHT = 1e18
 _SPARE_BYTES = 1 << 20
 
@@ -117,11 +119,13 @@ def write_fit(path: Pathlike, model_name: str, settings: dict[str, Any], fitted:
         "scale": [fitted.scale.mean, fitted.scale.deviation, fitted.scale.low, fitted.scale.high],
         **prefixed("weights", fitted.weights.stored()),
     }
-    if fitted.ratings is None:
-        header["format"] = 1
-    else:
+    header["format"] = 1
+    if fitted.ratings is not None:
+        header["format"] = 2
         entries["ratings"] = np.nan_to_num(fitted.ratings)
         entries["only_seen"] = np.flatnonzero(np.isnan(fitted.ratings))
+    if any(name.startswith(f"weights.{VECTORS_PREFIX}.") for name in entries):
+        header["format"] = 3
     write(path, header, entries)
 
 

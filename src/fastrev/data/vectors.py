@@ -1,19 +1,19 @@
 """A column that holds one vector for each review, such as a language model's embedding of it."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrev._utils.arrays import Float32s, Int64s
+from fastrev._utils.arrays import Bools, Float32s, Int64s
 from fastrev.errors import DataError
 
 NO_VECTOR = -1
 """In `VectorColumn.rows`, marks a review whose vector is all zeros, as after it was blanked."""
 
-_NUMBERS_PER_BLOCK = 1 << 22
+_NUMBERS_PER_BLOCK = 1 << 19
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,6 +75,19 @@ class VectorColumn:
         n_rows = max(1, _NUMBERS_PER_BLOCK // self.width)
         for start in range(0, len(self.rows), n_rows):
             yield self.take(slice(start, start + n_rows)).values()
+
+    def mapped(self, function: Callable[[Float32s], Any], width: int) -> Float32s:
+        """What a function makes of each of the `blocks`, as one array of shape (n_rows, width)."""
+        result = np.empty((len(self.rows), width), np.float32)
+        start = 0
+        for block in self.blocks():
+            result[start : start + len(block)] = function(block)
+            start += len(block)
+        return result
+
+    def is_present(self) -> Bools:
+        """Marks the rows whose vector is not all zeros."""
+        return self.mapped(lambda block: block.any(axis=1, keepdims=True), width=1)[:, 0] > 0
 
 
 def number_table(values: Any) -> NDArray[Any]:

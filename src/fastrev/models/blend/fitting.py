@@ -7,9 +7,9 @@ from fastrev._utils.threads import ThreadPool
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, USERS, Training
 from fastrev.models.blend.features import BIAS_SUM, PAIRS_PER_CALL, PairFeatures
-from fastrev.models.blend.lsa import LSAEncoder
 from fastrev.models.blend.profiles import Profiles
 from fastrev.models.blend.profiling import with_new_profiles
+from fastrev.models.blend.review_encoder import ReviewEncoder
 from fastrev.models.blend.rows import RatingThresholds, ReviewVectors, ShuffledRows
 from fastrev.models.blend.stacker import Stacker
 from fastrev.models.blend.weights import BlendWeights
@@ -31,10 +31,10 @@ def fit_weights(
 
     The settings are those of `Blend`, and `width` is `n_factors` after rounding up.
     """
-    encoder = None
+    encoder = ReviewEncoder()
     vectors = np.zeros((len(training.ratings), 0), np.float32)
-    if use_text and training.reviews.has_text:
-        encoder, vectors = LSAEncoder.learn(training, vocabulary_size, width)
+    if use_text:
+        encoder, vectors = ReviewEncoder.learn(training, vocabulary_size, width)
     thresholds = RatingThresholds.of(training.ratings)
     rng = training.rng("folds")
     order = rng.permutation(len(training.ratings))

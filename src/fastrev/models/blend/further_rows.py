@@ -30,7 +30,7 @@ _USUAL_COSINE = 0.15
 def folded_in(weights: BlendWeights, new: FoldInData) -> BlendWeights:
     """New ids get profiles as in a fit."""
     order = new.rng("folds").permutation(len(new.ratings))
-    texts = ReviewVectors(_review_vectors(weights, new))
+    texts = ReviewVectors(weights.encoder.encode(new))
     rows = ShuffledRows.of(new, order, weights.thresholds, texts)
     return dataclasses.replace(weights, profiles=with_new_profiles(weights.profiles, rows))
 
@@ -52,7 +52,7 @@ def updated(weights: BlendWeights, new: UpdateData) -> BlendWeights:
         known=(0, 0),
     )
     # A review that replaces another adds nothing, since the earlier one cannot be taken out.
-    vectors = _review_vectors(weights, new) * new.is_fresh[:, None]
+    vectors = weights.encoder.encode(new) * new.is_fresh[:, None]
     texts = SummedVectors(functools.partial(_text_sums, weights.profiles, new, vectors))
     thresholds = RatingThresholds.of(every_row.ratings)
     rows = ShuffledRows.of(
@@ -64,12 +64,6 @@ def updated(weights: BlendWeights, new: UpdateData) -> BlendWeights:
     return dataclasses.replace(
         weights, profiles=profiles, thresholds=thresholds, n_fit_rows=n_fit_rows
     )
-
-
-def _review_vectors(weights: BlendWeights, new: FoldInData) -> Float32s:
-    if weights.encoder is None:
-        return np.zeros((len(new.ratings), 0), np.float32)
-    return weights.encoder.encode(new.texts, new.team)
 
 
 def _order_with_later_rows(every_row: FoldInData, n_fit_rows: int) -> Int64s:

@@ -16,7 +16,7 @@ def learn_ranker(training: Training, *, use_text: bool) -> Weights:
     reviews = training.reviews
     if not use_text:
         reviews = dataclasses.replace(
-            reviews, text_column=None, original_digests=reviews.twin_keys()
+            reviews, text_column=None, vector_column=None, original_digests=reviews.twin_keys()
         )
     [(_, weights)] = Ranker()._train(dataclasses.replace(training, reviews=reviews))
     return weights

@@ -62,6 +62,9 @@ class Blend(Model):
     - **what their reviews talk about**: the main directions of each side's text, found by latent
       semantic analysis, and the bias that the text predicts.
 
+    If the reviews have vectors, as from `Reviews.with_vectors`, up to 64 directions of those stand
+    beside the directions of the text, or in their place if there is no text.
+
     The training rows are cross-fitted. A row's biases and features come from profiles of the other
     folds, which leave out its own rating and review, so they look like a held-out row's.
 
@@ -77,7 +80,7 @@ class Blend(Model):
         The number of folds for cross-fitting. With more, a fold's profiles are closer to the final
         ones, and the fit takes longer.
     use_text : bool, default True
-        Whether to use the text, if the reviews have any.
+        Whether to use the reviews' text and vectors, if they have any.
     vocabulary_size : int, default 20000
         How many of the most frequent training words are read.
     ranker : bool, default True
@@ -100,6 +103,8 @@ class Blend(Model):
         alpha.
     user_biases_, item_biases_ : ndarray of shape (n_users,) and (n_items,)
         beta_u and beta_i, in the order of `user_ids_` and `item_ids_`.
+    n_vector_directions_ : int
+        How many directions of the reviews' own vectors are used.
 
     References
     ----------
@@ -148,8 +153,13 @@ class Blend(Model):
         return self._biases(ITEMS)
 
     @property
+    def n_vector_directions_(self) -> int:
+        """How many directions of the reviews' own vectors are used. For noise there are none."""
+        return self._blend.encoder.n_vector_directions
+
+    @property
     def reads_text(self) -> bool:
-        """Whether a fit uses the text if there is any, which `use_text` decides."""
+        """Whether a fit uses any text and vectors, which `use_text` decides."""
         return self.use_text
 
     @property
@@ -239,6 +249,11 @@ class Blend(Model):
             return as_ranker(fitted, weights)
 
         return fitted.cached("ranker", build)
+
+    def _check_further_rows(self, reviews: Reviews, name: str, *, check_scale: bool) -> None:
+        super()._check_further_rows(reviews, name, check_scale=check_scale)
+        if self._blend.encoder.of_vectors is not None:
+            self._blend.encoder.of_vectors.check_further_rows(reviews)
 
     def _fold_in(self, new: FoldInData) -> BlendWeights:
         weights = folded_in(self._blend, new)

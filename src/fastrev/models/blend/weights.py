@@ -11,8 +11,8 @@ from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader, prefixed, unknown_first
 from fastrev.core.training import ITEMS, USERS, Weights
 from fastrev.models.blend.features import BIAS_SUM, PAIRS_PER_CALL, Group, PairFeatures
-from fastrev.models.blend.lsa import LSAEncoder
 from fastrev.models.blend.profiles import Profiles
+from fastrev.models.blend.review_encoder import ReviewEncoder
 from fastrev.models.blend.rows import RatingThresholds
 from fastrev.models.blend.stacker import Stacker
 
@@ -27,8 +27,8 @@ class BlendWeights:
         The users' profiles and the items'.
     stacker : Stacker
         Turns a pair's features into a correction of its two biases.
-    encoder : LSAEncoder or None
-        Turns further reviews into vectors. It is None if the fit used no text.
+    encoder : ReviewEncoder
+        Turns further reviews into vectors.
     thresholds : RatingThresholds
         What counts as a top or a low rating in a fold-in.
     n_fit_rows : int or None
@@ -41,7 +41,7 @@ class BlendWeights:
 
     profiles: list[Profiles]
     stacker: Stacker
-    encoder: LSAEncoder | None
+    encoder: ReviewEncoder
     thresholds: RatingThresholds
     n_fit_rows: int | None
     ranker: Weights | None = None
@@ -114,25 +114,17 @@ class BlendWeights:
 
     def _shared_entries(self) -> dict[str, Any]:
         """The entries that belong to neither the users nor the items."""
-        entries = {
+        return {
             "marks": np.array(self.thresholds),
-            "reads_text": np.array([self.encoder is not None], np.int32),
             **prefixed("head", self.stacker.stored()),
+            **self.encoder.stored(),
         }
-        if self.encoder is not None:
-            entries |= prefixed("reader", self.encoder.stored())
-        return entries
 
     @classmethod
     def restored(cls, stored: ArrayReader, sizes: tuple[int, int], width: int | None) -> Self:
         """Read back all but the Ranker. `width` is that of the text vectors, if it was set."""
-        [reads_text] = stored.within("reads_text", np.int32, 1, below=2)
-        if reads_text:
-            encoder = LSAEncoder.restored(stored.under("reader"), width)
-            width = len(encoder.mean)
-        else:
-            encoder = None
-            width = 0
+        encoder = ReviewEncoder.restored(stored, width)
+        width = encoder.width
         n_users, n_items = sizes
         profiles = [
             Profiles.restored(stored.under("user"), n_users, n_others=n_items, width=width),

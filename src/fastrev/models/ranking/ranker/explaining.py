@@ -125,9 +125,9 @@ def _sources(weights: RankerWeights, user: int, item: int) -> list[_Source]:
 
 def _keywords(weights: RankerWeights, item: int) -> dict[int, float]:
     """An item's keywords with their weights. Of several reviews, one alone is not enough."""
-    if weights.text_encoder is None:
-        return {}
     texts = weights.signals.item_texts
+    if not len(texts.n_texts):
+        return {}
     words, values = links_of(texts.keywords, item)
     is_agreed = values[:, N_REVIEWS] >= min(2, texts.n_texts[item])
     return dict(zip(words[is_agreed].tolist(), values[is_agreed, WEIGHT].tolist(), strict=True))

@@ -61,7 +61,7 @@ class ItemTexts:
         self, rows: Rows, texts: Texts, user_texts: Vectors, n_items: int, team: ThreadPool
     ) -> Self:
         """These tables with the reviews of further rows. `user_texts` already has those."""
-        is_written = texts.spans.lengths[rows.reviews] > 0
+        is_written = ((texts.spans.lengths > 0) | (texts.vectors.scales > 0))[rows.reviews]
         n_added = np.bincount(rows.items[is_written], minlength=n_items)
         n_texts = n_added.astype(np.float32)
         n_texts[: len(self.n_texts)] += self.n_texts

@@ -35,6 +35,9 @@ class Ranker(TopNModel):
     small network then scores each of them from 80 features, which say how strong the links
     are, how alike the texts, how close in time the rows, and how popular and liked the item is.
 
+    If the reviews have vectors, as from `Reviews.with_vectors`, those too say how alike the texts
+    are, even if there is no text.
+
     The network learns from rows that are hidden while their features are made. It minimises
 
         -sum over hidden rows (u, i) of liking[u, i] * log softmax(z[u, :])[i]
@@ -66,6 +69,8 @@ class Ranker(TopNModel):
     ----------
     popularity_ : ndarray of shape (n_items,)
         Each item's score for an unknown user, in the order of `item_ids_`.
+    n_vector_directions_ : int
+        How many directions of the reviews' own vectors are used.
 
     References
     ----------
@@ -87,8 +92,14 @@ class Ranker(TopNModel):
         return self._ranker_weights.signals.catalogue.popularity_now.copy()
 
     @property
+    def n_vector_directions_(self) -> int:
+        """How many directions of the reviews' own vectors are used. For noise there are none."""
+        mixer = self._ranker_weights.mixer
+        return mixer.encoder.n_directions if mixer else 0
+
+    @property
     def reads_text(self) -> bool:
-        """True, since a fit uses the text if there is any."""
+        """True, since a fit uses any text and vectors."""
         return True
 
     @property
@@ -106,6 +117,11 @@ class Ranker(TopNModel):
 
     def _reads_ratings_of(self, reviews: Reviews) -> bool:
         return reviews.has_ratings and self._ranker_weights.row_encoder.has_ratings
+
+    def _check_further_rows(self, reviews: Reviews, name: str, *, check_scale: bool) -> None:
+        super()._check_further_rows(reviews, name, check_scale=check_scale)
+        if self._ranker_weights.mixer is not None:
+            self._ranker_weights.mixer.encoder.check_further_rows(reviews)
 
     def _fold_in(self, new: FoldInData) -> RankerWeights:
         return self._ranker_weights.folded_in(new)

@@ -39,7 +39,7 @@ class Texts(NamedTuple):
     spans : Spans
         Their words.
     vectors : Vectors
-        A row for each text, which is zero if it has no known word.
+        A row for each text, which is zero if it has neither a known word nor a given vector.
     keyword_shares : ndarray of shape (n_words,)
         The share of reviews that has each word, or 0 for a word that cannot be a keyword.
     """

@@ -49,10 +49,19 @@ def pooled(members: Links, table: Vectors, team: ThreadPool, *, onto: Vectors) -
     return computed(members.n_sources, sums, team)
 
 
+def _lengths_of_codes(table: Vectors) -> Float32s:
+    lengths: Float32s = np.sqrt(np.einsum("nk,nk->n", table.codes, table.codes, dtype=np.float32))
+    return lengths
+
+
+def lengths(table: Vectors) -> Float32s:
+    """The length of each row."""
+    return _lengths_of_codes(table) * table.scales
+
+
 def unit_scaled(table: Vectors) -> Vectors:
     """The same directions, each with the length 1 or 0."""
-    squares = np.einsum("nk,nk->n", table.codes, table.codes, dtype=np.float32)
-    return Vectors(table.codes, 1 / np.sqrt(np.maximum(squares, 1)))
+    return Vectors(table.codes, 1 / np.maximum(_lengths_of_codes(table), 1))
 
 
 def extended(old: Vectors, newer: Vectors) -> Vectors:

@@ -19,6 +19,7 @@ from fastrev.models.ranking.ranker import links, vectors
 from fastrev.models.ranking.ranker.catalogue import Catalogue
 from fastrev.models.ranking.ranker.examples import make_examples
 from fastrev.models.ranking.ranker.item_texts import ItemTexts
+from fastrev.models.ranking.ranker.mixing import VectorMixer
 from fastrev.models.ranking.ranker.network import train_network
 from fastrev.models.ranking.ranker.rows import DAY, HISTORY_COLUMNS, NO_REVIEW, RowEncoder, Rows
 from fastrev.models.ranking.ranker.signals import Signals
@@ -42,6 +43,8 @@ class RankerWeights:
     row_encoder : RowEncoder
     text_encoder : TextEncoder or None
         None if the fit had no text.
+    mixer : VectorMixer or None
+        None if the fit had no given vectors.
     signals : Signals
         The tables from which features are read.
     network : ndarray
@@ -54,6 +57,7 @@ class RankerWeights:
 
     row_encoder: RowEncoder
     text_encoder: TextEncoder | None
+    mixer: VectorMixer | None
     signals: Signals
     network: Float32s
     future_weight: float
@@ -69,11 +73,14 @@ class RankerWeights:
             texts = None
             if training.reviews.has_text:
                 text_encoder, texts = TextEncoder.learn(training)
+            mixer = None
+            if training.reviews.has_vectors:
+                mixer, texts = VectorMixer.learn(training, texts)
             examples = make_examples(rows, texts, row_encoder.has_times, training)
             network = train_network(examples, training)
             del examples
             signals = Signals.of(rows, texts, row_encoder.has_times, training)
-        return cls(row_encoder, text_encoder, signals, network, future_weight)
+        return cls(row_encoder, text_encoder, mixer, signals, network, future_weight)
 
     def folded_in(self, new: FoldInData) -> Self:
         """These weights with new users and items, which move no score of a known pair."""
@@ -112,9 +119,13 @@ class RankerWeights:
         return float(self.signals.histories.values[:, DAY].max())
 
     def _texts(self, new: FoldInData) -> Texts | None:
-        if self.text_encoder is None:
-            return None
-        return self.text_encoder.encode(new.spans(self.text_encoder.words), new.team)
+        texts = None
+        if self.text_encoder is not None:
+            texts = self.text_encoder.encode(new.spans(self.text_encoder.words), new.team)
+        if self.mixer is None:
+            return texts
+        with one_blas_thread():
+            return self.mixer.mixed(texts, new)
 
     @functools.cached_property
     def scorer(self) -> Scorer:
@@ -157,6 +168,9 @@ class RankerWeights:
         }
         if self.text_encoder is not None:
             entries |= prefixed("text", self.text_encoder.stored())
+        if self.mixer is not None:
+            entries |= self.mixer.stored()
+        if len(signals.user_texts):
             entries |= prefixed("user_texts", vectors.stored_vectors(signals.user_texts))
             entries |= prefixed("item_texts", signals.item_texts.stored())
         return entries
@@ -172,9 +186,13 @@ class RankerWeights:
         item_texts = ItemTexts.before_any_row()
         if stored.within("has_text", np.int64, below=2):
             text_encoder = TextEncoder.restored(stored.under("text"))
+        mixer = VectorMixer.restored(stored, has_text=text_encoder is not None)
+        vocabulary = text_encoder or (mixer.landmarks if mixer else None)
+        if vocabulary is not None:
+            n_words = len(vocabulary.shares)
             user_texts = vectors.restored_vectors(stored.under("user_texts"), sizes[USERS])
             item_texts = ItemTexts.restored(
-                stored.under("item_texts"), n_items, len(text_encoder.words), catalogue.n_ranked
+                stored.under("item_texts"), n_items, n_words, catalogue.n_ranked
             )
         signals = Signals(
             histories=links.restored_links(stored.under("histories"), sizes, HISTORY_COLUMNS),
@@ -186,4 +204,4 @@ class RankerWeights:
         network = stored.array("network", np.float32, NETWORK_SIZE)
         future_weight = stored.number("future_weight")
         stored.require(0 <= future_weight <= 1, "future_weight")
-        return cls(row_encoder, text_encoder, signals, network, future_weight)
+        return cls(row_encoder, text_encoder, mixer, signals, network, future_weight)
