@@ -39,9 +39,11 @@ def unknown_ids(case: Case) -> None:
     for pair in ("new user", item), (user, "new item"), ("new user", "new item"):
         try:
             predicted(case.fitted, [(user, item), pair])
+        except SettingError as error:  # it says what to do
+            raise AssertionError(str(error)) from None
         except Exception as error:
             raise AssertionError(
-                f"Asked about {pair}, it failed with {type(error).__name__}: {error} Test rows "
+                f"Asked about {pair}, it failed with {error!r}. Test rows "
                 "have unknown ids, so fall back on a number such as the mean rating."
             ) from error
 

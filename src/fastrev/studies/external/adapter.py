@@ -92,7 +92,7 @@ class _FittedObject:
     def _not_finite(self, source: str, users: Int32s, items: Int32s) -> Exception:
         """Other settings may mend a fit that diverged, but not a missing answer for new ids."""
         found = (
-            f"{source} gave NaN or infinity for {len(users):,} pairs (first: the user "
+            f"{source} gave NaN or infinity for {len(users):,} of the pairs (first: the user "
             f"{self.users.ids[users[0]]!r} and the item {self.items.ids[items[0]]!r})."
         )
         n_users, n_items = self.n_trained
