@@ -48,10 +48,21 @@ nav:
       - Which model to pick: choosing.md
       - Data: data.md
       - Recommending: recommending.md
-      - Measuring a model: metrics.md
-      - Studies: studies.md
       - Updating a model: updating.md
       - Model files: model-files.md
+  - Research:
+      - From a model to a paper's table: paper.md
+      - Measuring a model: metrics.md
+      - Comparisons and studies: studies.md
+      - Protocols: protocols.md
+      - Tables and figures: reports.md
+      - Your own embeddings: vectors.md
+  - Your own model:
+      - Adding a model: extending.md
+      - Other libraries' models: other-libraries.md
+      - PyTorch models: torch-models.md
+      - An inner loop in Numba: numba.md
+      - Subclassing Model: subclassing.md
   - The models:
       - Models without a network: models.md
       - Neural models: neural.md
@@ -69,7 +80,6 @@ nav:
       - Writing a model: reference/extending.md
       - Errors and warnings: reference/errors.md
   - Working on fastrev:
-      - Adding a model: extending.md
       - Architecture: architecture.md
       - Development: development.md
       - Changelog: changelog.md

@@ -58,6 +58,8 @@ from fastrev.models.topic_mf.model import TopicMF
 from fastrev.studies.engine import own_code as _own_code  # noqa: F401
 
 if TYPE_CHECKING:
+    from fastrev import testing as testing
+    from fastrev.io.embedding import embed
     from fastrev.studies.compare import compare
     from fastrev.studies.comparison import Comparison
     from fastrev.studies.report.report import Report
@@ -116,6 +118,7 @@ __all__ = [
     "compare",
     "concat",
     "datasets",
+    "embed",
     "evaluate",
     "load",
     "read",

@@ -39,6 +39,6 @@ def merged_split_doubts(names: Sequence[str]) -> Iterator[str]:
     if len(kinds_of_name) > 1:
         yield (
             f"{merged_note(names)} Their names look like the parts of a split, and that split is "
-            "lost: any new one mixes their rows. To keep it, read each file on its own, fit on the "
-            "training file and score the test file with fastrev.evaluate."
+            "lost: any new one mixes their rows. To keep it, name the files with --train, "
+            "--validation and --test, or read each on its own and pass them to compare as splits=."
         )
