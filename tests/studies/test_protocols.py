@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -297,3 +298,20 @@ def test_the_commands_refuse_files_that_make_no_split(line, cause):
     done = command(line)
     assert done.exit_code == 2
     assert cause in done.output
+
+
+def test_settings_that_are_objects_can_be_written_as_json():
+    class Summary:
+        search_space: ClassVar = {"of": [np.mean, np.median]}
+
+        def __init__(self, of=np.min):
+            self.of = of
+
+        def fit(self, X, y):
+            self.value_ = self.of(y)
+
+        def predict(self, X):
+            return np.full(len(X), self.value_)
+
+    record = json.loads(json.dumps(fr.compare(REVIEWS, [Summary()], 1, tune=3).to_dict()))
+    assert "mean" in record["models"]["summary"]["runs"][0]["tuned"]["of"]

@@ -174,3 +174,13 @@ print(len(os.listdir("out/trials")), len(caught))
 """
     printed = [run_python(script, cwd=tmp_path).strip() for _ in range(2)]
     assert printed == ["10 1" if kept else "10 0", "10 0"]
+
+
+def test_the_options_of_a_numba_function_are_part_of_its_code():
+    numba = pytest.importorskip("numba")
+
+    def add(a, b):
+        return a + b
+
+    plain = digest_of(numba.njit(add))
+    assert plain == digest_of(numba.njit(add)) != digest_of(numba.njit(add, fastmath=True))

@@ -1,6 +1,7 @@
 """The result of `fastrev.compare`."""
 
 import dataclasses
+import json
 import statistics
 from typing import Any
 
@@ -208,6 +209,8 @@ class Comparison(Tabular):
             record["models"][label]["mse_vs_bias"] = (
                 result.mse_vs_bias and result.mse_vs_bias._asdict()
             )
+            # A model of the user's may have settings that are objects.
+            record["models"][label] = json.loads(json.dumps(record["models"][label], default=repr))
         return record
 
     def to_columns(self) -> dict[str, list[Any]]:

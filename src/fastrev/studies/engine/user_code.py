@@ -66,6 +66,11 @@ def _is_a_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def _is_jitted(value: object) -> bool:
+    numba = sys.modules.get("numba")
+    return numba is not None and numba.extending.is_jitted(value)
+
+
 def _library_digest(module: str | None, name: str) -> str:
     """A library's member is not followed: its name and the library's version stand for it."""
     version = getattr(sys.modules.get(_package(module)), "__version__", None)
@@ -144,7 +149,11 @@ class _Digester:
             return self.digest([value.func, value.args, value.keywords])
         if isinstance(value, types.MethodType):
             return self.digest([value.__func__, value.__self__])
-        # Static and class methods, caches and Numba's functions all keep their function here.
+        if _is_jitted(value):  # options such as fastmath change what it computes
+            declared = [] if value._can_compile else value.signatures
+            options = sorted(value.targetoptions.items())
+            return self.digest([value.py_func, options, str(value.locals), str(declared)])
+        # Static and class methods, caches and Numba's ufuncs all keep their function here.
         wrapped = getattr(value, "__wrapped__", None)
         if wrapped is not None:
             return self.digest(wrapped)

@@ -28,7 +28,7 @@ _BYTES_FOR_LIBRARIES = 0.7e9
 _BYTES_PER_ROW = 400
 _BYTES_PER_TOKEN = 8
 # From `local_workers` up to the line that called `study` or `reproduce`.
-_CALLERS_STACK_LEVEL = 6
+_CALLERS_STACK_LEVEL = 7
 
 _runner: TrialRunner
 """A worker process's own runner, which is made as the process starts."""
