@@ -28,7 +28,8 @@ ModelNames = Annotated[
     typer.Option(
         metavar="A,B",
         help="The models to run, joined by commas; `fastrev compare --help` lists them, and "
-        "module:Class names one of your own. Bias is always included.  [default: the study's or the paper's own]",
+        "module:Class names one of your own. Bias is always included.  "
+        "[default: the study's or the paper's own]",
     ),
 ]
 MetricNames = Annotated[
