@@ -222,6 +222,11 @@ def test_every_figure_is_that_of_its_own_fits_and_has_a_unit(name, tmp_path):
         assert table.unit in (tmp_path / f"tables/{table.name}.tex").read_text()
         with (tmp_path / f"tables/{table.name}.csv").open() as file:
             assert next(csv.DictReader(file))["Unit"] == table.unit
+        if not table.name.startswith("hit-rate") and table.name != "ranking-verdict":
+            assert (tmp_path / f"figures/{table.name}.png").read_bytes().startswith(b"\x89PNG")
+            panels = getattr(table.plot, "panels", {"": table.plot}).values()
+            drawn = {point.value for panel in panels for point in panel.points}
+            assert drawn <= {cell for row in table.rows for cell in row}
     cells = report.to_frame().query("table == @table.name")
     assert list(cells["column"][: len(table.columns) - 1]) == list(table.columns[1:])
     assert cells["value"].iloc[0] == table.rows[0][1]

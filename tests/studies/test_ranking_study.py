@@ -91,7 +91,7 @@ def test_a_top_n_model_is_tuned_by_its_lists_and_has_no_error_in_any_file(tmp_pa
     outcomes += [trial["outcome"] for trial in stored if trial["model"].endswith("EASE")]
     assert len(outcomes) == 10
     assert not any("mse" in each or "validation_mse" in each for each in outcomes)
-    assert (tmp_path / "figures/ranking.png").read_bytes().startswith(b"\x89PNG")
+    assert not list((tmp_path / "figures").iterdir())  # Bias would be its only point
 
 
 def test_stored_trials_are_reused_only_for_the_same_metrics(tmp_path, monkeypatch):

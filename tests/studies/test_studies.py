@@ -134,7 +134,7 @@ def test_hit_rate_counts_users_and_splits_ties():
 def test_useful_text_gets_the_verdict_helps():
     table = fr.study("text", fr.synthetic_reviews(), models="hft", workers=1)["verdict"]
     assert table.rows[0][:2] == ["hft", "helps"]
-    assert table.summary == "Text helps 1 of 1 model: hft."
+    assert table.summary == "Text helps 1 of 1 model: HFT."
 
 
 def test_useless_text_is_called_helpful_no_more_often_than_the_level_allows():
@@ -286,7 +286,7 @@ def test_study_and_reproduce_name_the_same_options_but_for_those_of_the_ranking_
 def test_the_verdict_lists_the_topics_of_a_model_that_gives_its_ids_topics(reviews):
     models = [fr.HFT(epochs=2), fr.TopicMF(epochs=2), fr.JMARS(epochs=2)]
     report = fr.study("text", reviews, models=models, seeds=1, workers=1)
-    assert [table.title for table in report.tables[1:]] == ["Topics of hft on the first split"]
+    assert [table.title for table in report.tables[1:]] == ["Topics of HFT on the first split"]
 
 
 @pytest.mark.parametrize("package", ["studies", "evaluation", "cli"])

@@ -8,15 +8,18 @@ from typing import Any
 from fastrev._utils.extras import import_extra
 from fastrev._utils.terminal import printable
 
+# These HTML classes stop a notebook from reading dollar signs as mathematics.
+NOT_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
+
 _USUAL_DECIMALS = 4
 _MOST_DECIMALS = 12
 _MOST_ROWS_SHOWN = 60
 
 
-def _decimals_for(column: Sequence[Any]) -> int:
+def decimals_for(column: Sequence[Any]) -> int:
     """How many decimals the floats of a column get, going by the largest of them."""
     sizes = [abs(value) for value in column if isinstance(value, float)]
-    largest = max(sizes, default=0) or 1
+    largest = max(filter(math.isfinite, sizes), default=0) or 1
     exponent = math.floor(math.log10(largest))
     if exponent < -3:
         # Three significant digits are shown, however small the scale is.
@@ -45,7 +48,7 @@ def spelled(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
     All the floats of a column get the same number of decimals: four, or fewer if the largest is
     ten or more, or more if it is very small.
     """
-    decimals = [_decimals_for(column) for column in zip(*rows, strict=True)]
+    decimals = [decimals_for(column) for column in zip(*rows, strict=True)]
     return [
         [_format_cell(value, places) for value, places in zip(row, decimals, strict=True)]
         for row in rows
@@ -59,19 +62,22 @@ def is_text(rows: Sequence[Sequence[Any]], n_columns: int) -> list[bool]:
     ]
 
 
-def aligned(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Lay a table out as plain text, with text aligned to the left and numbers to the right."""
-    table = spelled([header, *rows])
-    to_the_left = is_text(rows, len(header))
+def padded(table: Sequence[Sequence[str]], to_the_left: Sequence[bool]) -> str:
+    """Rows of text as lines, with each column aligned to the left or else to the right."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = []
     for cells in table:
-        padded = [
+        filled = [
             cell.ljust(width) if is_left else cell.rjust(width)
             for cell, width, is_left in zip(cells, widths, to_the_left, strict=True)
         ]
-        lines.append("  ".join(padded).rstrip())
+        lines.append("  ".join(filled).rstrip())
     return "\n".join(lines)
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Lay a table out as plain text, with text aligned to the left and numbers to the right."""
+    return padded(spelled([header, *rows]), to_the_left=is_text(rows, len(header)))
 
 
 def _html_row(cells: Sequence[str], sides: Sequence[str], tag: str) -> str:
@@ -87,8 +93,7 @@ def as_html(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     sides = ["left" if is_left else "right" for is_left in is_text(rows, len(header))]
     titles, *body = spelled([header, *rows])
     lines = [
-        # The classes stop a notebook from reading dollar signs as mathematics.
-        '<table class="tex2jax_ignore mathjax_ignore">',
+        f'<table class="{NOT_MATHEMATICS}">',
         _html_row(titles, sides, "th"),
         *(_html_row(cells, sides, "td") for cells in body),
         "</table>",

@@ -17,9 +17,15 @@ from fastrev.studies.arguments import labelled_models
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.engine.trials import Goal
 from fastrev.studies.plan import MakeTables, Plan
+from fastrev.studies.report.grid import MINUS, Column
+from fastrev.studies.report.marks import decimals_of, difference_cells, judged
 from fastrev.studies.report.notes import counted
-from fastrev.studies.report.table import SQUARED_POINTS, Row, Scatter, Table
-from fastrev.studies.runs import Runs, intervals_note, means_note
+from fastrev.studies.report.plots import Point, Scatter
+from fastrev.studies.report.score import Score, Value
+from fastrev.studies.report.summary import Summary
+from fastrev.studies.report.table import SQUARED_POINTS, Row, Table
+from fastrev.studies.runs import Runs, intervals_note, splits_note
+from fastrev.studies.scored import difference_layout, results_of, titles_of
 
 _DEFAULT_MODELS = "bias", "itemknn", "pmf", "mf", "hft", "cmle", "ranker"
 _SPLIT = SplitSpec()
@@ -206,11 +212,12 @@ class _Results(NamedTuple):
                 "Pairs are those of rating models that clearly differ in MSE: the pair's own 95% "
                 "interval leaves out 0. Better and Worse count those in which the lower MSE goes "
                 "with a clearly better or worse ranking, by intervals that hold together at 95%.",
-                "Tau is 1 if the models' means fall in the same order, and -1 if in reverse.",
-                self._papers_note(),
+                f"Tau is 1 if the models' means are in the same order, and {MINUS}1 if reversed.",
             ],
             summary=self._summary(agreement(errors, scores_by_title[main.title])),
             unit="pairs of models, but a correlation in the last column",
+            details=[self._papers_note()],
+            layout={"Kendall's tau": Column("Kendall's tau", decimals=2)},
         )
 
     def _summary(self, found: Agreement) -> str:
@@ -228,42 +235,73 @@ class _Results(NamedTuple):
             )
         return " ".join(sentences)
 
+    def _hit_rate_cells(self) -> dict[str, Value]:
+        cells: dict[str, Value] = dict.fromkeys(self.by_label)
+        for label, runs in self._succeeded(self.raters).items():
+            rates = [outcome.hit_rate for outcome in runs.outcomes]
+            deviation = statistics.stdev(rates) if len(rates) > 1 else None
+            cells[label] = Score(statistics.fmean(rates), deviation=deviation)
+        return judged(cells, Metric("hit_rate", 1))
+
     def models_table(self) -> Table:
         """Each model's MSE and ranking metrics, and its difference from Popular."""
         scoring = self.plan.scoring
-        measures = {"Test MSE": self._errors()}
-        if hit_rates := self._hit_rates():
-            measures[_PAPERS_METRIC] = hit_rates
-        for metric in scoring.ranking:
-            measures[metric.title] = self._scores(metric)
-        difference_title = f"{scoring.main.title} - Popular"
-        columns = ["Model", *measures, difference_title, "95% from", "to"]
+        name = self.plan.data.name
+        titles = titles_of(self.by_label)
+        errors = results_of(name, self.by_label, MSE, "bias")
+        lists = {each: results_of(name, self.by_label, each, "popular") for each in scoring.ranking}
+        columns = {"Test MSE": judged(errors.cells, MSE)}
+        if self._hit_rates():
+            columns[_PAPERS_METRIC] = self._hit_rate_cells()
+        for metric, results in lists.items():
+            columns[metric.title] = judged(results.cells, metric)
+        main = columns[scoring.main.title]
+        difference = difference_layout(scoring.main, "Popular")
 
         rows: list[Row] = []
         for label, runs in self.by_label.items():
+            cells = [
+                *(column[label] for column in columns.values()),
+                *difference_cells(main[label]),
+            ]
             if runs.problem:
-                rows.append([label, runs.problem, *[None] * (len(columns) - 2)])
-                continue
-            means = [measure.means.get(label) for measure in measures.values()]
-            difference = self._against_popular(label) or [None, None, None]
-            rows.append([label, *means, *difference])
+                cells = [runs.problem, *[None] * (len(cells) - 1)]
+            rows.append([label, *cells])
+        all_runs = self.by_label.values()
         return Table(
             name="ranking",
             title="Rating error beside ranking",
-            columns=columns,
+            columns=["Model", *columns, *difference],
             rows=rows,
-            notes=[
-                means_note(self.by_label.values()),
-                intervals_note(self.by_label.values(), has_ranking=True),
+            notes=Summary([errors, *lists.values()], titles).notes(),
+            plot=self._scatter(errors.cells, main),
+            unit=f"MSE in {SQUARED_POINTS}, and ranking metrics from 0 to 1",
+            details=[
+                splits_note(all_runs),
+                intervals_note(all_runs, has_ranking=True),
                 *self._list_notes(),
             ],
-            plot=Scatter(
-                x="Test MSE",
-                y=scoring.main.title,
-                interval=(difference_title, "95% from", "to"),
-                note="A bar is the 95% interval of the difference from Popular.",
-            ),
-            unit=f"MSE in {SQUARED_POINTS}, and ranking metrics from 0 to 1",
+            titles=titles,
+            layout={"Test MSE": Column("Test MSE", decimals=decimals_of(MSE, errors.scores))}
+            | difference,
+            results=[lists[scoring.main], errors],
+        )
+
+    def _scatter(self, errors: Mapping[str, Value], scores: Mapping[str, Value]) -> Scatter:
+        points = []
+        for label, score in scores.items():
+            error = errors[label]
+            if isinstance(score, Score):
+                x = float(error) if isinstance(error, Score) else None
+                points.append(Point.paired(label, score, x))
+        title = self.plan.scoring.main.title
+        return Scatter(
+            title=f"{title} against test MSE",
+            note="A bar is the 95% interval of the difference from Popular. A top-N model has no "
+            "MSE, and is drawn as a line.",
+            value_label=title,
+            points=points,
+            x_label="Test MSE",
         )
 
     def _list_notes(self) -> list[str]:

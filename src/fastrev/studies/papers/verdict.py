@@ -1,16 +1,21 @@
 """Does text help? Each model is fitted twice: with its texts, and with them shuffled among rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from fastrev.core.registry import model_class
+from fastrev.evaluation.names import MSE
 from fastrev.evaluation.paired import Difference
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.plan import MakeTables, Plan
-from fastrev.studies.protocol import splits_phrase
+from fastrev.studies.report.grid import MINUS, Column
 from fastrev.studies.report.notes import counted
+from fastrev.studies.report.plots import Dots, Panel, Point
+from fastrev.studies.report.score import Score
+from fastrev.studies.report.summary import Summary
 from fastrev.studies.report.table import SQUARED_POINTS, Row, Table
 from fastrev.studies.runs import Runs, intervals_note
+from fastrev.studies.scored import cell_of, results_of, titles_of
 
 _DEFAULT_MODELS = "hft", "topicmf", "jmars", "cmle"
 _SPLIT = SplitSpec()
@@ -25,6 +30,12 @@ _COLUMNS = [
     "To",
     "% above Bias",
 ]
+_LAYOUT = {
+    "Difference": Column("Difference", kind="difference"),
+    "From": None,
+    "To": None,
+    "% above Bias": Column("% above Bias", kind="difference", decimals=2),
+}
 
 
 class _TextTest(NamedTuple):
@@ -60,8 +71,12 @@ def text_verdict(plan: Plan, default_models: Sequence[str] = _DEFAULT_MODELS) ->
                 shuffled=plan.add_runs(f"{label}, shuffled", model, _SPLIT._replace(shuffled=True)),
             )
         elif label != "bias":
-            left_out.append(label)
-    return lambda: [_verdict_table(plan, tests, bias, left_out), *_topic_tables(tests)]
+            left_out.append(model.title() if label == model.name() else label)
+    titles = titles_of({label: test.real for label, test in tests.items()})
+    return lambda: [
+        _verdict_table(plan, tests, bias, titles, left_out),
+        *_topic_tables(tests, titles),
+    ]
 
 
 def _verdict(effect: Difference) -> str:
@@ -71,7 +86,7 @@ def _verdict(effect: Difference) -> str:
 
 
 def _summary(plan: Plan, n_models: int, verdicts: dict[str, str]) -> str:
-    """The answer in one sentence. `verdicts` has the models whose fits all succeeded."""
+    """The answer in one sentence. `verdicts` has the title of each model that has results."""
     if not (plan.reviews.has_text or plan.reviews.has_vectors):
         return "No model that reads text was run: there is no text."
     if n_models == 0:
@@ -87,39 +102,58 @@ def _summary(plan: Plan, n_models: int, verdicts: dict[str, str]) -> str:
 
 
 def _verdict_table(
-    plan: Plan, tests: dict[str, _TextTest], bias: Runs, left_out: list[str]
+    plan: Plan,
+    tests: dict[str, _TextTest],
+    bias: Runs,
+    titles: Mapping[str, str],
+    left_out: list[str],
 ) -> Table:
     rows: list[Row] = []
     verdicts = {}
+    points = []
     for label, test in tests.items():
         if test.problem:
             rows.append([label, test.problem, None, None, None, None, None, None])
             continue
         effect = test.effect(n_models=len(tests))
-        verdicts[label] = _verdict(effect)
-        errors = [test.real.mean_mse(), test.shuffled.mean_mse()]
-        rows.append([label, verdicts[label], *errors, *effect, test.real.percent_above(bias)])
+        verdict = verdicts[titles[label]] = _verdict(effect)
+        errors = [cell_of(test.real, MSE), cell_of(test.shuffled, MSE)]
+        gap = Score(effect.mean, low=effect.low, high=effect.high)
+        rows.append(
+            [label, verdict, *errors, gap, gap.low, gap.high, test.real.percent_above(bias)]
+        )
+        points.append(Point.of(label, gap))
 
-    twins = "" if plan.data.given else "twins kept together and "
-    notes = [
-        f"Means over {splits_phrase(bias.specs)}, with {twins}predictions clipped.",
-        f"{intervals_note([bias])} They are widened to hold together at {_CONFIDENCE:.0%}. "
-        "A model that text helps can still be worse than Bias.",
-    ]
+    of_bias = results_of(plan.data.name, {"bias": bias}, MSE, "bias")
+    together = f"hold together at {_CONFIDENCE:.0%}, by Bonferroni's correction."
+    twins = "" if plan.data.given else "Twins are kept together. "
+    details = [f"{twins}Predictions are clipped.", intervals_note([bias])]
     if left_out:
-        notes.append(f"These read no text, and were left out: {', '.join(left_out)}.")
+        details.append(f"These read no text, and were left out: {', '.join(left_out)}.")
     return Table(
         name="verdict",
         title="Does text help?",
         columns=_COLUMNS,
         rows=rows,
-        notes=notes,
+        notes=[
+            *Summary([of_bias], titles).notes(),
+            f"The intervals {together} A model that text helps can still be worse than Bias.",
+        ],
+        plot=Dots(
+            title="The effect of review text on test MSE",
+            note=f"Below zero, text helps. The bars {together}",
+            value_label=f"MSE with own texts {MINUS} MSE with shuffled texts",
+            panels={"": Panel(points, level=float(max(of_bias.scores, default=0.0)))},
+        ),
         summary=_summary(plan, len(tests), verdicts),
         unit=f"{SQUARED_POINTS}, but percent of Bias's MSE in the last column",
+        details=details,
+        titles=titles,
+        layout=_LAYOUT,
     )
 
 
-def _topic_tables(tests: dict[str, _TextTest]) -> list[Table]:
+def _topic_tables(tests: dict[str, _TextTest], titles: Mapping[str, str]) -> list[Table]:
     tables = []
     for label, test in tests.items():
         topics = [] if test.real.problem else test.real.outcomes[0].topics
@@ -127,7 +161,7 @@ def _topic_tables(tests: dict[str, _TextTest]) -> list[Table]:
             continue
         table = Table(
             name="topics",
-            title=f"Topics of {label} on the first split",
+            title=f"Topics of {titles[label]} on the first split",
             columns=["Topic", "Words"],
             rows=[[number, " ".join(words)] for number, words in enumerate(topics, start=1)],
         )

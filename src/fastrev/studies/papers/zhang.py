@@ -4,17 +4,25 @@ Their protocol splits plain rows 7:1:2, with no regard for twins, and keeps only
 that have enough training rows. Models have K = 40 factors, and predictions are not clipped.
 """
 
-from collections.abc import Collection, Mapping
+import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from fastrev.core.model import Model
 from fastrev.core.registry import model_class
+from fastrev.evaluation.names import MAE, MSE
 from fastrev.evaluation.paired import paired_t_test
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.papers.published import ZHANG_MODELS, zhang_figures
 from fastrev.studies.plan import MakeTables, Plan
-from fastrev.studies.report.table import SQUARED_POINTS, Plot, Row, Table
-from fastrev.studies.runs import Runs, intervals_note, means_note
+from fastrev.studies.report.grid import Column
+from fastrev.studies.report.marks import difference_cells, judged
+from fastrev.studies.report.plots import Curves, Dots, Panel, Point
+from fastrev.studies.report.score import Score, Value
+from fastrev.studies.report.summary import Summary, unit_of
+from fastrev.studies.report.table import Row, Table
+from fastrev.studies.runs import Runs, intervals_note, splits_note
+from fastrev.studies.scored import difference_layout, results_of, titles_of
 
 _SPLIT = SplitSpec(fractions=(0.7, 0.1, 0.2), group_twins=False)
 _PROTOCOL = {"clip": False, "n_factors": 40}
@@ -22,9 +30,7 @@ _PROTOCOL = {"clip": False, "n_factors": 40}
 _MIN_WORDS = 3
 _ALPHAS = 0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0
 _PAPERS_ALPHA = 0.1
-
-_FIGURE_COLUMNS = ["Test MSE", "Test MAE", "MSE - CMLE", "95% from", "to", "p"]
-_UNIT = f"MAE in rating points; MSE and its differences in {SQUARED_POINTS}"
+_ALPHA = "\N{GREEK SMALL LETTER ALPHA}"
 
 
 def _add_model(plan: Plan, label: str, model: Model, **varied: Any) -> Runs:
@@ -57,60 +63,91 @@ def _has_papers_test(runs: Runs) -> bool:
     return len(runs.experiments) > 1 and runs.design.is_random
 
 
-def _against_cmle(runs: Runs, cmle: Runs) -> Row:
-    """The mean difference in test MSE from CMLE, the two ends of its interval, and the p-value."""
-    has_figures = not (runs.problem or cmle.problem)
-    differences = runs.mse_minus(cmle) if has_figures else []
-    if not any(differences):  # which is so for CMLE itself too
-        return [None, None, None, None]
-    estimate = runs.estimate(minus=cmle)
-    p_value = paired_t_test(differences) if _has_papers_test(runs) else estimate.p_value
-    return [*estimate.interval(), p_value]
+def _test_cells(cell: Value, runs: Runs, reference: Runs) -> Row:
+    """The difference in test MSE from the reference, the two ends of its interval, and p."""
+    if not isinstance(cell, Score) or cell.difference is None:
+        return [None] * 4
+    differences = runs.mse_minus(reference)
+    if not any(differences):
+        return [None] * 4
+    p_value = paired_t_test(differences) if _has_papers_test(runs) else cell.p_value
+    return [*difference_cells(cell), p_value]
 
 
-def _row(label: str, runs: Runs, cmle: Runs) -> Row:
-    return [label, runs.mean_mse(), runs.mean_mae(), *_against_cmle(runs, cmle)]
-
-
-def _notes(all_runs: Collection[Runs]) -> list[str]:
-    notes = [means_note(all_runs), intervals_note(all_runs)]
-    if any(map(_has_papers_test, all_runs)):
+def _errors_table(
+    plan: Plan,
+    by_label: Mapping[str, Runs],
+    reference: str,
+    *,
+    name: str,
+    title: str,
+    heading: str,
+    titles: Mapping[str, str],
+    reference_title: str = "CMLE",
+) -> Table:
+    """The MSE and MAE of each model or variant, tested against the one labelled `reference`."""
+    results = [results_of(plan.data.name, by_label, metric, reference) for metric in (MSE, MAE)]
+    mse, mae = (judged(each.cells, each.metric) for each in results)
+    theirs = by_label.get(reference, Runs())
+    layout = difference_layout(MSE, reference_title) | {"p": Column("p", kind="p")}
+    notes = Summary(results, {reference: reference_title}).notes()
+    if any(map(_has_papers_test, by_label.values())):
         notes.append(
-            "p is the paper's paired t-test. It ignores that splits share rows; the interval does "
-            "not."
+            "The column p is the paper's t-test of the MSE, which ignores that splits share rows; "
+            "the marks and the interval do not."
         )
-    return notes
+    return Table(
+        name=name,
+        title=title,
+        columns=[heading, "Test MSE", "Test MAE", *layout],
+        rows=[
+            [label, mse[label], mae[label], *_test_cells(mse[label], runs, theirs)]
+            for label, runs in by_label.items()
+        ],
+        notes=notes,
+        unit=unit_of([MSE, MAE]),
+        details=[splits_note(by_label.values()), intervals_note(by_label.values())],
+        titles=titles,
+        layout=layout,
+        results=results,
+    )
+
+
+def _errors_by_label(table: Table) -> dict[str, Score]:
+    return {str(label): mse for label, mse, *_ in table.rows if isinstance(mse, Score)}
 
 
 def table_1(plan: Plan) -> MakeTables:
     """Table 1: each model's MSE and MAE, tested against CMLE, beside any published figures."""
     models = plan.models(ZHANG_MODELS)
     by_label = {label: _add_model(plan, label, model) for label, model in models.items()}
-    cmle_label = plan.reference[0] if plan.reference else _cmle_label(models)
-    cmle = Runs() if cmle_label is None else by_label[cmle_label]
-    return lambda: [_errors_table(plan, by_label, cmle)]
+    reference = plan.reference_or(_cmle_label(models) or "")
+    return lambda: [_models_table(plan, by_label, reference)]
 
 
-def _errors_table(plan: Plan, by_label: dict[str, Runs], cmle: Runs) -> Table:
-    columns = ["Model", *_FIGURE_COLUMNS]
-    if plan.reference and cmle.experiments:
-        columns[columns.index("MSE - CMLE")] = f"MSE - {cmle.experiments[0].title}"
-    rows = {label: _row(label, runs, cmle) for label, runs in by_label.items()}
-    notes = _notes(by_label.values())
+def _models_table(plan: Plan, by_label: dict[str, Runs], reference: str) -> Table:
+    titles = titles_of(by_label)
+    table = _errors_table(
+        plan,
+        by_label,
+        reference,
+        name="zhang-table",
+        title="Test errors as in Zhang et al.'s Table 1",
+        heading="Model",
+        titles=titles,
+        reference_title=titles[reference] if plan.reference else "CMLE",
+    )
+    columns = list(table.columns)
+    rows = [list(row) for row in table.rows]
+    notes = [*table.notes, "MF is the paper's BMF."] if "mf" in by_label else list(table.notes)
     published = zhang_figures(plan.reviews)
     if published is not None:
         columns += ["Published MSE", "Published MAE"]
-        for label, row in rows.items():
+        for label, row in zip(by_label, rows, strict=True):
             row += [published.mse.get(label), published.mae.get(label)]
         notes.append(f"The published figures are for {published.data_set}.")
-    return Table(
-        name="zhang-table",
-        title="Zhang et al.'s Table 1 (mf is their BMF)",
-        columns=columns,
-        rows=list(rows.values()),
-        notes=notes,
-        unit=_UNIT,
-    )
+    plot = Summary(table.results, titles).differences_plot()
+    return dataclasses.replace(table, columns=columns, rows=rows, notes=notes, plot=plot)
 
 
 def ablations(plan: Plan) -> MakeTables:
@@ -129,21 +166,39 @@ def ablations(plan: Plan) -> MakeTables:
     }
     by_link = {"Equivalence": add_variant("equivalence"), "Projection": full}
 
-    def table(name: str, title: str, by_strategy: dict[str, Runs]) -> Table:
-        return Table(
-            name=name,
-            title=title,
-            columns=["Strategy", *_FIGURE_COLUMNS],
-            rows=[_row(strategy, runs, full) for strategy, runs in by_strategy.items()],
-            notes=_notes(by_strategy.values()),
-            plot=Plot("Test MSE", n_series=1, joined=False),
-            unit=_UNIT,
-        )
-
     return lambda: [
-        table("ablation-review-vectors", "CMLE by source of review vectors", by_vectors),
-        table("ablation-projection", "CMLE by link from reviews to ids", by_link),
+        _ablation_table(plan, "review-vectors", "source of review vectors", by_vectors, "Doc2Vec"),
+        _ablation_table(plan, "projection", "link from reviews to ids", by_link, "Projection"),
     ]
+
+
+def _ablation_table(
+    plan: Plan, name: str, varied: str, by_strategy: dict[str, Runs], full: str
+) -> Table:
+    """`full` is the strategy that CMLE itself has."""
+    table = _errors_table(
+        plan,
+        by_strategy,
+        full,
+        name=f"ablation-{name}",
+        title=f"CMLE by {varied}",
+        heading="Strategy",
+        titles={},
+    )
+    errors = _errors_by_label(table)
+    notes = [*table.notes, f"CMLE itself uses {full}."]
+    if full not in errors:
+        return dataclasses.replace(table, notes=notes, results=())
+    level = float(errors[full])
+    points = [Point.paired(strategy, error) for strategy, error in errors.items()]
+    plot = Dots(
+        title=table.title,
+        note=f"A bar is the 95% interval of the difference from {full}.",
+        value_label="Test MSE",
+        panels={"": Panel(points, level, line=level)},
+        variants_of="cmle",
+    )
+    return dataclasses.replace(table, notes=notes, plot=plot, results=())
 
 
 def alpha_sweep(plan: Plan) -> MakeTables:
@@ -153,17 +208,25 @@ def alpha_sweep(plan: Plan) -> MakeTables:
 
 
 def _alpha_table(plan: Plan, by_alpha: dict[float, Runs]) -> Table:
-    reference = by_alpha[_PAPERS_ALPHA]
-    reference_note = (
-        f"Differences are from the paper's alpha of {_PAPERS_ALPHA}. "
-        "Alpha 0 is MF at CMLE's settings."
-    )
-    return Table(
+    table = _errors_table(
+        plan,
+        {f"{alpha:g}": runs for alpha, runs in by_alpha.items()},
+        f"{_PAPERS_ALPHA:g}",
         name="alpha",
-        title="CMLE by alpha",
-        columns=["alpha", *_FIGURE_COLUMNS],
-        rows=[_row(f"{alpha:g}", runs, reference) for alpha, runs in by_alpha.items()],
-        notes=[reference_note, *_notes(by_alpha.values())],
-        plot=Plot("Test MSE", n_series=1),
-        unit=_UNIT,
+        title=f"CMLE by {_ALPHA}, the weight of its text",
+        heading="alpha",
+        titles={"alpha": _ALPHA, "cmle": "CMLE"},
     )
+    errors = _errors_by_label(table)
+    plot = Curves(
+        title=table.title,
+        note=f"A bar is the 95% interval of the difference from {_ALPHA}={_PAPERS_ALPHA}.",
+        value_label="Test MSE",
+        points=[Point.paired("cmle", error, x=float(alpha)) for alpha, error in errors.items()],
+        x_label=_ALPHA,
+        level=float(max(errors.values(), default=0.0)),
+    )
+    note = (
+        f"CMLE itself has the paper's {_ALPHA} of {_PAPERS_ALPHA}. At 0 it is MF at its settings."
+    )
+    return dataclasses.replace(table, notes=[*table.notes, note], plot=plot, results=())

@@ -4,20 +4,27 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fastrev.studies.report.names import data_titles
 from fastrev.studies.report.notes import as_ratio
-from fastrev.studies.report.table import Table, Value
+from fastrev.studies.report.score import Value
+from fastrev.studies.report.table import Table
 
 Record = Mapping[str, Any]
 
 _MAX_SETTING_CHARACTERS = 80
 
 
+def _places(runs: Sequence[Record]) -> dict[str, str]:
+    return data_titles(run["data"] for run in runs)
+
+
 def failures_table(runs: Sequence[Record]) -> Table:
     """How many of each model's trials failed, and why."""
+    places = _places(runs)
     counts: Counter[tuple[str, str, str]] = Counter()
     for run in runs:
         for cause in run["failures"]:
-            counts[run["data"], run["model"], cause] += 1
+            counts[places[run["data"]], run["title"], cause] += 1
     return Table(
         name="failures",
         title="Failed trials",
@@ -34,17 +41,30 @@ def data_table(facts_by_name: Mapping[str, Record], notes: Sequence[str]) -> Tab
         title="Data",
         columns=["Data", *(key.capitalize() for key in keys)],
         rows=[[name, *(facts[key] for key in keys)] for name, facts in facts_by_name.items()],
-        notes=notes,
+        details=notes,
+        titles=data_titles(facts_by_name),
     )
 
 
-def _split_row(run: Record) -> tuple[Value, ...]:
+def _split_name(spec: Record) -> str:
+    ratio = as_ratio(spec["fractions"])
+    return {
+        "random": f"random, {ratio}",
+        "time": f"by time, {ratio}",
+        "last": "leave-last-out",
+        "k-fold": f"{spec['n_folds']}-fold",
+        "given": "given",
+    }[spec["kind"]]
+
+
+def _design(run: Record) -> tuple[Value, ...]:
     spec = run["design"]
+    twins = "together" if spec["group_twins"] else "split"
     return (
         run["data"],
         spec["k_core"],
-        as_ratio(spec["fractions"]),
-        "together" if spec["group_twins"] else "split",
+        _split_name(spec),
+        "as given" if spec["kind"] == "given" else twins,
         spec["min_words"],
         spec["min_training_rows"],
         f"{spec['masked']:.0%}",
@@ -53,7 +73,7 @@ def _split_row(run: Record) -> tuple[Value, ...]:
 
 
 def splits_table(runs: Sequence[Record]) -> Table:
-    """Each distinct way in which a data set was split, whatever the seed."""
+    """Each distinct way in which a data set was split, and how many runs each model had on it."""
     columns = [
         "Data",
         "k-core",
@@ -63,9 +83,18 @@ def splits_table(runs: Sequence[Record]) -> Table:
         "Fewest training rows",
         "Blanked",
         "Texts",
+        "Runs",
     ]
-    distinct_rows = list(dict.fromkeys(_split_row(run) for run in runs))
-    return Table(name="designs", title="Designs", columns=columns, rows=distinct_rows)
+    runs_by_design = defaultdict(set)
+    for run in runs:
+        runs_by_design[_design(run)].add((run["design"]["seed"], run["design"]["fold"]))
+    return Table(
+        name="designs",
+        title="Designs",
+        columns=columns,
+        rows=[[*design, len(own)] for design, own in runs_by_design.items()],
+        titles=_places(runs),
+    )
 
 
 def _setting_text(value: object) -> str:
@@ -87,13 +116,16 @@ def _settings_text(runs: Sequence[Record]) -> str:
 
 def settings_table(runs: Sequence[Record]) -> Table:
     """Each model's chosen settings. Its control with shuffled texts counts as the same model."""
-    runs_by_model: dict[str, list[Record]] = defaultdict(list)
+    runs_by_model: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for run in runs:
-        runs_by_model[run["model"].removesuffix(", shuffled")].append(run)
+        runs_by_model[run["data"], run["model"].removesuffix(", shuffled")].append(run)
     return Table(
         name="settings",
         title="Chosen settings",
-        columns=["Model", "Settings"],
-        rows=[[model, _settings_text(own_runs)] for model, own_runs in runs_by_model.items()],
+        columns=["Data", "Model", "Settings"],
+        rows=[
+            [data, own[0]["title"], _settings_text(own)] for (data, _), own in runs_by_model.items()
+        ],
+        titles=_places(runs),
         notes=["Where runs differ, every value is listed. results.json has each run's own."],
     )

@@ -22,6 +22,22 @@ def counted(n: int, noun: str) -> str:
     return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
+def listed(words: Iterable[str]) -> str:
+    """The distinct words in a sentence: "a", "a and b", or "a, b and c"."""
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def by_place(phrases: Iterable[tuple[str, str]]) -> str:
+    """From pairs of a place and a phrase, the one that they share, or "x for a; y for b and c"."""
+    places = defaultdict(list)
+    for place, phrase in phrases:
+        places[phrase].append(place)
+    if len(places) == 1:
+        return next(iter(places))
+    return "; ".join(f"{phrase} for {listed(own)}" for phrase, own in places.items())
+
+
 def as_ratio(fractions: Iterable[float]) -> str:
     """A split's shares in percent: "80:10:10"."""
     return ":".join(f"{100 * share:g}" for share in fractions)

@@ -3,10 +3,8 @@
 import base64
 from collections.abc import Mapping, Sequence
 from html import escape
-from typing import NamedTuple
 
-from fastrev._utils.display import as_html
-from fastrev._utils.terminal import printable
+from fastrev.studies.report.figures import Image
 from fastrev.studies.report.table import Table
 
 _HEAD = """<!doctype html>
@@ -19,54 +17,45 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto
   padding: 0 1rem; color: #1c2128; background: #fff; }
 h2 { border-bottom: 1px solid #d0d7de; margin-top: 2.5rem; }
 h3 { margin: 1.6rem 0 .4rem; overflow-wrap: anywhere; }
-div { overflow-x: auto; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .6rem; border-bottom: 1px solid #e4e8ec; vertical-align: top; }
-th { border-bottom-color: #57606a; }
-img { width: 46rem; max-width: 100%; }
+.table { overflow-x: auto; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .88rem;
+  margin: .5rem 0; border-top: 2px solid #1c2128; border-bottom: 2px solid #1c2128; }
+th, td { padding: .2rem .7rem; vertical-align: bottom; }
+th { border-bottom: 1px solid #57606a; }
+td { vertical-align: baseline; }
+tbody tr:nth-child(even) { background: #f6f8fa; }
+figure { display: inline-block; vertical-align: top; margin: 1rem 1.5rem 1rem 0; max-width: 100%; }
+figure.column { width: 30rem; }
+figure.wide { width: 63rem; }
+img { width: 100%; }
 .summary { font-size: 1.15rem; background: #eef4fb; padding: .6rem .9rem; }
-.note { color: #57606a; font-size: .88rem; margin: .3rem 0; }
+.note, figcaption { color: #57606a; font-size: .88rem; margin: .3rem 0; }
 </style>"""
 
 
-class Image(NamedTuple):
-    """A table's figure: its caption, and the bytes of its PNG file."""
-
-    caption: str
-    png: bytes
-
-
-def _paragraph(text: str, css_class: str) -> str:
-    return f'<p class="{css_class}">{escape(printable(text))}</p>'
-
-
-def table_html(table: Table) -> str:
-    """A table with its caption, summary and footnotes, as a piece of a page."""
-    summary = _paragraph(table.summary, "summary") if table.summary else ""
-    cells = as_html(table.columns, table.rows)
-    notes = "".join(_paragraph(note, "note") for note in table.footnotes)
-    return f"<h3>{escape(table.caption)}</h3>{summary}<div>{cells}</div>{notes}"
-
-
-def _image_html(image: Image) -> str:
+def _figure_html(caption: str, image: Image) -> str:
     source = f"data:image/png;base64,{base64.b64encode(image.png).decode()}"
-    return f'<p><img alt="{escape(image.caption)}" src="{source}"></p>'
+    css_class = "wide" if image.is_wide else "column"
+    return (
+        f'<figure class="{css_class}"><img alt="{escape(caption)}" src="{source}">'
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+    )
 
 
 def as_page(
     title: str,
     tables: Sequence[Table],
-    images: Sequence[Image],
+    images: Sequence[tuple[str, Image]],
     appendices: Mapping[str, Sequence[Table]],
 ) -> str:
-    """The whole page: the verdicts, the other tables, the figures, and the appendices."""
+    """The whole page: the verdicts, the other tables, the captioned figures, and the appendices."""
     pieces_by_heading = {
-        "Verdict": [table_html(table) for table in tables if table.summary],
-        "Tables": [table_html(table) for table in tables if not table.summary],
-        "Figures": [_image_html(image) for image in images],
+        "Verdict": [table._repr_html_() for table in tables if table.summary],
+        "Tables": [table._repr_html_() for table in tables if not table.summary],
+        "Figures": [_figure_html(caption, image) for caption, image in images],
     }
     for heading, appendix in appendices.items():
-        pieces_by_heading[heading] = [table_html(table) for table in appendix]
+        pieces_by_heading[heading] = [table._repr_html_() for table in appendix]
     sections = [
         "\n".join([f"<h2>{heading}</h2>", *pieces])
         for heading, pieces in pieces_by_heading.items()

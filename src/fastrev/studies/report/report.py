@@ -1,16 +1,12 @@
 """What a study found, with all that is needed to repeat it."""
 
 import dataclasses
-import io
 import json
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fastrev._utils.display import as_frame
 from fastrev._utils.files import Pathlike, write_whole
-from fastrev._utils.spreadsheet import write_csv
 from fastrev._utils.terminal import printable
 from fastrev._version import __version__
 from fastrev.studies.report.appendices import (
@@ -19,10 +15,13 @@ from fastrev.studies.report.appendices import (
     settings_table,
     splits_table,
 )
-from fastrev.studies.report.figures import render
-from fastrev.studies.report.latex import as_latex
+from fastrev.studies.report.files import file_stems, save_figure, save_table, table_record
+from fastrev.studies.report.names import data_titles
 from fastrev.studies.report.notes import SearchSummary, origin_notes, tuning_notes
-from fastrev.studies.report.page import Image, as_page, table_html
+from fastrev.studies.report.page import as_page
+from fastrev.studies.report.score import STATISTICS, plain, statistics_of
+from fastrev.studies.report.styles import styles_of
+from fastrev.studies.report.summary import across_data_sets
 from fastrev.studies.report.table import Table
 
 
@@ -30,7 +29,7 @@ from fastrev.studies.report.table import Table
 class Report:
     """What a study found, with all that is needed to repeat it.
 
-    `study` and `reproduce` return this. It prints as text, and shows as HTML in a notebook.
+    `study`, `reproduce` and `tabulate` return this. It prints as text, and as HTML in a notebook.
     `report["verdict"]` is the first `Table` of that name; with several data sets, each has its
     own in `tables`.
 
@@ -39,16 +38,18 @@ class Report:
     title : str
         The study's or the paper's name.
     tables : list of Table
-        Every table, data set by data set.
+        Every table, data set by data set. Where several data sets have a paper's Table 1, a table
+        of models by data sets is added, whose name ends in `-all`.
     data : dict of str to dict
         For each data set's name, the facts that `Comparison.data` has, and the `steps` that made
         its rows.
     protocol : dict
-        The `seeds`, and the option `tune`. The study `"ranking"` adds `metrics` and `min_rating`.
+        The `seeds` and the option `tune`. A study adds the kind of `split`, and any `folds`,
+        `metrics` and `min_rating`. `tabulate` adds each comparison's own, in `by_data`.
     runs : list of dict
         An entry for each model on each split, with these keys:
 
-        - `data` and `model`: the data set's name and the model's label.
+        - `data`, `model` and `title`: the data set's name, and the model's label and proper name.
         - `design`: how the split was made, with its seed.
         - `settings`: those of the trial that did best on the validation rows.
         - `trials`: the number of trials.
@@ -68,6 +69,17 @@ class Report:
     runs: list[dict[str, Any]]
     version: str = __version__
 
+    def __post_init__(self) -> None:
+        names = {table.name for table in self.tables}
+        joined = [table for table in across_data_sets(self.tables) if table.name not in names]
+        # Only here is it known whether two data sets' names would look alike.
+        places = data_titles(self.data)
+        tables = [
+            dataclasses.replace(table, data_title=places.get(table.data, table.data_title))
+            for table in self.tables
+        ]
+        object.__setattr__(self, "tables", [*tables, *joined])
+
     def __getitem__(self, name: str) -> Table:
         for table in self.tables:
             if table.name == name:
@@ -81,7 +93,7 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return "\n".join(table_html(table) for table in self._tables_and_failures())
+        return "\n".join(table._repr_html_() for table in self._tables_and_failures())
 
     def to_dict(self) -> dict[str, Any]:
         """Everything in the report as plain values, ready for `json.dumps`.
@@ -91,7 +103,8 @@ class Report:
         dict
             A key for each attribute. This is what `results.json` holds.
         """
-        return dataclasses.asdict(self)
+        record = dataclasses.asdict(dataclasses.replace(self, tables=[]))
+        return record | {"tables": [table_record(table) for table in self.tables]}
 
     def to_frame(self) -> Any:
         """The cells of every table as one pandas frame. Each table has its own `to_frame` too.
@@ -100,31 +113,35 @@ class Report:
         -------
         pandas.DataFrame
             A row for each cell, with the columns `data`, `table`, `row`, `column`, `value` and
-            `unit`.
+            `unit`, and one for each statistic of a `Score`, such as `deviation` and `p_holm`.
 
         Raises
         ------
         MissingExtraError
             If pandas is not installed.
         """
-        names = "data", "table", "row", "column", "value", "unit"
-        frame: dict[str, list[Any]] = {name: [] for name in names}
-        for table in self.tables:
-            for row_label, *values in table.rows:
-                for heading, value in zip(table.columns[1:], values, strict=True):
-                    frame["data"].append(table.data)
-                    frame["table"].append(table.name)
-                    frame["row"].append(row_label)
-                    frame["column"].append(heading)
-                    frame["value"].append(value)
-                    frame["unit"].append(table.unit)
-        return as_frame(frame)
+        records = [
+            {
+                "data": table.data,
+                "table": table.name,
+                "row": row_label,
+                "column": heading,
+                "value": plain(cell),
+                "unit": table.unit,
+                **statistics_of(cell),
+            }
+            for table in self.tables
+            for row_label, *cells in table.rows
+            for heading, cell in zip(table.columns[1:], cells, strict=True)
+        ]
+        names = "data", "table", "row", "column", "value", "unit", *STATISTICS
+        return as_frame({name: [record.get(name) for record in records] for name in names})
 
     def save(self, folder: Pathlike) -> None:
         """Write the report's files.
 
         They are `report.html`, which is self-contained; `results.json`; each table as CSV and
-        LaTeX (booktabs) in `tables`; and each figure as PNG and PDF in `figures`.
+        LaTeX (booktabs) in `tables`; and each figure as PNG, PDF and a LaTeX float in `figures`.
 
         Parameters
         ----------
@@ -136,14 +153,14 @@ class Report:
         (folder / "figures").mkdir(exist_ok=True)
         write_whole(folder / "results.json", json.dumps(self.to_dict(), indent=1))
 
+        styles = styles_of(
+            label for table in self.tables if table.plot for label in table.plot.labels
+        )
         images = []
-        for table, stem in zip(self.tables, _file_stems(self.tables), strict=True):
-            write_whole(folder / "tables" / f"{stem}.csv", _as_csv(table))
-            write_whole(folder / "tables" / f"{stem}.tex", as_latex(table))
-            png = _save_figure(table, folder / "figures" / f"{stem}.png")
-            _save_figure(table, folder / "figures" / f"{stem}.pdf")
-            if png is not None:
-                images.append(Image(table.caption, png))
+        for table, stem in zip(self.tables, file_stems(self.tables), strict=True):
+            save_table(table, folder / "tables", stem)
+            if image := save_figure(table, folder / "figures", stem, styles):
+                images.append((str(table.figure_caption), image))
 
         appendices = {
             "Protocol": [data_table(self.data, self._method_notes()), splits_table(self.runs)],
@@ -153,20 +170,26 @@ class Report:
         write_whole(folder / "report.html", page)
 
     def _tables_and_failures(self) -> list[Table]:
+        """The tables in the order of reading, in which those of several data sets come first."""
+        tables = list(self.tables)
+        if len(self.data) > 1:
+            tables.sort(key=lambda table: bool(table.data))
         failures = failures_table(self.runs)
-        return [*self.tables, failures] if failures.rows else self.tables
+        return [*tables, failures] if failures.rows else tables
 
     def _method_notes(self) -> list[str]:
         """What was done to each data set, how the models were tuned, and the seeds."""
         notes = []
-        for name, facts in self.data.items():
-            notes += [f"{printable(name)}: {note}" for note in origin_notes(facts)]
+        for name, title in data_titles(self.data).items():
+            facts = self.data[name]
+            own = [*origin_notes(facts), *facts.get("notes", [])]
+            notes += [printable(f"{title}: {note}") for note in own]
         budget = self.protocol["tune"]
         if budget == 1 or not self.runs:
             notes.append("Settings were not tuned.")
         else:
             searches = [
-                SearchSummary(run["model"], run["trials"], run["at_edge"]) for run in self.runs
+                SearchSummary(run["title"], run["trials"], run["at_edge"]) for run in self.runs
             ]
             notes += tuning_notes(budget, searches)
         seeds = ", ".join(map(str, self.protocol["seeds"]))
@@ -178,32 +201,3 @@ def files_replaced(folder: Path) -> list[Path]:
     """The files already in a folder that saving a report there could replace."""
     patterns = "report.html", "results.json", "tables/*", "figures/*"
     return [path for pattern in patterns for path in folder.glob(pattern)]
-
-
-def _file_stems(tables: Sequence[Table]) -> list[str]:
-    """Each table's name, numbered from the second that has it: "alpha", "alpha-2"."""
-    stems = []
-    counts: Counter[str] = Counter()
-    for table in tables:
-        counts[table.name] += 1
-        count = counts[table.name]
-        stems.append(table.name if count == 1 else f"{table.name}-{count}")
-    return stems
-
-
-def _as_csv(table: Table) -> str:
-    header = ["Data", *table.columns, "Unit"]
-    rows = [[printable(table.data), *row, table.unit] for row in table.rows]
-    text = io.StringIO()
-    write_csv(text, [header, *rows])
-    return text.getvalue()
-
-
-def _save_figure(table: Table, path: Path) -> bytes | None:
-    """Write the table's figure in the format of the path's suffix, and return it if it has one."""
-    content = render(table, path.suffix.removeprefix("."))
-    if content is None:
-        path.unlink(missing_ok=True)  # an earlier run's figure would pass for this table's
-    else:
-        write_whole(path, content)
-    return content
