@@ -258,7 +258,7 @@ def _coldness_table(plan: Plan, k: int, by_label: RunsByLabel) -> Table:
         for where, size in sizes.items()
     ]
     title = f"Improvement on Bias by item coldness, {plan.core_name(k)}"
-    band_sizes = ", ".join(f"{size:,}" for size in sizes.values())
+    band_sizes = "; ".join(f"{size:,}" for size in sizes.values())
     return Table(
         name=f"coldness-{k}-core",
         title=title,

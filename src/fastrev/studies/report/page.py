@@ -23,6 +23,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size
 th, td { padding: .2rem .7rem; vertical-align: bottom; }
 th { border-bottom: 1px solid #57606a; }
 td { vertical-align: baseline; }
+td:first-child { white-space: nowrap; }
 tbody tr:nth-child(even) { background: #f6f8fa; }
 figure { display: inline-block; vertical-align: top; margin: 1rem 1.5rem 1rem 0; max-width: 100%; }
 figure.column { width: 30rem; }

@@ -189,7 +189,7 @@ class Report:
             notes.append("Settings were not tuned.")
         else:
             searches = [
-                SearchSummary(run["title"], run["trials"], run["at_edge"]) for run in self.runs
+                SearchSummary(run["model"], run["trials"], run["at_edge"]) for run in self.runs
             ]
             notes += tuning_notes(budget, searches)
         seeds = ", ".join(map(str, self.protocol["seeds"]))

@@ -201,6 +201,8 @@ def across_data_sets(tables: Sequence[Table]) -> list[Table]:
         # Files that were cut to different cores have different titles, and none fits them all.
         shared_titles = {each.title for each in own}
         title = shared_titles.pop() if len(shared_titles) == 1 else None
-        table = summary.table(f"{name}-all", title)
-        joined.append(dataclasses.replace(table, plot=summary.differences_plot()))
+        plot = summary.differences_plot()
+        if title and isinstance(own[0].plot, Dots):
+            plot = dataclasses.replace(plot, title=own[0].plot.title)
+        joined.append(dataclasses.replace(summary.table(f"{name}-all", title), plot=plot))
     return joined

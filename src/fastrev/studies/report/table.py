@@ -91,7 +91,10 @@ class Table(Tabular):
     def _with_data(self, title: str) -> str:
         if not self.data:
             return one_line(title)
-        return one_line(f"{title} ({self.data_title or data_title(self.data)})")
+        name = self.data_title or data_title(self.data)
+        # Not "Hit rate, 5-core (Toys 5-core)".
+        name = name.removesuffix(f" {title.rpartition(', ')[2]}")
+        return one_line(f"{title} ({name})")
 
     def footnotes(self, best: str = "Bold") -> list[str]:
         """The unit, what marks the `best`, and then the notes."""
