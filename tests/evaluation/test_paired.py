@@ -8,7 +8,7 @@ from simulated_shop import PROTOCOLS, coverage, new_users
 import fastrev as fr
 from fastrev.evaluation.paired import Design, Sample, holm, over_users
 
-ONE_SPLIT = Design((0,), 1 / 8, is_random=False)
+ONE_SPLIT = Design((0,), 1 / 8)
 
 
 def clustered(rng, n_users):
@@ -39,7 +39,7 @@ def test_one_splits_interval_is_that_of_a_bootstrap_of_users_and_not_of_rows():
 
 def test_more_seeds_on_one_split_cannot_shrink_the_interval_and_their_spread_widens_it():
     sample = clustered(np.random.default_rng(0), 100)
-    seeds = Design((0,) * 5, 1 / 8, is_random=False)
+    seeds = Design((0,) * 5, 1 / 8)
     once = ONE_SPLIT.estimate([sample]).interval()
     assert seeds.estimate([sample] * 5).interval() == pytest.approx(once)
     shifted = [Sample(sample.mean + x, sample.values + x, sample.users) for x in range(-2, 3)]
@@ -47,9 +47,15 @@ def test_more_seeds_on_one_split_cannot_shrink_the_interval_and_their_spread_wid
     assert seeds.estimate([Sample(each.mean) for each in shifted]).interval().low is None
 
 
+def test_splits_that_agree_do_not_hide_how_much_the_users_differ():
+    sample = clustered(np.random.default_rng(0), 100)
+    agreeing = Design((0, 1, 2), 1 / 8).estimate([sample] * 3).interval()
+    assert agreeing == pytest.approx(ONE_SPLIT.estimate([sample]).interval())
+
+
 def test_a_p_value_is_the_level_at_which_the_interval_touches_zero():
     rng = np.random.default_rng(1)
-    folds = Design((0, 1, 2), 0.5, is_random=False)
+    folds = Design((0, 1, 2), 0.5)
     for _ in range(10):
         estimate = folds.estimate([clustered(rng, 40) for _ in range(3)])
         _, low, high = estimate.interval(1 - estimate.p_value)

@@ -20,8 +20,8 @@ def paired_difference_by_user(gaps, users, test_to_train):
     _, codes = np.unique(np.concatenate(users), return_inverse=True)
     by_split = np.split(codes, np.cumsum([len(each) for each in users])[:-1])
     samples = [Sample(each.mean(), each, own) for each, own in zip(gaps, by_split, strict=True)]
-    design = Design(tuple(range(len(gaps))), test_to_train, is_random=True)
-    return design.estimate(samples, is_ranking=True).interval()
+    design = Design(tuple(range(len(gaps))), test_to_train)
+    return design.estimate(samples).interval()
 
 
 def two_tastes(seed, n_users=150, n_items=60):

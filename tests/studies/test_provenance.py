@@ -8,11 +8,11 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import kendalltau
+from scipy.stats import kendalltau, t
 
 import fastrev as fr
 from fastrev._utils.display import spelled
-from fastrev.evaluation.paired import paired_difference, paired_t_test
+from fastrev.evaluation.paired import paired_t_test
 from fastrev.evaluation.ranking import hit_rate
 from fastrev.studies.engine.runner import TrialRunner
 from fastrev.studies.papers.catalogue import STUDIES
@@ -58,6 +58,36 @@ def errors(model, splits, **settings):
     return np.array([np.mean(x**2) for x in misses]), np.mean([np.abs(x).mean() for x in misses])
 
 
+def squares(model, splits, **settings):
+    """Each test row's squared error, by its split and its user."""
+    by_seed = {
+        seed: pd.Series(fit(model, seed, parts, **settings)[1] ** 2, parts[2].users)
+        for seed, parts in enumerate(splits)
+    }
+    return pd.concat(by_seed)
+
+
+def by_split(values):
+    return values.groupby(level=0).mean()
+
+
+def interval(ours, theirs, test_to_train, level=0.95):
+    """The wider of Nadeau and Bengio's interval and that of a jackknife over users."""
+    gaps = ours - theirs.to_numpy()
+    means = by_split(gaps)
+    n_splits, quantile = len(means), (1 + level) / 2
+    of_splits = t.ppf(quantile, n_splits - 1) * np.sqrt(
+        (1 / n_splits + test_to_train) * means.var()
+    )
+    users = gaps.index.get_level_values(1)
+    shifts = np.array([by_split(gaps[users != x]).mean() for x in users.unique()]) - means.mean()
+    variance = (len(shifts) - 1) * np.mean(shifts**2)
+    freedom = np.sum(shifts**2) ** 2 / np.sum(shifts**4) if variance else 2
+    of_users = t.ppf(quantile, np.clip(freedom, 2, len(shifts) - 1)) * np.sqrt(variance)
+    margin = max(of_splits, of_users)
+    return means.mean(), means.mean() - margin, means.mean() + margin
+
+
 def plain(k, seeds=SEEDS):
     return [data().k_core(k).split(seed, group_twins=False) for seed in seeds]
 
@@ -67,17 +97,20 @@ def verdict():
     shuffled = [(train.shuffle_texts(seed), *rest) for seed, (train, *rest) in enumerate(splits)]
     bias, rows = errors(MODELS["bias"], splits)[0].mean(), []
     for name in "stack", "mine":
-        real, control = (errors(MODELS[name], x)[0] for x in (splits, shuffled))
-        interval = paired_difference((real - control).tolist(), 1 / 8, 0.975)
-        rows.append([real.mean(), control.mean(), *interval, 100 * (real.mean() / bias - 1)])
+        real, control = (squares(MODELS[name], x) for x in (splits, shuffled))
+        mse, control_mse = by_split(real).mean(), by_split(control).mean()
+        effect = interval(real, control, 1 / 8, 0.975)
+        rows.append([mse, control_mse, *effect, 100 * (mse / bias - 1)])
     yield "verdict", rows
 
 
 def ranking():
     """Blend is fitted whole, and asked for its order by rating."""
     measured = []
+    by_user = []
     for model in [fr.Popular(), *MODELS.values()]:
-        by_split = []
+        values = []
+        ndcg = {}
         for seed in SEEDS:
             train, validation, test = data().split(seed)
             fitted = dataclasses.replace(model, random_state=seed, clip=False)
@@ -85,21 +118,23 @@ def ranking():
             if "by" in inspect.signature(fitted.recommend).parameters and fitted.predicts_ratings:
                 fitted.recommend = functools.partial(fitted.recommend, by="rating")
             result = fr.evaluate(fitted, test, metrics="ndcg@10,recall@10", unknown="ignore")
-            by_split.append([result.mse or np.nan, *result.values.values()])
-        measured.append(by_split)
+            values.append([result.mse or np.nan, *result.values.values()])
+            ndcg[seed] = pd.Series(result.by_user["ndcg@10"], result.by_user["user"])
+        measured.append(values)
+        by_user.append(pd.concat(ndcg))
     popular, *others = np.array(measured)
     means = np.mean(others, axis=1)
     yield "ranking-verdict", [[kendalltau(-means[:, 0], means[:, x]).statistic] for x in (1, 2)]
-    gaps = [paired_difference((x[:, 1] - popular[:, 1]).tolist(), 1 / 8) for x in others]
+    gaps = [interval(x, by_user[0], 1 / 8) for x in by_user[1:]]
     rows = [[*mean, *gap] for mean, gap in zip(means, gaps, strict=True)]
     yield "ranking", [popular.mean(axis=0)[1:], *rows]
 
 
 def sachdeva_table():
     for k in 0, 5:
-        bias, *others = (errors(model, plain(k), clip=False)[0] for model in MODELS.values())
-        rows = [[x.mean(), *paired_difference((x - bias).tolist(), 1 / 8)] for x in others]
-        yield f"sachdeva-table-{k}-core", [[bias.mean()], *rows]
+        bias, *others = (squares(model, plain(k), clip=False) for model in MODELS.values())
+        rows = [[by_split(x).mean(), *interval(x, bias, 1 / 8)] for x in others]
+        yield f"sachdeva-table-{k}-core", [[by_split(bias).mean()], *rows]
 
 
 def k_core(report):
@@ -161,12 +196,12 @@ def warm_splits():
 
 
 def zhang_rows(models, reference):
-    base = errors(reference, warm_splits(), clip=False)[0]
+    base = squares(reference, warm_splits(), clip=False)
     for model in models:
-        mse, mae = errors(model, warm_splits(), clip=False)
-        gaps = (mse - base).tolist()
-        tests = [*paired_difference(gaps, 2 / 7), paired_t_test(gaps)] if any(gaps) else []
-        yield [mse.mean(), mae, *tests]
+        own = squares(model, warm_splits(), clip=False)
+        gaps = (by_split(own) - by_split(base)).tolist()
+        tests = [*interval(own, base, 2 / 7), paired_t_test(gaps)] if any(gaps) else []
+        yield [by_split(own).mean(), by_split(own**0.5).mean(), *tests]
 
 
 def cmle(**settings):

@@ -69,7 +69,7 @@ def test_the_papers_hit_rate_stands_beside_the_others_if_enough_users_have_one()
 def test_chance_differences_in_ranking_seldom_give_a_verdict():
     rng = np.random.default_rng(0)
     errors = {str(n): (n + rng.normal(0, 0.01, 5)).tolist() for n in range(6)}
-    design = Design(tuple(range(5)), 1 / 8, is_random=True)
+    design = Design(tuple(range(5)), 1 / 8)
     n_verdicts = 0
     for _ in range(200):
         scores = {label: rng.normal(size=5).tolist() for label in errors}

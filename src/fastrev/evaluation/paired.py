@@ -137,28 +137,23 @@ class Design(NamedTuple):
         The number of each run's split. Runs with one number differ only in the models' seeds.
     test_to_train : float
         The number of test rows over the number of training rows.
-    is_random : bool
-        Whether the splits were drawn at random, each without regard to the others.
     """
 
     split_of_run: tuple[int, ...]
     test_to_train: float
-    is_random: bool
 
     @property
     def n_splits(self) -> int:
         """The number of distinct splits."""
         return len(set(self.split_of_run))
 
-    def estimate(self, samples: Sequence[Sample], *, is_ranking: bool = False) -> Estimate:
+    def estimate(self, samples: Sequence[Sample]) -> Estimate:
         """The mean of a sample for each run.
 
-        Several random splits show the spread of an error by themselves. Most users score zero on
-        a ranking metric, so its splits can agree by chance, and the users are resampled too.
+        Several splits do not show the whole spread: they all have the same users, and a few can
+        agree by chance. So the users are resampled too, and the wider interval counts.
         """
-        means = [sample.mean for sample in samples]
-        splits_suffice = self.is_random and self.n_splits > 1 and not is_ranking
-        return self._estimate(means, None if splits_suffice else over_users(samples))
+        return self._estimate([sample.mean for sample in samples], over_users(samples))
 
     def pooled_estimate(self, values: Sequence[Float64s], users: Sequence[Int32s]) -> Estimate:
         """The mean of all the runs' values together, for a slice that some runs have little of."""
@@ -232,8 +227,8 @@ def over_users(samples: Sequence[Sample]) -> Spread | None:
 def paired_difference(
     differences: Sequence[float], test_to_train: float, level: float = 0.95
 ) -> Difference:
-    """The interval over random splits, from one model's error less another's on each of them."""
-    design = Design(tuple(range(len(differences))), test_to_train, is_random=True)
+    """The interval over splits alone, from one model's error less another's on each of them."""
+    design = Design(tuple(range(len(differences))), test_to_train)
     return design.estimate([Sample(each) for each in differences]).interval(level)
 
 

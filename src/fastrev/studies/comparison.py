@@ -148,7 +148,8 @@ class Comparison(Tabular):
         reference = reference or self.protocol["references"][str(chosen)]
         self._scores_of(reference, chosen)
         table = slices_table(self.scores, chosen, reference, self.models[reference].title)
-        return dataclasses.replace(table, data=self.name)
+        titles = {label: result.title for label, result in self.models.items()}
+        return dataclasses.replace(table, data=self.name, titles=titles)
 
     def predictions(self) -> Any:
         """Give every test row of every run, with its true rating and each model's prediction.

@@ -165,7 +165,7 @@ class Contest:
             "min_rating": self._scoring.min_rating,
             "references": {str(metric): label for metric, label in references.items()},
             "tune": self._plan.budget,
-            "interval": interval_phrase(runs.design, has_ranking=bool(self._scoring.ranking)),
+            "interval": interval_phrase(runs.design),
         }
 
 

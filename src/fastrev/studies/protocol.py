@@ -92,14 +92,9 @@ def splits_phrase(specs: Sequence[SplitSpec]) -> str:
     return phrase if n_seeds == 1 else f"{phrase}, fitted with {n_seeds} seeds"
 
 
-def interval_phrase(design: Design, *, has_ranking: bool = False) -> str:
+def interval_phrase(design: Design) -> str:
     """How `Design.estimate` makes its intervals."""
     if design.n_splits == 1:
         seeds = ", with the spread over seeds added" if len(design.split_of_run) > 1 else ""
         return f"95% paired t from a jackknife over users{seeds}"
-    phrase = "95% paired t, corrected for overlapping splits"
-    if not design.is_random:
-        return f"{phrase}, and at least as wide as a jackknife over users gives"
-    if has_ranking:
-        return f"{phrase}; for a ranking metric, at least as wide as a jackknife over users gives"
-    return phrase
+    return "95% paired t over splits, corrected for their overlap, or over users if that is wider"

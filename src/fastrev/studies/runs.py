@@ -11,7 +11,7 @@ from fastrev.evaluation.paired import Design, Estimate
 from fastrev.studies.engine.experiment import Experiment
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.engine.trials import Outcome
-from fastrev.studies.protocol import interval_phrase, splits_phrase
+from fastrev.studies.protocol import interval_phrase
 from fastrev.studies.scores import Scores, SplitFacts
 
 
@@ -53,7 +53,7 @@ class Runs:
         is_random = self.specs[0].kind == "random"
         sizes_by_part = zip(*(split.sizes for split in self.splits), strict=True)
         train, _, test = self.specs[0].fractions if is_random else map(sum, sizes_by_part)
-        return Design(split_of_run, test / train, is_random)
+        return Design(split_of_run, test / train)
 
     @functools.cached_property
     def scores(self) -> Scores:
@@ -67,10 +67,6 @@ class Runs:
     def mean_mse(self) -> float | str:
         """The mean test MSE."""
         return self.problem or statistics.fmean(outcome.mse for outcome in self.outcomes)
-
-    def mean_mae(self) -> float | str:
-        """The mean test MAE."""
-        return self.problem or statistics.fmean(outcome.mae for outcome in self.outcomes)
 
     def mse_minus(self, other: Self) -> list[float]:
         """For each run, this test MSE less the other's. Neither may have a `problem`."""
@@ -105,17 +101,9 @@ def splits_note(all_runs: Iterable[Runs]) -> str:
     )
 
 
-def means_note(all_runs: Iterable[Runs]) -> str:
-    """Which splits a table's means are over, and their size."""
-    made = [runs for runs in all_runs if runs.experiments]
-    if not made:
-        return "No model was run."
-    return f"Means over {splits_phrase(made[0].specs)}. {splits_note(made)}"
-
-
-def intervals_note(all_runs: Iterable[Runs], *, has_ranking: bool = False) -> str:
+def intervals_note(all_runs: Iterable[Runs]) -> str:
     """How a table's intervals were made."""
     made = [runs for runs in all_runs if runs.experiments]
     if not made:
         return "There are no intervals."
-    return f"Intervals: {interval_phrase(made[0].design, has_ranking=has_ranking)}."
+    return f"Intervals: {interval_phrase(made[0].design)}."

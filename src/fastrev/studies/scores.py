@@ -133,7 +133,7 @@ class Scores:
         if minus is not None:
             pairs = zip(samples, minus._samples(metric), strict=True)
             samples = [ours.minus(theirs) for ours, theirs in pairs]
-        estimate = self.design.estimate(samples, is_ranking=metric.is_ranking)
+        estimate = self.design.estimate(samples)
         return dataclasses.replace(estimate, is_skewed=minus is None)
 
     def slice_sizes(self, metric: Metric, side: int) -> dict[Slice, int]:

@@ -278,7 +278,7 @@ class _Results(NamedTuple):
             unit=f"MSE in {SQUARED_POINTS}, and ranking metrics from 0 to 1",
             details=[
                 splits_note(all_runs),
-                intervals_note(all_runs, has_ranking=True),
+                intervals_note(all_runs),
                 *self._list_notes(),
             ],
             titles=titles,

@@ -60,7 +60,7 @@ def _add_cmle(plan: Plan, label: str, **varied: Any) -> Runs:
 
 def _has_papers_test(runs: Runs) -> bool:
     """The paper's t-test is over several random splits, and means nothing for other runs."""
-    return len(runs.experiments) > 1 and runs.design.is_random
+    return len(runs.experiments) > 1 and runs.specs[0].kind == "random"
 
 
 def _test_cells(cell: Value, runs: Runs, reference: Runs) -> Row:
