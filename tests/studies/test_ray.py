@@ -39,7 +39,9 @@ models = {"mf": Watched(), "gpu": Watched(device="auto"), "hft": "hft", "cmle": 
 models["plain"] = PLAIN_MODEL  # its folder is on no node's path
 reviews = fr.synthetic_reviews(1500, 80, 60, words_per_review=12)
 report = fr.study("sachdeva-table,ranking", reviews, models=models, seeds=3, **OPTIONS)
-print(json.dumps([[table.rows for table in report.tables], "ray" in sys.modules]))
+given = fr.compare(models=[PLAIN_MODEL], splits=reviews.k_fold(2), tune=2, **OPTIONS)
+tables = [*report.tables, given.slices()]
+print(json.dumps([[table.rows for table in tables], "ray" in sys.modules]))
 """
 
 
