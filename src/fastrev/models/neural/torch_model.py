@@ -6,31 +6,37 @@ The engine is imported inside the methods, so that `import fastrev` does not imp
 import dataclasses
 import functools
 import math
-from typing import TYPE_CHECKING, ClassVar, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import MAX_WIDTH
 from fastrev._utils.arrays import Float32s, Float64s, Strings
 from fastrev._utils.extras import import_extra
-from fastrev._utils.settings import FloatRange, IntRange, Rules, Text
+from fastrev._utils.settings import FloatRange, IntRange, Rules, Text, check_fields
 from fastrev.core import recommending
 from fastrev.core.explanation import ScoreTerms
+from fastrev.core.fitted import Epoch, Fitted
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.lists import ListRequest, TopLists
-from fastrev.core.model import WIDTHS, Model, SearchSpace
+from fastrev.core.model import WIDTHS, History, Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.tasks import RatingPrediction, Task
+from fastrev.core.tasks import HeldOut, RatingPrediction, RatingScale, Task
 from fastrev.core.training import ITEMS, USERS, Size, Training
 from fastrev.data.reviews import Reviews
-from fastrev.errors import MissingMethodError
+from fastrev.errors import MissingMethodError, SettingError
 from fastrev.models.neural.engine import word_vectors as vector_sources
+from fastrev.models.neural.engine.review_vectors import LSA_WIDTH, bytes_for_vectors
 from fastrev.models.neural.engine.text_options import TextOptions
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+    from torch.optim import Optimizer
+    from torch.optim.lr_scheduler import LRScheduler
 
-    from fastrev.models.neural.engine.network import Network
+    from fastrev.models.neural.engine.graph import ReviewGraph
+    from fastrev.models.neural.engine.network import Network, NetworkBuilder, TrainingBatch
     from fastrev.models.neural.engine.trainer import NeuralTrainer
     from fastrev.models.neural.engine.weights import NeuralWeights
 
@@ -42,11 +48,31 @@ would double an epoch's error, though the next epoch is back to normal.
 """
 
 
+_ERROR_OF_THE_MEAN = 1.0
+
+
 class _FromAnyWeights(RatingPrediction):
     """PyTorch's default weights can start far worse than the mean rating, and still learn."""
 
     def has_diverged(self, training_loss: float, n_rows: int) -> bool:
         return not math.isfinite(training_loss)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _WatchedTraining(Training):
+    """The training rows with the fit's history so far, which a schedule of rates may follow."""
+
+    history: Sequence[Epoch]
+
+
+class _Replay(History):
+    """An earlier run's history, so that a schedule lowers the rate where it did in that run."""
+
+    def __init__(self, epochs: list[Epoch]) -> None:
+        self.epochs = epochs
+
+    def record(self, train_mse: float | None, validation_mse: float | None) -> None:
+        pass
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -66,9 +92,13 @@ class TorchModel(Model):
     gets the mean plus the biases that `Bias` would give it. `explain` shows the module's score as
     one term, and `similar_items` goes by shared raters.
 
-    To go further, return a subclass of `fastrev.models.neural.engine.network.Network`, as
-    fastrev's own models do. It encodes users and items separately, so it predicts much faster
-    from text, reads the text of ids that are folded in, and can give evidence for a prediction.
+    A module that needs all the training rows, or a vector for each review, comes from
+    `build_graph_network` instead. To train in another way, write `training_loss`,
+    `build_optimizer`, `build_scheduler` or `before_training`.
+
+    `build_network` may also return a `fastrev.models.neural.parts.Network`, as fastrev's own
+    text models do. It encodes users and items separately, so it predicts much faster from text,
+    reads the text of ids that are folded in, and can give evidence for a prediction.
 
     Parameters
     ----------
@@ -80,9 +110,9 @@ class TorchModel(Model):
         Adam's step size.
     l2 : float, default 1e-06
         The weight decay: this times a weight is added to its gradient.
-    batch_size : int, default 128
-        The number of rows in a step. For a plain module, a last batch of one row joins the batch
-        before it.
+    batch_size : int or None, default 128
+        The number of rows in a step, where None is all of them. For a plain module, a last batch
+        of one row joins the batch before it.
     device : str, default "cpu"
         "cpu", "cuda", "cuda:1", "mps", or "auto" for CUDA where there is one. Change it after a
         fit to predict elsewhere.
@@ -100,12 +130,21 @@ class TorchModel(Model):
 
     Attributes
     ----------
+    reads_vectors : bool
+        Set by the class, together with `needs_text`: whether the graph that `build_graph_network`
+        gets has a vector for each review. The reviews then need either vectors or text.
+    refits : bool
+        Set by the class, together with `overfits`: whether the model, once it has chosen the epoch
+        on rows that it held out itself, trains again on all the rows up to that epoch. It keeps the
+        first fit if the second is worse on its training rows than both that and the mean.
+    max_gradient_norm : float or None
+        Set by the class: the norm to which all of a step's gradients together are clipped.
     network_ : nn.Module
         A copy of the trained module.
     user_biases_, item_biases_ : ndarray of shape (n_users,) and (n_items,)
         The biases, if the model has any.
     user_encodings_, item_encodings_ : ndarray of shape (n_users, width) and (n_items, width)
-        What a `Network` makes of each user and item.
+        What a graph's module or a `Network` makes of each user and item.
     vocabulary_ : ndarray of shape (n_words,)
         The words, if the model reads text.
     word_vectors_ : ndarray of shape (n_words, depth)
@@ -118,7 +157,10 @@ class TorchModel(Model):
         "dropout": [0.1, 0.2, 0.4, 0.6, 0.8],
         "learning_rate": (5e-4, 5e-3),
     }
-    l2_form = "weight decay"
+    l2_form: ClassVar[Literal["per visit", "once", "weight decay"] | None] = "weight decay"
+    reads_vectors: ClassVar[bool] = False
+    refits: ClassVar[bool] = False
+    max_gradient_norm: ClassVar[float | None] = None
     _task: ClassVar[Task] = _FromAnyWeights()
 
     epochs: int = 10
@@ -127,7 +169,7 @@ class TorchModel(Model):
     learning_rate: float = 0.002
     l2: float = 1e-6
     dropout: float = 0.5
-    batch_size: int = 128
+    batch_size: int | None = 128
     device: str = "cpu"
 
     _setting_rules: ClassVar[Rules] = {
@@ -179,6 +221,104 @@ class TorchModel(Model):
         """
         return TextOptions()
 
+    def build_graph_network(self, graph: "ReviewGraph") -> "nn.Module":
+        """Build a module that reads the whole training graph. Write it in place of `build_network`.
+
+        The module has two methods. `encode(graph)` returns a tensor with a row for each user, and
+        one with a row for each item. `rate(users, items)` takes n rows of each, and returns n
+        scores. If the module sets `encodes_new_ids = True`, `fold_in` calls `encode` with a larger
+        graph, whose new ids and edges come last.
+
+        Parameters
+        ----------
+        graph : fastrev.models.neural.parts.ReviewGraph
+            The training rows, on the CPU. The model file holds them, and loading passes them again.
+
+        Returns
+        -------
+        nn.Module
+            The module, with new weights. All of its `state_dict` is saved, and must be finite.
+        """
+        raise self._missing_method("build_graph_network", "read the graph")
+
+    def vector_width(self) -> int | None:
+        """Say how the reviews' vectors are to be prepared, if the class sets `reads_vectors`.
+
+        Returns
+        -------
+        int or None
+            They are whitened by PCA to at most this many dimensions, by default 64, and scaled to
+            a length of 1. None leaves given vectors as they are.
+        """
+        return LSA_WIDTH
+
+    def before_training(self, module: "nn.Module", training: Training) -> None:
+        """Set any weights or buffers that depend on the training rows. Loading does not call this.
+
+        Parameters
+        ----------
+        module : nn.Module
+            The module, newly built and on the CPU. Gradients are off.
+        training : Training
+            The training rows, with their ids and standardised ratings as arrays.
+        """
+
+    def training_loss(
+        self, module: "nn.Module", batch: "TrainingBatch"
+    ) -> tuple["Tensor", "Tensor"]:
+        """Compute the loss of one step. By default it is the mean squared error.
+
+        Parameters
+        ----------
+        module : nn.Module
+            The module, in training mode.
+        batch : fastrev.models.neural.parts.TrainingBatch
+            The step's rows.
+
+        Returns
+        -------
+        loss : Tensor
+            The number to descend.
+        mse : Tensor
+            The mean squared error of the scores against `batch.ratings`, for `history_`.
+        """
+        from fastrev.models.neural.engine.losses import usual_losses
+
+        return usual_losses(module, batch)
+
+    def build_optimizer(self, module: "nn.Module") -> "Optimizer":
+        """Make the optimiser. By default it is Adam, with `learning_rate` and `l2`.
+
+        Parameters
+        ----------
+        module : nn.Module
+            The module, on its device.
+
+        Returns
+        -------
+        torch.optim.Optimizer
+            Its `step` is called after each batch, with no closure.
+        """
+        from torch.optim import Adam
+
+        return Adam(module.parameters(), self.learning_rate, weight_decay=self.l2)
+
+    def build_scheduler(self, optimizer: "Optimizer") -> "LRScheduler | None":
+        """Make the schedule of the learning rate. By default there is none.
+
+        Parameters
+        ----------
+        optimizer : torch.optim.Optimizer
+            What `build_optimizer` gave.
+
+        Returns
+        -------
+        torch.optim.lr_scheduler.LRScheduler or None
+            Its `step` is called after each epoch. `ReduceLROnPlateau` is given the validation MSE
+            or, without validation rows, the training MSE.
+        """
+        return None
+
     # What was learned.
 
     @property
@@ -209,14 +349,14 @@ class TorchModel(Model):
     @property
     def vocabulary_(self) -> Strings:
         """The words that have vectors, with the most frequent first."""
-        if not self.needs_text:
+        if self._token_options() is None:
             raise self._lacks("vocabulary")
         return self._weights().vocabulary.copy()
 
     @property
     def word_vectors_(self) -> Float32s:
         """A row for each word of `vocabulary_`. A plain module's are those that it was given."""
-        if not self.needs_text:
+        if self._token_options() is None:
             raise self._lacks("word vectors")
         return np.array(self._weights().word_vectors())
 
@@ -247,10 +387,25 @@ class TorchModel(Model):
         """
         from fastrev.models.neural.engine.runtime import resolve_device
 
-        super().check(train)
+        if self.reads_vectors and isinstance(train, Reviews) and train.has_vectors:
+            check_fields(self)
+            self._require_usable(train, "training set")
+        else:
+            super().check(train)
         resolve_device(self.device)
-        if self.needs_text:
-            vector_sources.require_source(self.text_options())
+        name = type(self).__name__
+        if self.reads_vectors != (self.needs_text and self._writes("build_graph_network")):
+            raise SettingError(
+                f"To read the reviews' vectors, {name} must write build_graph_network, and set "
+                "both needs_text and reads_vectors to True. For a graph without them, set neither."
+            )
+        norm = self.max_gradient_norm
+        FloatRange(zero=False).check(f"{name}: max_gradient_norm", norm, optional=True)
+        if self.reads_vectors:
+            width = self.vector_width()
+            IntRange(1, MAX_WIDTH).check(f"{name}: vector_width()", width, optional=True)
+        if options := self._token_options():
+            vector_sources.require_source(options)
 
     def prepare(self, train: Reviews) -> None:
         """Train the word vectors ahead of `fit`, for all the fits on these rows with this seed.
@@ -260,26 +415,102 @@ class TorchModel(Model):
         train : Reviews
             The rows that those fits will be given.
         """
-        if self.needs_text and self.random_state is not None:
-            vector_sources.word_vectors(train, self.text_options(), self.random_state)
+        options = self._token_options()
+        if options and self.random_state is not None:
+            vector_sources.word_vectors(train, options, self.random_state)
+
+    def _writes(self, method: str) -> bool:
+        """Whether the model's class has its own version of one of the methods above."""
+        return getattr(type(self), method) is not getattr(TorchModel, method)
+
+    def _token_options(self) -> TextOptions | None:
+        """How the text is prepared, if the network reads it as tokens."""
+        return self.text_options() if self.needs_text and not self.reads_vectors else None
 
     def _bytes_needed(self, size: Size) -> float:
         """Id vectors with their moments and best copy, and each side's text."""
         for_text = 12 * size.tokens if self.needs_text else 0
+        if self.reads_vectors:
+            for_text = bytes_for_vectors(size, self.vector_width())
         return 32 * self.n_factors * size.ids + 100 * size.rows + for_text
 
+    def _fit_rows(
+        self,
+        train: Reviews,
+        validation: Reviews | None,
+        *,
+        given: Reviews,
+        seed: int,
+        history: History,
+    ) -> Fitted:
+        chosen = super()._fit_rows(train, validation, given=given, seed=seed, history=history)
+        if train is given or not self.refits:
+            return chosen
+        shortened = self._snapshot().set_params(epochs=chosen.best_epoch)
+        replay = _Replay(history.epochs)
+        fitted = shortened._fit_rows(given, None, given=given, seed=seed, history=replay)
+        # An outlier among the held-out rows can call for far more epochs than the rest did.
+        if _training_error(fitted, given) > max(_training_error(chosen, train), _ERROR_OF_THE_MEAN):
+            return chosen
+        return dataclasses.replace(fitted, settings=chosen.settings)
+
+    def _run_epochs(
+        self, training: Training, scale: RatingScale, held_out: HeldOut | None, history: History
+    ) -> Any:
+        rows = {field.name: getattr(training, field.name) for field in dataclasses.fields(training)}
+        watched = _WatchedTraining(**rows, history=history.epochs)
+        return super()._run_epochs(watched, scale, held_out, history)
+
     def _trainer(self, training: Training) -> "NeuralTrainer":
+        from fastrev.models.neural.engine.stepping import StepOptions
         from fastrev.models.neural.engine.trainer import NeuralTrainer
 
-        return NeuralTrainer(
-            training,
-            build_network=functools.partial(self._network, training.sizes, training.sizes),
-            text=self.text_options() if self.needs_text else None,
+        needs_torchs = self._writes("build_optimizer") or self._writes("build_scheduler")
+        steps = StepOptions(
             learning_rate=self.learning_rate,
             l2=self.l2,
+            max_gradient_norm=self.max_gradient_norm,
+            build_optimizer=self.build_optimizer if needs_torchs else None,
+            build_scheduler=self.build_scheduler,
+        )
+        return NeuralTrainer(
+            training,
+            build_network=self._builder_for_training(training),
+            text=self._token_options(),
+            before_training=self.before_training,
+            training_loss=self.training_loss if self._writes("training_loss") else None,
+            steps=steps,
+            history=training.history if isinstance(training, _WatchedTraining) else (),
             batch_size=self.batch_size,
             device=self.device,
             n_threads=self.n_threads,
+        )
+
+    def _builder_for_training(self, training: Training) -> "NetworkBuilder":
+        from fastrev.models.neural.engine.graph_adapter import GraphAdapter
+
+        if not self._writes("build_graph_network"):
+            return functools.partial(self._network, training.sizes, training.sizes)
+        return lambda _: GraphAdapter.for_training(
+            self.build_graph_network,
+            training,
+            reads_vectors=self.reads_vectors,
+            width=self.vector_width(),
+        )
+
+    def _builder_for_loading(self, stored: ArrayReader, sizes: tuple[int, int]) -> "NetworkBuilder":
+        from fastrev.models.neural.engine.graph_adapter import GraphAdapter
+        from fastrev.models.neural.engine.module_adapter import sizes_to_build
+
+        module_sizes = sizes_to_build(stored, sizes)
+        if not self._writes("build_graph_network"):
+            return functools.partial(self._network, sizes, module_sizes)
+        return lambda _: GraphAdapter.for_loading(
+            self.build_graph_network,
+            stored,
+            reads_vectors=self.reads_vectors,
+            module_sizes=module_sizes,
+            sizes=sizes,
         )
 
     def _network(
@@ -292,15 +523,15 @@ class TorchModel(Model):
         return as_network(module, module_sizes=module_sizes, sizes=sizes, word_vectors=word_vectors)
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> "NeuralWeights":
-        from fastrev.models.neural.engine.module_adapter import sizes_to_build
         from fastrev.models.neural.engine.weights import NeuralWeights
 
         self.device = "cpu"  # this may be another machine
+        options = self._token_options()
         return NeuralWeights.restored(
             stored,
             sizes,
-            build_network=functools.partial(self._network, sizes, sizes_to_build(stored, sizes)),
-            limits=self.text_options().limits if self.needs_text else None,
+            build_network=self._builder_for_loading(stored, sizes),
+            limits=options.limits if options else None,
         )
 
     def _weights(self) -> "NeuralWeights":
@@ -322,3 +553,9 @@ class TorchModel(Model):
         if not request.fitted.cached("has encodings", lambda: encodings().size):
             return super()._similar_items(request)
         return recommending.similar_by_cosine(request, encodings)
+
+
+def _training_error(fitted: Fitted, rows: Reviews) -> float:
+    """The MSE of a fit's scores on the rows that it was trained on."""
+    errors = fitted.weights.score(*fitted.rated) - fitted.scale.standardise(rows.ratings)
+    return float(np.mean(errors**2))

@@ -62,6 +62,10 @@ class ExplainedPair:
         """The start of a review in one side's corpus, with a heading such as "verb review of X"."""
         corpus = self.corpora[side]
         other_id = self.id_names[other_side(side)][int(corpus.other_ids[review])]
-        preposition = "of" if side == USERS else "by"
         tokens = corpus.reviews(review[None]).padded()[0, :_WORDS_SHOWN]
-        return Evidence(f"{verb} review {preposition} {other_id}", self.spelled(tokens), weight)
+        return Evidence(f"{verb} {review_heading(side, other_id)}", self.spelled(tokens), weight)
+
+
+def review_heading(side: int, other_id: str) -> str:
+    """The name of one of a user's reviews, which is of an item, or of an item's, by a user."""
+    return f"review of {other_id}" if side == USERS else f"review by {other_id}"

@@ -34,6 +34,7 @@ def fold_in(fitted: NeuralWeights, new: FoldInData) -> NeuralWeights:
         if network.id_vectors is not None:
             _learn_vectors(network.id_vectors, weights, new)
             _encode_new_ids(weights, known_encodings, new)
+        weights.encodings = network.with_new_rows(new, weights.encoded())
     return weights
 
 

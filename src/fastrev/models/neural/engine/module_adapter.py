@@ -1,5 +1,6 @@
 """Makes a `Network` of any `nn.Module` that scores pairs of ids."""
 
+import inspect
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastrev.data.ids import UNKNOWN
 from fastrev.errors import ModelFileError, SettingError
 from fastrev.models.neural.engine.corpus import Query, ReviewCorpus
 from fastrev.models.neural.engine.explaining import ExplainedPair
-from fastrev.models.neural.engine.network import Batch, Corpora, Losses, Network
+from fastrev.models.neural.engine.network import Batch, Corpora, Network, TrainingBatch
 from fastrev.models.neural.layers.biases import Biases
 from fastrev.models.neural.layers.embeddings import Entries
 from fastrev.models.neural.layers.words import Texts
@@ -53,26 +54,27 @@ class ModuleAdapter(Network):
         self.module_sizes = module_sizes
         self.biases = Biases(sizes, trainable=False)
 
-    def forward(self, corpora: Corpora, queries: Sequence[Query]) -> Tensor:
-        """The module's scores."""
-        users, items = queries
-        texts = [_texts(corpus, queries[side]) for side, corpus in enumerate(corpora)]
-        scores: Tensor = self.module(users.ids, items.ids, *texts)
-        if scores.numel() != len(users.ids):
-            raise SettingError(
-                f"{type(self.module).__name__}.forward must return one score for each pair, but "
-                f"for {len(users.ids):,} pairs it returned shape {tuple(scores.shape)}."
-            )
-        return scores.reshape(-1)
+    @property
+    def own_sizes(self) -> tuple[int, int]:
+        """The module is asked about the ids below these numbers of users and of items."""
+        return self.module_sizes
 
-    def losses(self, corpora: Corpora, batch: Batch) -> Losses:
-        """The module's mean squared error."""
-        mse = nn.functional.mse_loss(self(corpora, batch.queries), batch.ratings)
-        return Losses(total=mse, mse=mse)
+    def plain_batch(self, corpora: Corpora, batch: Batch) -> TrainingBatch:
+        """The batch, with the texts that the module's `forward` takes."""
+        users, items = batch.queries
+        texts = _texts(corpora, batch.queries)
+        return TrainingBatch(users.ids, items.ids, batch.ratings, batch.rows, texts, graph=None)
 
     def encode(self, side: int, corpora: Corpora, query: Query) -> Tensor:
         """Vectors of width zero: the module does not say how it encodes one side."""
         return torch.zeros(len(query.ids), 0, device=query.ids.device)
+
+    def rate_ids(
+        self, corpora: Corpora, encodings: Sequence[Tensor], ids: Sequence[Tensor]
+    ) -> Tensor:
+        """The module's scores for pairs of its own ids."""
+        texts = _texts(corpora, [Query.whole(ids[side]) for side in SIDES])
+        return module_scores(self.module, ids[USERS], ids[ITEMS], texts)
 
     def predict(
         self, corpora: Corpora, encodings: Sequence[Tensor], ids: Sequence[Tensor]
@@ -81,7 +83,7 @@ class ModuleAdapter(Network):
         scores: Tensor = self.biases(ids[USERS], ids[ITEMS])
         is_own = self._is_own(ids)
         if is_own.any():
-            scores[is_own] = self(corpora, [Query.whole(ids[side][is_own]) for side in SIDES])
+            scores[is_own] = self.rate_ids(corpora, encodings, [x[is_own] for x in ids])
         return scores
 
     def pairs_per_call(self, corpora: Corpora) -> int:
@@ -91,7 +93,7 @@ class ModuleAdapter(Network):
     def explain(self, pair: ExplainedPair) -> ScoreTerms:
         """The module's score as one term, or else the biases."""
         if self._is_own(pair.ids):
-            return ScoreTerms({"network": pair.score})
+            return ScoreTerms({"network": pair.score}, tuple(self.evidence(pair)))
         return ScoreTerms(self.bias_terms(pair))
 
     def grow(self, sizes: tuple[int, int]) -> None:
@@ -112,10 +114,10 @@ class ModuleAdapter(Network):
         }
 
     def _is_own(self, ids: Sequence[Tensor]) -> Tensor:
-        """Which pairs have a user and an item that the module was built for."""
+        """Which pairs have a user and an item that the module can be asked about."""
         users, items = ids
-        is_own_user = (users != UNKNOWN) & (users < self.module_sizes[USERS])
-        is_own_item = (items != UNKNOWN) & (items < self.module_sizes[ITEMS])
+        is_own_user = (users != UNKNOWN) & (users < self.own_sizes[USERS])
+        is_own_item = (items != UNKNOWN) & (items < self.own_sizes[ITEMS])
         return is_own_user & is_own_item
 
 
@@ -131,9 +133,42 @@ def as_network(
         return module
     if not isinstance(module, nn.Module):
         raise SettingError(f"build_network must return an nn.Module, not {type(module).__name__}.")
+    _require_arguments(module, has_text=word_vectors is not None)
     if word_vectors is not None:
         word_vectors = word_vectors.clone()  # the module may train the ones that it was given
     return ModuleAdapter(module, module_sizes=module_sizes, sizes=sizes, word_vectors=word_vectors)
+
+
+def module_scores(
+    module: nn.Module, users: Tensor, items: Tensor, texts: Sequence[Texts]
+) -> Tensor:
+    """What a module's `forward` gives, as one score for each pair."""
+    scores = module(users, items, *texts)
+    return one_score_each(scores, len(users), f"{type(module).__name__}.forward")
+
+
+def one_score_each(scores: object, n_pairs: int, method: str) -> Tensor:
+    """The result of a module's method in the shape (n_pairs,), or an error that names it."""
+    if isinstance(scores, Tensor) and scores.numel() == n_pairs:
+        return scores.reshape(-1)
+    found = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else type(scores).__name__
+    raise SettingError(
+        f"{method} must return one score for each pair, but for {n_pairs:,} pairs it returned "
+        f"{found}. What only the loss needs belongs in another method, for training_loss to call."
+    )
+
+
+def _require_arguments(module: nn.Module, *, has_text: bool) -> None:
+    names = ["users", "items", "user_texts", "item_texts"] if has_text else ["users", "items"]
+    try:
+        inspect.signature(module.forward).bind(*names)
+    except TypeError:
+        raise SettingError(
+            f"{type(module).__name__}.forward must take ({', '.join(names)}), since the model's "
+            f"needs_text is {has_text}."
+        ) from None
+    except ValueError:
+        pass  # a traced module has no signature
 
 
 def sizes_to_build(stored: ArrayReader, sizes: tuple[int, int]) -> tuple[int, int]:
@@ -147,7 +182,11 @@ def sizes_to_build(stored: ArrayReader, sizes: tuple[int, int]) -> tuple[int, in
     return n_users, n_items
 
 
-def _texts(corpus: ReviewCorpus, query: Query) -> Texts:
+def _texts(corpora: Corpora, queries: Sequence[Query]) -> tuple[Texts, ...]:
+    return tuple(_texts_of_side(corpus, queries[side]) for side, corpus in enumerate(corpora))
+
+
+def _texts_of_side(corpus: ReviewCorpus, query: Query) -> Texts:
     """A document for each id, or `n_reviews` texts in a row for each."""
     if corpus.limits.n_reviews is None:
         return corpus.documents(query)

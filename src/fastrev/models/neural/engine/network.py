@@ -2,16 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from fastrev.core.explanation import Evidence, ScoreTerms
+from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, SIDE_NAMES, SIDES, USERS
 from fastrev.data.ids import UNKNOWN
+from fastrev.errors import SettingError
 from fastrev.models.neural.engine.corpus import Query, ReviewCorpus
 from fastrev.models.neural.engine.explaining import ExplainedPair
+from fastrev.models.neural.engine.graph import ReviewGraph
 from fastrev.models.neural.layers.biases import Biases
 from fastrev.models.neural.layers.embeddings import Entries, IdEmbeddings, SparseEmbedding
 from fastrev.models.neural.layers.words import Texts
@@ -35,11 +38,40 @@ class Batch(NamedTuple):
         The standardised ratings.
     own_reviews : Texts or None
         Each row's own review, for a network that sets `reads_own_review`.
+    rows : Tensor of shape (n_rows,)
+        Their positions among the training rows.
     """
 
     queries: Sequence[Query]
     ratings: Tensor
     own_reviews: Texts | None
+    rows: Tensor
+
+
+class TrainingBatch(NamedTuple):
+    """The training rows of one step, as `TorchModel.training_loss` gets them, on the device.
+
+    Attributes
+    ----------
+    users, items : Tensor of int64, shape (n_rows,)
+        Each row's user and item.
+    ratings : Tensor of shape (n_rows,)
+        The standardised ratings.
+    rows : Tensor of int64, shape (n_rows,)
+        Their positions among the training rows, and so among the edges of `graph`.
+    texts : tuple of Texts
+        The users' and the items' texts, each without the row's own review. It is empty unless the
+        module's `forward` takes texts.
+    graph : ReviewGraph or None
+        All the training rows, for a module from `build_graph_network`.
+    """
+
+    users: Tensor
+    items: Tensor
+    ratings: Tensor
+    rows: Tensor
+    texts: tuple[Texts, ...]
+    graph: ReviewGraph | None
 
 
 class Losses(NamedTuple):
@@ -138,6 +170,13 @@ class Network(nn.Module):
         mse = nn.functional.mse_loss(scores + biases, batch.ratings)
         return Losses(total=mse + penalty, mse=mse)
 
+    def plain_batch(self, corpora: Corpora, batch: Batch) -> TrainingBatch:
+        """A batch as `TorchModel.training_loss` takes it, which only a plain module has."""
+        raise SettingError(
+            f"{type(self).__name__} is a Network, so its loss belongs in its own method `losses`, "
+            "and not in the model's `training_loss`."
+        )
+
     # The encodings that prediction keeps. By default there is one for each id.
 
     def n_encodings(self, side: int, corpora: Corpora) -> int:
@@ -151,6 +190,14 @@ class Network(nn.Module):
     def encodings_by_id(self, side: int, corpora: Corpora, encodings: Tensor) -> Tensor:
         """One vector for each known id, from what `encode_all` gave."""
         return encodings[:-1]
+
+    def encoding_width(self, side: int, corpora: Corpora) -> int | None:
+        """The width that one side's encodings must have in a model file, or None for any."""
+        return self.encode_rows(side, corpora, torch.tensor([UNKNOWN])).shape[1]
+
+    def encode_sides(self, corpora: Corpora) -> list[Tensor]:
+        """What `encode_all` gives for each side."""
+        return [self.encode_all(side, corpora) for side in SIDES]
 
     def encode_all(self, side: int, corpora: Corpora) -> Tensor:
         """All of one side's encodings, with that of -1 in the last row."""
@@ -227,6 +274,14 @@ class Network(nn.Module):
         for layer in self.modules():
             if isinstance(layer, IdEmbeddings):
                 layer.grow(sizes)
+
+    def with_new_rows(self, new: FoldInData, encodings: list[Tensor]) -> list[Tensor]:
+        """Take in whatever else a fold-in's rows hold, as its last step, and give the encodings."""
+        return encodings
+
+    def stored_inputs(self) -> dict[str, Any]:
+        """The entries of the model file that loading needs before it can build the network."""
+        return {}
 
     def as_built(self) -> nn.Module:
         """The module that `build_network` returned."""

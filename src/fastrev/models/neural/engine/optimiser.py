@@ -116,14 +116,7 @@ class _RowsByTorch:
         lookups = self._table.take_gradients()
         if not lookups:
             return
-        looked_up = torch.cat([rows for rows, _ in lookups])
-        gradients = torch.cat([gradients for _, gradients in lookups])
-        rows, places = looked_up.unique(return_inverse=True)
-        sums = gradients.new_zeros(len(rows), self._table.width)
-        # On a GPU, index_put_ sums in a fixed order and index_add_ does not.
-        sums.index_put_((places,), gradients, accumulate=True)
-        sums.mul_((rows != self._table.fixed_row)[:, None])
-
+        rows, sums = self._table.summed(lookups)
         w = self._table.weight[rows]
         m = self._m[rows]
         v = self._v[rows]
@@ -137,7 +130,7 @@ class Adam:
     """Trains a module's parameters, unless they are frozen, and its trainable `SparseEmbedding`s.
 
     The module must be on its device already. If `max_norm` is given, each parameter's and each
-    table's gradient is clipped to it separately.
+    table's gradient is clipped to it separately. `tables_only` leaves the parameters alone.
     """
 
     def __init__(
@@ -147,15 +140,16 @@ class Adam:
         learning_rate: float,
         l2: float,
         max_norm: float | None,
+        tables_only: bool = False,
     ) -> None:
-        self._learning_rate = learning_rate
+        self.learning_rate = learning_rate
         self._l2 = l2
         self._max_norm = max_norm
         self._n_steps = 0
 
         self._groups: list[_DenseParameters | _RowsByKernel | _RowsByTorch] = []
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        if parameters:
+        if parameters and not tables_only:
             self._groups.append(_DenseParameters(parameters))
         for layer in network.modules():
             if isinstance(layer, SparseEmbedding) and layer.trainable:
@@ -166,7 +160,7 @@ class Adam:
     def step(self) -> None:
         """Update the weights from their gradients, and clear the gradients."""
         self._n_steps += 1
-        step = _Step.number(self._n_steps, self._learning_rate, self._l2, self._max_norm)
+        step = _Step.number(self._n_steps, self.learning_rate, self._l2, self._max_norm)
         for group in self._groups:
             group.update(step)
 

@@ -1,19 +1,28 @@
 """The training loop that all the neural models share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fastrev._utils.arrays import Strings
+from fastrev.core.fitted import Epoch
 from fastrev.core.training import SIDES, Epochs, Trainer, Training, kernel_seed, other_side
 from fastrev.data.text.vocabulary import word_spans
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.neural.engine.corpus import FIRST_WORD, Query, ReviewCorpus
-from fastrev.models.neural.engine.network import Batch, Network, NetworkBuilder
-from fastrev.models.neural.engine.optimiser import Adam, separate_parameters
+from fastrev.models.neural.engine.losses import checked_losses, usual_losses
+from fastrev.models.neural.engine.network import (
+    Batch,
+    Losses,
+    Network,
+    NetworkBuilder,
+    TrainingBatch,
+)
+from fastrev.models.neural.engine.optimiser import separate_parameters
 from fastrev.models.neural.engine.runtime import CPU, computing, resolve_device, seeded
+from fastrev.models.neural.engine.stepping import StepOptions, Stepper
 from fastrev.models.neural.engine.text_options import TextLimits, TextOptions
 from fastrev.models.neural.engine.weights import NeuralWeights
 from fastrev.models.neural.engine.word_vectors import word_vectors
@@ -24,9 +33,11 @@ _FEW_ROWS = 5 * REMEMBERED_TEXTS
 
 
 class NeuralTrainer(Trainer[NeuralWeights]):
-    """Runs Adam over shuffled batches, with the network and all the training rows on the device.
+    """Takes steps on shuffled batches, with the network and all the training rows on the device.
 
-    `text` is None for a model that reads no text. The other settings are those of `TorchModel`.
+    `text` is None for a network that reads no tokens. `history` is the fit's own list, which has a
+    line for each finished epoch. The other arguments are `TorchModel`'s settings and methods,
+    where a `training_loss` of None leaves a `Network` to its own `losses`.
 
     Attributes
     ----------
@@ -44,18 +55,22 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         *,
         build_network: NetworkBuilder,
         text: TextOptions | None,
-        learning_rate: float,
-        l2: float,
-        batch_size: int,
+        before_training: Callable[[nn.Module, Training], None],
+        training_loss: Callable[[nn.Module, TrainingBatch], object] | None,
+        steps: StepOptions,
+        history: Sequence[Epoch],
+        batch_size: int | None,
         device: str,
         n_threads: int | None,
     ) -> None:
         self._training = training
         self._build_network = build_network
         self._text = text
-        self._learning_rate = learning_rate
-        self._l2 = l2
-        self._batch_size = batch_size
+        self._before_training = before_training
+        self._training_loss = training_loss
+        self._steps = steps
+        self._history = history
+        self._batch_size = batch_size or len(training.ratings)
         self._device = resolve_device(device)
         self._n_threads = n_threads
         self._rng = training.rng("batches")
@@ -80,6 +95,8 @@ class NeuralTrainer(Trainer[NeuralWeights]):
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, NeuralWeights]:
         """Visit every row once, in a new order."""
+        if epoch and self._history:
+            self._stepper.after_epoch(self._history[epoch - 1])
         order = torch.from_numpy(self._rng.permutation(len(self._training.ratings)))
         seed = kernel_seed(self._rng)
         with computing(self._training.team, training=True), seeded(seed, self._device):
@@ -91,9 +108,9 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         squared_error = torch.zeros((), device=self._device)
         self.network.train()
         for batch_rows in self._batches_of(rows):
-            losses = self.network.losses(self.corpora, self.batch(batch_rows))
+            losses = self._losses(batch_rows)
             losses.total.backward()
-            self._optimiser.step()
+            self._stepper.step()
             squared_error += losses.mse.detach() * len(batch_rows)
         if len(rows) <= _FEW_ROWS:
             self._settle_averages(rows[:REMEMBERED_TEXTS])
@@ -106,7 +123,15 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         own_reviews = None
         if self._own_reviews is not None:
             own_reviews = self._own_reviews.documents(Query.whole(rows))
-        return Batch(queries, self._ratings[rows], own_reviews)
+        return Batch(queries, self._ratings[rows], own_reviews, rows)
+
+    def _losses(self, rows: Tensor) -> Losses:
+        network = self.network
+        module = network.as_built()
+        if self._training_loss is None and module is network:
+            return network.losses(self.corpora, self.batch(rows))
+        batch = network.plain_batch(self.corpora, self.batch(rows))
+        return checked_losses((self._training_loss or usual_losses)(module, batch))
 
     def _starting_word_vectors(self) -> tuple[Strings, Tensor | None]:
         """The vocabulary, and a vector for each token. Tokens before FIRST_WORD get zeros."""
@@ -120,19 +145,16 @@ class NeuralTrainer(Trainer[NeuralWeights]):
     def _new_network(self, vectors: Tensor | None) -> Network:
         """It is built on the CPU, so that it starts from the same weights on every device."""
         with seeded(kernel_seed(self._training.rng("network")), CPU):
-            return self._build_network(vectors)
+            network = self._build_network(vectors)
+            self._before_training(network.as_built(), self._training)
+            return network
 
     def _start(self, network: Network, vocabulary: Strings) -> None:
         """Put the network and the training rows on the device."""
         device = self._device
         self.network = network.to(device)
         self.vocabulary = vocabulary
-        self._optimiser = Adam(
-            network,
-            learning_rate=self._learning_rate,
-            l2=self._l2,
-            max_norm=network.max_gradient_norm,
-        )
+        self._stepper = Stepper(network, self._steps)
         self._ids = [torch.from_numpy(ids).to(device).long() for ids in self._training.ids]
         self._ratings = torch.from_numpy(self._training.ratings).to(device)
         self._excluded = [Query.whole(ids).excluded for ids in self._ids]
@@ -185,4 +207,4 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         for standardiser in layers:
             standardiser.forget()
         for batch_rows in self._batches_of(rows):
-            self.network.losses(self.corpora, self.batch(batch_rows))
+            self._losses(batch_rows)

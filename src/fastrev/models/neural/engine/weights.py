@@ -13,7 +13,6 @@ from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fitted import Fitted
 from fastrev.core.model_file import ArrayReader, prefixed, unknown_first, unknown_last
 from fastrev.core.training import SIDES, other_side
-from fastrev.data.ids import UNKNOWN
 from fastrev.models.neural.engine.corpus import FIRST_WORD, ReviewCorpus
 from fastrev.models.neural.engine.explaining import ExplainedPair
 from fastrev.models.neural.engine.network import Network, NetworkBuilder
@@ -72,7 +71,7 @@ class NeuralWeights:
         """Each side's encodings, which are made at the first call."""
         with computing_on(self.n_threads):
             if self.encodings is None:
-                self.encodings = [self.network.encode_all(side, self.corpora) for side in SIDES]
+                self.encodings = self.network.encode_sides(self.corpora)
             return self.encodings
 
     def encodings_by_id(self, side: int) -> Any:
@@ -125,6 +124,7 @@ class NeuralWeights:
     def stored(self) -> dict[str, Any]:
         """The entries of the model file. With the encodings, a loaded model reads no text again."""
         entries = prefixed("network", _stored_network(self.network))
+        entries |= self.network.stored_inputs()
         for side in SIDES:
             entries[_ENCODINGS_KEYS[side]] = _unknown_first(self.encoded()[side])
         if self.corpora:
@@ -216,5 +216,5 @@ def _restored_encodings(
     stored: ArrayReader, side: int, network: Network, corpora: list[ReviewCorpus]
 ) -> Tensor:
     n_rows = network.n_encodings(side, corpora) + 1
-    width = network.encode_rows(side, corpora, torch.tensor([UNKNOWN])).shape[1]
+    width = network.encoding_width(side, corpora)
     return _unknown_last(stored.array(_ENCODINGS_KEYS[side], np.float32, n_rows, width))

@@ -2,6 +2,7 @@
 
 from fastrev.models.neural.layers.dense import Dropout, FactorisationMachine, Perceptron
 from fastrev.models.neural.layers.embeddings import IdEmbeddings, SparseEmbedding
+from fastrev.models.neural.layers.rating_levels import RatingLevels
 from fastrev.models.neural.layers.text_cnn import TextCNN
 from fastrev.models.neural.layers.words import Texts, embed
 
@@ -10,6 +11,7 @@ __all__ = [
     "FactorisationMachine",
     "IdEmbeddings",
     "Perceptron",
+    "RatingLevels",
     "SparseEmbedding",
     "TextCNN",
     "Texts",

@@ -48,15 +48,28 @@ class SparseEmbedding(nn.Module):
             self._lookups.append((rows, vectors.requires_grad_()))
         return vectors
 
+    def lookups(self) -> list[tuple[Tensor, Tensor]]:
+        """The rows of each recorded lookup, and the gradient of the vectors that it gave."""
+        return [(rows, vectors.grad) for rows, vectors in self._lookups if vectors.grad is not None]
+
     def take_gradients(self) -> list[tuple[Tensor, Tensor]]:
         """For each lookup since the last call: its rows, (n,), and their gradients, (n, width)."""
-        lookups = self._lookups
+        lookups = self.lookups()
         self._lookups = []
         return [
-            (rows.flatten(), vectors.grad.flatten(end_dim=-2).contiguous())
-            for rows, vectors in lookups
-            if vectors.grad is not None
+            (rows.flatten(), gradients.flatten(end_dim=-2).contiguous())
+            for rows, gradients in lookups
         ]
+
+    def summed(self, lookups: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+        """The distinct rows of some lookups, and the gradient of each. The fixed row's is zero."""
+        looked_up = torch.cat([rows.flatten() for rows, _ in lookups])
+        gradients = torch.cat([gradients.reshape(-1, self.width) for _, gradients in lookups])
+        rows, places = looked_up.unique(return_inverse=True)
+        sums = gradients.new_zeros(len(rows), self.width)
+        # On a GPU, index_put_ sums in a fixed order and index_add_ does not.
+        sums.index_put_((places,), gradients, accumulate=True)
+        return rows, sums.mul_((rows != self.fixed_row)[:, None])
 
     def _look_up(self, rows: Tensor) -> Tensor:
         return nn.functional.embedding(rows, self.weight)

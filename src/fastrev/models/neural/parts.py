@@ -1,0 +1,35 @@
+"""All that a PyTorch model of your own may use, in one place. It imports PyTorch."""
+
+from fastrev.models.neural.engine.graph import ReviewGraph
+from fastrev.models.neural.engine.network import Network, TrainingBatch
+from fastrev.models.neural.engine.review_vectors import ReviewEmbedder
+from fastrev.models.neural.engine.text_options import TextLimits, TextOptions
+from fastrev.models.neural.layers import (
+    Dropout,
+    FactorisationMachine,
+    IdEmbeddings,
+    Perceptron,
+    RatingLevels,
+    SparseEmbedding,
+    TextCNN,
+    Texts,
+    embed,
+)
+
+__all__ = [
+    "Dropout",
+    "FactorisationMachine",
+    "IdEmbeddings",
+    "Network",
+    "Perceptron",
+    "RatingLevels",
+    "ReviewEmbedder",
+    "ReviewGraph",
+    "SparseEmbedding",
+    "TextCNN",
+    "TextLimits",
+    "TextOptions",
+    "Texts",
+    "TrainingBatch",
+    "embed",
+]
