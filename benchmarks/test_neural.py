@@ -6,9 +6,10 @@ is on validation rows after one epoch. The plain version has none of fastrev's
 [departures](neural.md#departures-from-the-papers), so it often learns less in that epoch.
 """
 
+import numpy as np
 import pytest
 from helpers import training_of
-from real_data import real_path
+from real_data import real_path, real_set, tuned_bias_error
 from workloads import THREADS, mse_on, peak_gigabytes, real_split
 
 import fastrev as fr
@@ -17,6 +18,7 @@ from fastrev.core.registry import MODELS
 
 torch = pytest.importorskip("torch")
 
+import plain_rgcl  # noqa: E402
 from plain_networks import plain_training  # noqa: E402
 
 from fastrev.models.neural.engine.runtime import computing  # noqa: E402
@@ -54,6 +56,56 @@ def test_epoch(race, device, data, name, who):
         race(work, "plain padded PyTorch", epoch, lambda _: error(), rounds=1)
 
 
+class PlainRGCL(fr.RGCL):
+    """The same weights, optimiser and random draws, with a vector for every message."""
+
+    def training_loss(self, module, batch):
+        parts = plain_rgcl.losses(module, batch.graph, batch.rows, self.hide_own_edge)
+        rating, edge, node, mse = parts
+        return rating + self.edge_weight * edge + self.node_weight * node, mse
+
+
+@pytest.mark.parametrize("who", ["fastrev", "plain PyTorch"])
+@pytest.mark.parametrize("data", ["musical_instruments", "imdb_5_core"])
+def test_rgcl_steps(race, data, who):
+    train, validation, _ = real_split(data)
+    model = (fr.RGCL if who == "fastrev" else PlainRGCL)(epochs=50, patience=None, n_threads=1)
+    work = f"rgcl, LSA and 50 full-batch steps on one thread, {data}"
+    race(work, who, lambda: model.fit(train), mse_on(validation), rounds=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("data", "text", "n_splits"),
+    [
+        ("musical_instruments", "LSA", 3),
+        ("musical_instruments", "MiniLM", 3),
+        ("imdb_5_core", "LSA", 3),
+        ("imdb_5_core", "shuffled", 3),
+        ("beer", "LSA", 2),
+    ],
+)
+def test_rgcl_accuracy(data, text, n_splits):
+    """Prints a row of the table in docs/neural.md."""
+    reviews = real_set(data)
+    if text == "MiniLM":
+        pytest.importorskip("sentence_transformers")
+        reviews = fr.embed(reviews, "sentence-transformers/all-MiniLM-L6-v2", progress=False)
+    models = [fr.RGCL(), fr.RGCL(hide_own_edge=False), fr.Blend(ranker=False)]
+    if data == "beer" or text == "shuffled":
+        del models[1]
+    errors = []
+    for seed in range(n_splits):
+        train, validation, test = reviews.split(seed)
+        if text == "shuffled":
+            train = train.shuffle_texts(seed)
+        found = [mse_on(test)(model.fit(train, validation=validation)) for model in models]
+        errors.append([tuned_bias_error(data, seed), *found])
+    print(f"\n{data}, {text}")
+    for name, of_splits in zip(["tuned Bias", *models], np.transpose(errors), strict=True):
+        print(f"{name}: {of_splits.mean():.4f}, by split {of_splits.round(4)}")
+
+
 @pytest.mark.parametrize("rows", [20_000, 200_000])
 @pytest.mark.parametrize("name", ["neumf", "deepconn++", "narre", "mpcn"])
 def test_growth(race, name, rows):
@@ -64,10 +116,10 @@ def test_growth(race, name, rows):
     race_epochs(race, work, who, model, train, rounds=1)
 
 
-@pytest.mark.parametrize("name", ["neumf", *TEXT_MODELS])
+@pytest.mark.parametrize("name", ["neumf", *TEXT_MODELS, "rgcl"])
 def test_peak_memory_on_the_whole_imdb_sample(report, name):
     # Only the first of them trains word vectors, as that step is the same for all.
-    vectors = "" if name in ("neumf", "deepconn") else ", word_vectors='random'"
+    vectors = "" if name in ("neumf", "deepconn", "rgcl") else ", word_vectors='random'"
     peak = peak_gigabytes(
         f"train, validation, test = fr.read({str(real_path('imdb'))!r}).split()\n"
         f"model = fr.{MODELS[name].__name__}(epochs=1, device='cpu'{vectors})\n"

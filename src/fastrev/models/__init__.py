@@ -12,6 +12,7 @@ from fastrev.models.neural.deepconn import DeepCoNN, DeepCoNNPlus
 from fastrev.models.neural.mpcn import MPCN
 from fastrev.models.neural.narre import NARRE
 from fastrev.models.neural.neumf import NeuMF
+from fastrev.models.neural.rgcl import RGCL
 from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
 from fastrev.models.ranking.ease.model import EASE
@@ -36,6 +37,7 @@ _BUILT_IN = (
     TransNetsPlus,
     NARRE,
     MPCN,
+    RGCL,
     Blend,
     Popular,
     EASE,

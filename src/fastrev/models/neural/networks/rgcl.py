@@ -1,0 +1,127 @@
+"""RGCL's network and its losses (Shuai et al., 2022)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, softplus
+
+from fastrev.models.neural.engine.graph import ReviewGraph
+from fastrev.models.neural.layers import Dropout, RatingLevels
+from fastrev.models.neural.networks.review_convolution import ReviewConvolution, glorot
+
+_N_PASSES = 2
+
+
+class LossParts(NamedTuple):
+    """The cross-entropy, the two contrasts, and the mean squared error of the expected rating."""
+
+    rating: Tensor
+    edge: Tensor
+    node: Tensor
+    mse: Tensor
+
+
+class RGCLNetwork(nn.Module):
+    """One layer of messages over the review graph, and a perceptron that gives each level a logit.
+
+    x = linear(dropout(GELU(the sum of a node's messages))), with a linear layer for each side
+    h = W_2 ReLU(W_1 [x_user; x_item])
+    score = the expected rating under softmax(P h)
+    """
+
+    encodes_new_ids = True
+
+    def __init__(self, graph: ReviewGraph, *, width: int, n_levels: int, dropout: float) -> None:
+        super().__init__()
+        levels = RatingLevels(n_levels)
+        levels.set_from(graph.ratings)
+        self.convolution = ReviewConvolution(graph, levels, width)
+        self.dropout = Dropout(dropout)
+        self.user_layer = nn.Linear(width, width)
+        self.item_layer = nn.Linear(width, width)
+        for layer in self.user_layer, self.item_layer:
+            nn.init.xavier_uniform_(layer.weight)
+        # These multiply a row from the right, so each is the transpose of its symbol.
+        self.first_layer = glorot(2 * width, width)  # W_1
+        self.second_layer = glorot(width, width)  # W_2
+        self.level_layer = glorot(width, n_levels)  # P
+        self.edge_contrast = glorot(width, graph.vectors.shape[1])
+        self.node_contrast = glorot(width, width)
+
+    @property
+    def levels(self) -> RatingLevels:
+        """The values that a rating can take."""
+        return self.convolution.levels
+
+    def encode(self, graph: ReviewGraph) -> tuple[Tensor, Tensor]:
+        """x for each user and for each item, from all their messages."""
+        users, items = self._nodes(graph, graph.ratings.new_ones(1, 2, len(graph)))
+        return users[0], items[0]
+
+    def rate(self, users: Tensor, items: Tensor) -> Tensor:
+        """The expected rating of each pair."""
+        hidden = torch.relu(torch.cat([users, items], 1) @ self.first_layer)
+        return self.levels.expected(self._logits(hidden))
+
+    def losses(self, graph: ReviewGraph, edges: Tensor, *, hide_own_edge: bool) -> LossParts:
+        """The parts of the loss over two passes with independent dropout.
+
+        `edges` must be in a random order. With `hide_own_edge`, a pass rates only those of them of
+        which it has dropped both messages.
+        """
+        scales = self.dropout(graph.ratings.new_ones(_N_PASSES, 2, len(graph)))
+        users, items = self._nodes(graph, scales)
+
+        is_rated = edges.new_ones(_N_PASSES, len(edges), dtype=torch.bool)
+        if hide_own_edge:
+            is_rated = (scales.sum(1) == 0)[:, graph.twin_groups[edges]]
+        passes, places = torch.where(is_rated)
+        rating, edge, mse = self._edge_losses(graph, users, items, passes, edges[places])
+        node = (self._node_loss(*users) + self._node_loss(*items)) / 2
+        return LossParts(rating, edge, node, mse)
+
+    def _nodes(self, graph: ReviewGraph, scales: Tensor) -> tuple[Tensor, Tensor]:
+        """Each pass's x, of shape (n_passes, n_users, width) and (n_passes, n_items, width)."""
+        nodes = self.dropout(gelu(self.convolution(graph, scales)))
+        users, items = nodes.split([graph.n_users, graph.n_items], dim=1)
+        return self.user_layer(users), self.item_layer(items)
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        """P W_2 hidden for each row. The narrow matrix goes first, which is quicker on a CPU."""
+        return (self.level_layer.T @ self.second_layer.T @ hidden.T).T
+
+    def _edge_losses(
+        self, graph: ReviewGraph, users: Tensor, items: Tensor, passes: Tensor, edges: Tensor
+    ) -> Tensor:
+        """The mean cross-entropy, contrast and squared error of some edges, each in one pass."""
+        # W_1 is applied to each node and not to each edge, and W_2 joins the matrices after it.
+        for_users, for_items = self.first_layer.chunk(2)
+        hidden = _rows_of(users @ for_users, passes, graph.users[edges])
+        hidden = hidden.add_(_rows_of(items @ for_items, passes, graph.items[edges])).relu_()
+        logits = self._logits(hidden)
+        probes = hidden @ (self.second_layer @ self.edge_contrast)
+
+        ratings = graph.ratings[edges]
+        vectors = graph.vectors.index_select(0, edges)
+        has_text = graph.cached("has text", lambda graph: graph.vectors.any(1))[edges]
+        cross_entropies = self.levels.cross_entropy(logits, ratings)
+        # The edges are in a random order, so the review before each is a random one.
+        contrasts = _contrast(probes, vectors, vectors.roll(1, 0)) * has_text
+        squared_errors = (self.levels.expected(logits.detach()) - ratings).square()
+        return torch.stack([cross_entropies, contrasts, squared_errors]).sum(1) / max(len(edges), 1)
+
+    def _node_loss(self, first: Tensor, second: Tensor) -> Tensor:
+        """The contrast of one side's nodes in the first pass with themselves in the second."""
+        others = second.index_select(0, torch.randperm(len(second), device=second.device))
+        return _contrast(first @ self.node_contrast, second, others).mean()
+
+
+def _rows_of(tables: Tensor, passes: Tensor, ids: Tensor) -> Tensor:
+    """tables[passes, ids], by an operation whose gradient is several times quicker on a CPU."""
+    return tables.flatten(end_dim=1).index_select(0, passes * tables.shape[1] + ids)
+
+
+def _contrast(probes: Tensor, own: Tensor, others: Tensor) -> Tensor:
+    """The logistic loss of telling each probe's own vector from another by their products."""
+    return softplus(-(probes * own).sum(1)) + softplus((probes * others).sum(1))
