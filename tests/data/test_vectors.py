@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastrev as fr
+from fastrev.data.frames import reviews_from, unrated_rows
 from fastrev.errors import DataError
 
 PLAIN = fr.synthetic_reviews(400, 25, 25, words_per_review=6)
@@ -52,6 +53,18 @@ def test_vectors_are_copied_read_only_and_part_of_the_fingerprint():
     assert reviews.fingerprint == PLAIN.with_vectors(VECTORS.tolist()).fingerprint
     others = PLAIN, PLAIN.with_vectors(given_vectors)
     assert reviews.fingerprint not in [other.fingerprint for other in others]
+
+
+def test_a_repeated_pair_takes_its_vector_along():
+    reviews = fr.Reviews.from_arrays(["a", "b", "a"], ["x"] * 3, vectors=[[1, 1], [2, 2], [3, 3]])
+    assert reviews.vectors.tolist() == [[2, 2], [3, 3]]
+
+
+def test_a_frame_that_is_given_to_fit_brings_its_vectors():
+    frame = REVIEWS.to_frame()
+    assert np.array_equal(reviews_from(frame, frame["rating"]).vectors, VECTORS)
+    assert np.array_equal(unrated_rows(frame).vectors, VECTORS)
+    assert np.array_equal(fr.Ranker()._training_rows(frame, None).vectors, VECTORS)
 
 
 def test_vectors_alone_can_be_shuffled():

@@ -178,7 +178,7 @@ def test_a_bad_vector_is_a_broken_row(cell, reason):
         assert np.array_equal(fr.read(frame, vectors="e", on_bad_rows="skip").vectors, vectors[1:])
 
 
-@pytest.mark.parametrize("cells", [["good strings"] * 6, [0.5] * 6, [None] * 6])
+@pytest.mark.parametrize("cells", [["good strings"] * 6, [0.5] * 6, ["0.5"] * 6, [None] * 6])
 def test_a_column_that_holds_no_vectors_is_refused(cells):
     with pytest.raises(DataError, match="No row has a vector"):
         fr.read(table()[0] | {"e": cells}, vectors="e")
@@ -257,6 +257,8 @@ def test_a_frame_of_reviews_is_read_back_with_its_vectors(tmp_path):
     for source in frame, *tmp_path.iterdir():
         assert fr.read(source).fingerprint == reviews.fingerprint
         assert not fr.read(source, vectors=False).has_vectors
+    narrow = reviews.with_vectors(vectors[:, :1])
+    assert fr.read(narrow.to_frame()).fingerprint == narrow.fingerprint
     assert not fr.read(columns | {"vector": ["mosquito"] * 6}).has_vectors
 
 

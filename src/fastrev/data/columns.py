@@ -94,6 +94,17 @@ def choose_columns(
     return {role: chosen[role] for role in choices if role in chosen}
 
 
+def holds_vectors(column: str, sample: Sample) -> bool:
+    """Whether a column's cells are lists of numbers, or spell them."""
+    return kind_of_column(sample(column)) is Kind.VECTOR
+
+
+def usual_column_of_vectors(header: Sequence[str], sample: Sample) -> str | None:
+    """The column of vectors that is taken without being named, as `Reviews.to_frame` calls it."""
+    named = (column for column in header if simplify(column) in ("vector", "vectors"))
+    return next((column for column in named if holds_vectors(column, sample)), None)
+
+
 def likeliest_columns(header: Sequence[str], role: str, sample: Sample) -> list[str]:
     """The columns that suit the role best. There may be none, or several."""
     return _by_usual_name(header, role, sample) or _by_words(header, role, sample)

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrev.data.cells import Cells, as_cells, as_list
-from fastrev.data.columns import Choice, choose_columns
+from fastrev.data.columns import Choice, choose_columns, usual_column_of_vectors
 from fastrev.data.ids import IdColumn
 from fastrev.data.outliers import usual_range
 from fastrev.data.reviews import Reviews
 from fastrev.data.text.texts import TextColumn
 from fastrev.data.values import as_ratings, is_missing
+from fastrev.data.vectors import VectorColumn
 from fastrev.errors import DataError
 
 # This many rows at the top of a table are looked at to judge its columns.
@@ -24,11 +25,12 @@ SAMPLE_ROWS = 250
 
 
 class _RawColumns(NamedTuple):
-    """The caller's columns, not yet checked. `texts` is None if they are absent or not wanted."""
+    """The caller's columns, not yet checked. One that is absent or not wanted is None."""
 
     users: Any
     items: Any
     texts: Any = None
+    vectors: Any = None
 
 
 def frame_header(frame: Any) -> list[str] | None:
@@ -64,6 +66,12 @@ def first_cells(frame: Any, name: str) -> list[Any]:
         return []
 
 
+def frame_vectors(frame: Any, header: list[str]) -> Any:
+    """A frame's column of vectors, if it has one under the name that `Reviews.to_frame` gives."""
+    name = usual_column_of_vectors(header, functools.partial(first_cells, frame))
+    return None if name is None else frame[name]
+
+
 def _columns_of_frame(frame: Any, header: list[str], with_texts: bool) -> _RawColumns:
     choices: dict[str, Choice] = {"user": None, "item": None}
     if with_texts:
@@ -73,6 +81,7 @@ def _columns_of_frame(frame: Any, header: list[str], with_texts: bool) -> _RawCo
         users=frame[names["user"]],
         items=frame[names["item"]],
         texts=frame[names["text"]] if "text" in names else None,
+        vectors=frame_vectors(frame, header) if with_texts else None,
     )
 
 
@@ -135,6 +144,7 @@ def unrated_rows(pairs: Any) -> Reviews:
         item_column=items,
         ratings=np.zeros(len(users.codes)),
         text_column=TextColumn.of(columns.texts) if has_text else None,
+        vector_column=None if columns.vectors is None else VectorColumn.of(columns.vectors),
     )
 
 
@@ -145,4 +155,6 @@ def reviews_from(pairs: Any, ratings: Any) -> Reviews:
         usual = usual_range(ratings)
         return dataclasses.replace(pairs, ratings=ratings, usual_range=usual, has_ratings=True)
     columns = _raw_columns(pairs, with_texts=True)
-    return Reviews.from_arrays(columns.users, columns.items, ratings, columns.texts)
+    return Reviews.from_arrays(
+        columns.users, columns.items, ratings, columns.texts, vectors=columns.vectors
+    )

@@ -32,7 +32,7 @@ _FINGERPRINT_LENGTH = 16
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Reviews:
-    """A table of ratings with one row for each user-item pair, and optional texts and times.
+    """A table of ratings with one row for each user-item pair, and any texts, vectors and times.
 
     Make one with `fastrev.read` or `Reviews.from_arrays`, rather than by calling the class. Its
     columns are `users`, `items`, `ratings`, `texts`, `vectors` and `times`. `len(reviews)` is the
@@ -117,6 +117,7 @@ class Reviews:
         texts: Any = None,
         times: Any = None,
         *,
+        vectors: Any = None,
         allow_outliers: bool = False,
     ) -> Self:
         """Make a table from columns that are already in memory.
@@ -138,6 +139,8 @@ class Reviews:
         times : array-like of shape (n_rows,), optional
             Dates, datetimes, ISO 8601 strings, or epoch times in seconds, milliseconds,
             microseconds or nanoseconds. Some may be missing.
+        vectors : array-like of shape (n_rows, width), optional
+            A vector for each review, as `with_vectors` takes them.
         allow_outliers : bool, default False
             Whether models accept a rating that lies far off the scale of the others, such as 55
             among five stars.
@@ -162,6 +165,7 @@ class Reviews:
             item_column=IdColumn.of(items, "item"),
             ratings=ratings,
             text_column=None if texts is None else TextColumn.of(texts),
+            vector_column=None if vectors is None else VectorColumn.of(vectors),
             time_column=None if times is None else as_times(times),
             usual_range=None if allow_outliers else usual_range(ratings),
             has_ratings=has_ratings,

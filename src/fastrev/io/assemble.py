@@ -187,10 +187,11 @@ class _RowChecks:
         column, statuses = vectors
         if not len(statuses):
             return
-        if column is None or column.width == 1:
+        if column is None:
             raise DataError(
-                f"{self._collector.parts[0].name}: No row has a vector of two or more finite "
-                "numbers, such as [0.5, -0.25]. Check the choice of vectors= (--vectors)."
+                f"{self._collector.parts[0].name}: No row has a vector of finite numbers in one "
+                "cell, such as [0.5, -0.25]. Check the choice of vectors= (--vectors). If each "
+                "number has a column, give them as an array or a .npy file."
             )
         self._log("vector is not a list of finite numbers", statuses == Status.NOT_NUMBERS)
         self._log(f"vector does not have {column.width:,} numbers", statuses == Status.OTHER_LENGTH)

@@ -10,12 +10,13 @@ from fastrev.data.columns import (
     MissingColumnError,
     choose_columns,
     filled_columns,
+    holds_vectors,
     is_named,
     likeliest_columns,
     missing_error,
     named_column,
+    usual_column_of_vectors,
 )
-from fastrev.data.kinds import Kind, kind_of_column
 from fastrev.data.reading import quoted
 from fastrev.errors import DataError
 from fastrev.io.layouts import UNRATED, DropRule, Layout, recognise
@@ -24,7 +25,6 @@ from fastrev.io.records import ReadContext, RecordSource, Wanted
 
 VECTORS = "vectors"
 """The role of a column of vectors. It is among the caller's choices only if they named one."""
-_USUAL_NAMES_OF_VECTORS = ("vector", "vectors")
 
 # Two more roles, which are read but never become columns of `Reviews`.
 LEFT_OUT_TEXT = "left-out text"
@@ -173,15 +173,12 @@ class Mapper:
         return ColumnMapping(layout, columns, helpers, self._rules(layout), layout.blank_means)
 
     def _holds_vectors(self, column: str) -> bool:
-        return kind_of_column(self._records.sample(column)) is Kind.VECTOR
+        return holds_vectors(column, self._records.sample)
 
     def _unnamed_vectors(self, columns: Mapping[str, str]) -> dict[str, str]:
-        """The column that `Reviews.to_frame` gives, if there is one."""
-        for column in self._records.header:
-            is_usual = simplify(column) in _USUAL_NAMES_OF_VECTORS
-            if is_usual and column not in columns.values() and self._holds_vectors(column):
-                return {VECTORS: column}
-        return {}
+        unclaimed = [column for column in self._records.header if column not in columns.values()]
+        column = usual_column_of_vectors(unclaimed, self._records.sample)
+        return {} if column is None else {VECTORS: column}
 
     def _may_come_later(self, role: str, choice: Choice) -> bool:
         """Whether the caller named a key that no record has had yet."""

@@ -1,5 +1,6 @@
 """Turns the cells of a column of vectors into numbers, be they lists, arrays or text."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastrev.errors import DataError
 _TYPE_NAMES = r"[a-z_]+=(?:<[^>]*>|'[^']*'|[\w.]+)|[a-z][\w.]*\("
 _AROUND_NUMBERS = "[](){} \t\n"
 _NO_VECTOR = r"(?i)^(?:none|null|<?n/?a>?|\\n)$"
+_LONE_NUMBER = r"^\s*[-+.\d][^\s,;]*\s*$"
 _UNCLOSED = r"^\s*[\[({][^\])}]*$"
 # In "0,5 0,25" the commas are decimal marks, and cutting there would give four whole numbers.
 _DECIMAL_COMMA = r"\d,\d+(?:[eE][-+]?\d+)?(?:\s+|\s*;\s*)-?\d"
@@ -56,10 +58,11 @@ def _of_value(value: Any) -> NDArray[Any]:
         return np.zeros(0)
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.ndim == 1:
         return value
-    try:
-        return np.asarray(value, np.float64).ravel()
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        return np.array([np.inf])
+    with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        numbers = np.asarray(value, np.float64)
+        if numbers.ndim:
+            return numbers.ravel()
+    return np.array([np.inf])
 
 
 def _of_strings(cells: Cells) -> ParsedVectors:
@@ -74,7 +77,7 @@ def _of_strings(cells: Cells) -> ParsedVectors:
             "when they print over 1,000 numbers, so most of their numbers are lost. Save them "
             "again as lists (vector.tolist()), in Parquet, or in a .npy file."
         )
-    is_garbled = _matches(texts, f"{_UNCLOSED}|{_DECIMAL_COMMA}")
+    is_garbled = _matches(texts, f"{_LONE_NUMBER}|{_UNCLOSED}|{_DECIMAL_COMMA}")
     if _matches(texts, r"\(").any():
         texts = pc.replace_substring_regex(texts, f"{_TYPE_NAMES}|[\\[\\]()]", " ")
     texts = pc.replace_substring(pc.replace_substring(texts, ",", " "), ";", " ")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from fastrev.core.model import Model
 from fastrev.core.tasks import Task, TopN
 from fastrev.data.columns import choose_columns
-from fastrev.data.frames import frame_header, reviews_from
+from fastrev.data.frames import frame_header, frame_vectors, reviews_from
 from fastrev.data.reviews import Reviews
 
 
@@ -20,7 +20,7 @@ class TopNModel(Model):
     _task: ClassVar[Task] = TopN()
 
     def _training_rows(self, X: Any, y: Any) -> Any:
-        """Reviews, pairs, or a frame of users and items with any ratings, texts and times."""
+        """Reviews, pairs, or a frame of ids with any ratings, texts, vectors and times."""
         if isinstance(X, str | os.PathLike):
             return X  # `check` refuses it, and says how to read a file
         header = frame_header(X)
@@ -37,6 +37,7 @@ class TopNModel(Model):
             ratings=columns.get("rating", y),
             texts=columns.get("text"),
             times=columns.get("time"),
+            vectors=frame_vectors(X, header),
         )
 
     def __sklearn_tags__(self) -> Any:

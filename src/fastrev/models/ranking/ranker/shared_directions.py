@@ -5,7 +5,7 @@ components would also keep directions of much variance that are noise.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -55,7 +55,8 @@ class _Side(NamedTuple):
         projected = self.vectors @ basis
         counts = self.counts
         of_the_others = (adder(self.ids, len(counts)) @ projected)[self.ids] - projected
-        return self.vectors.T @ (of_the_others / counts[self.ids, None].astype(np.float32))
+        weighted: Float32s = of_the_others / counts[self.ids, None].astype(np.float32)
+        return self.vectors.T @ weighted
 
 
 class PairSample:
@@ -100,7 +101,7 @@ class PairSample:
         squares = sum(
             np.square(side.vectors @ basis).sum(axis=0, dtype=float) for side in self._sides
         )
-        variances = squares / max(1, self._counts.sum()) + 1e-6
+        variances: Any = squares / max(1, self._counts.sum()) + 1e-6
         return Directions(basis, variances, covariances[::-1][:n_directions] / variances)
 
     def chance_correlation(self, n_directions: int) -> float:

@@ -61,7 +61,7 @@ def lengths(table: Vectors) -> Float32s:
 
 def unit_scaled(table: Vectors) -> Vectors:
     """The same directions, each with the length 1 or 0."""
-    return Vectors(table.codes, 1 / np.maximum(_lengths_of_codes(table), 1))
+    return Vectors(table.codes, np.reciprocal(np.maximum(_lengths_of_codes(table), 1)))
 
 
 def extended(old: Vectors, newer: Vectors) -> Vectors:
