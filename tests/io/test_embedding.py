@@ -58,10 +58,11 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def library(monkeypatch):
     stand_in = Library()
-    for name in "sentence_transformers", "huggingface_hub":
+    for name in "sentence_transformers", "huggingface_hub", "transformers.utils.logging":
         module = types.ModuleType(name)
         module.SentenceTransformer = stand_in.SentenceTransformer
         module.try_to_load_from_cache = stand_in.try_to_load_from_cache
+        module.is_progress_bar_enabled = lambda: False
         monkeypatch.setitem(sys.modules, name, module)
     return stand_in
 
@@ -185,14 +186,16 @@ def test_the_missing_extra_is_named(library, monkeypatch):
         embed(TEXTS)
 
 
-def test_the_real_minilm_gives_its_own_vectors_and_is_not_loaded_twice(monkeypatch):
+def test_the_real_minilm_gives_its_own_vectors_and_is_not_loaded_twice(monkeypatch, capsys):
     library = pytest.importorskip("sentence_transformers")
     try:
         model = library.SentenceTransformer("all-MiniLM-L6-v2", device="cpu")
     except OSError as error:
         pytest.skip(f"The model cannot be downloaded: {error}")
     texts = ["These strings sound great.", "", "The amplifier broke.", "The strings sound lovely."]
-    vectors = fr.embed(reviews_of(texts), "all-MiniLM-L6-v2").vectors
+    capsys.readouterr()
+    vectors = fr.embed(reviews_of(texts), "all-MiniLM-L6-v2", progress=False).vectors
+    assert "%|" not in capsys.readouterr().err
     expected = model.encode(texts)
     expected[1] = 0
     assert np.allclose(vectors, expected, atol=1e-5)

@@ -2,7 +2,9 @@
 
 import copy
 import functools
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +19,8 @@ from fastrev.models.ranking.ranker.given_vectors import VectorEncoder
 from fastrev.models.ranking.ranker.shared_directions import PairSample
 
 N_TRAITS = 4
+# Written by format 3 from generated reviews. They must open for ever, so never write them again.
+FORMAT_3 = Path(__file__).parent / "format_3"
 each_model = pytest.mark.parametrize("model", [fr.Blend, fr.Ranker])
 with_and_without_text = pytest.mark.parametrize("has_text", [False, True])
 
@@ -235,6 +239,16 @@ def test_a_few_rows_are_fitted_and_saved(n_rows, tmp_path):
     train, test = planted()
     fr.Blend().fit(train[:n_rows]).update(test[:5], check_scale=False).save(tmp_path / "model")
     assert np.isfinite(scores(fr.load(tmp_path / "model"), test)).all()
+
+
+@pytest.mark.parametrize("name", ["blend_without_text", "ranker_with_text"])
+def test_files_of_format_3_open_whole_and_encode_further_vectors_as_they_did(name):
+    expected = json.loads((FORMAT_3 / "expected.json").read_text())
+    model = fr.load(FORMAT_3 / f"{name}.fastrev").fold_in(fr.read(expected["new rows"]))
+    np.testing.assert_allclose(
+        scores(model, expected["pairs"]), expected[name]["scores"], atol=1e-3
+    )
+    assert model.recommend("new", 3)[0] == expected[name]["list"]
 
 
 @each_model

@@ -85,7 +85,7 @@ def embed(
     identity = identity_of(name) if cache else None
     vectors = _Vectors(keys, identity)
     if not vectors.is_known.all():
-        encoder = load_model(name, device)
+        encoder = load_model(name, device, progress=progress)
         # Loading may have downloaded the model, or a newer revision of it.
         if cache and (loaded_identity := identity_of(name)) != identity:
             vectors = _Vectors(keys, loaded_identity)

@@ -7,6 +7,8 @@ quick.
 import warnings
 from typing import Any, Literal
 
+import numpy as np
+
 from fastrev.data.columns import ID_ROLES, REQUIRED, Choice
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataWarning
@@ -125,7 +127,7 @@ def read(
 
     choices = {"user": user, "item": item, "rating": rating, "text": text, "time": time}
     vector_array = None
-    if isinstance(vectors, str | int) and not names_a_file(vectors):
+    if isinstance(vectors, str | int | np.integer) and not names_a_file(vectors):
         if vectors is not False:
             choices[VECTORS] = vectors
     elif vectors is not None:

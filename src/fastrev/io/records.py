@@ -90,8 +90,10 @@ class BrokenRows:
     counts: Counter[str] = dataclasses.field(default_factory=Counter)
     first: BrokenRow | None = None
     current_part: int = 0
+    lists_unparsed: bool = False
+    """Whether to fill `unparsed`, which only an array with a vector for each row needs."""
     unparsed: list[Location] = dataclasses.field(default_factory=list)
-    """Where the rows are that a parser left out. They have places in an array of vectors."""
+    """Where the rows are that a parser left out."""
 
     def copy(self) -> "BrokenRows":
         """A log that later entries in this one leave alone."""
@@ -100,7 +102,8 @@ class BrokenRows:
     def add(self, reason: str, position: int, count: int = 1) -> None:
         """Log `count` rows of the part that is being parsed, the first of them at `position`."""
         location = Location(self.current_part, position)
-        self.unparsed += (location._replace(position=position + n) for n in range(count))
+        if self.lists_unparsed:
+            self.unparsed += (location._replace(position=position + n) for n in range(count))
         self.add_example(reason, BrokenRow(location, reason), count)
 
     def add_example(self, reason: str, example: BrokenRow, count: int) -> None:

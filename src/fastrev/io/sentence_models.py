@@ -1,6 +1,8 @@
 """Finds and loads the sentence-transformers model that the user named."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -52,16 +54,28 @@ def identity_of(name: str) -> str | None:
     return None
 
 
-def load_model(name: str, device: str | None) -> Any:
+@contextlib.contextmanager
+def _bars_of_loading(*, show: bool) -> Iterator[None]:
+    """Hide the library's own progress bars for a while, unless they are wanted."""
+    logging = import_extra("transformers.utils.logging", extra="embeddings", purpose=_PURPOSE)
+    with contextlib.ExitStack() as afterwards:
+        if not show and logging.is_progress_bar_enabled():
+            logging.disable_progress_bar()
+            afterwards.callback(logging.enable_progress_bar)
+        yield
+
+
+def load_model(name: str, device: str | None, *, progress: bool) -> Any:
     """The model, downloaded if need be. No code that comes with it is run."""
     library = import_extra("sentence_transformers", extra="embeddings", purpose=_PURPOSE)
     try:
-        return library.SentenceTransformer(
-            name,
-            device=None if device == "auto" else device or "cpu",
-            trust_remote_code=False,
-            local_files_only=os.path.isdir(name),
-        )
+        with _bars_of_loading(show=progress):
+            return library.SentenceTransformer(
+                name,
+                device=None if device == "auto" else device or "cpu",
+                trust_remote_code=False,
+                local_files_only=os.path.isdir(name),
+            )
     except MemoryError:
         raise
     except Exception as error:  # The hub, the network, PyTorch and each format have their own.

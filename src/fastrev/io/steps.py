@@ -24,6 +24,7 @@ from fastrev.io.vector_arrays import collect_array
 def read_reviews(source: Any, context: ReadContext, *, keep_repeats: bool) -> Reviews:
     """The source's usable rows, in order. The warnings about them are left in `context.doubts`."""
     options = context.options
+    context.broken.lists_unparsed = options.vector_array is not None
     with TextBuilder() as texts:
         collector = Collector(texts)
         findings = collect(source, context, collector)

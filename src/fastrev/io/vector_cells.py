@@ -13,7 +13,7 @@ from fastrev.errors import DataError
 
 # What NumPy and PyTorch print around the numbers, as in "array([np.float32(1)], dtype=float32)".
 _TYPE_NAMES = r"[a-z_]+=(?:<[^>]*>|'[^']*'|[\w.]+)|[a-z][\w.]*\("
-_AROUND_NUMBERS = "[](){} \t\n"
+_AROUND_NUMBERS = "[](){} \t\r\n"
 _NO_VECTOR = r"(?i)^(?:none|null|<?n/?a>?|\\n)$"
 _LONE_NUMBER = r"^\s*[-+.\d][^\s,;]*\s*$"
 _UNCLOSED = r"^\s*[\[({][^\])}]*$"
