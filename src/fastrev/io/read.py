@@ -125,7 +125,13 @@ def read(
     from fastrev.io.mapping import VECTORS
     from fastrev.io.vector_arrays import names_a_file, open_array
 
-    choices = {"user": user, "item": item, "rating": rating, "text": text, "time": time}
+    choices: dict[str, Any] = {
+        "user": user,
+        "item": item,
+        "rating": rating,
+        "text": text,
+        "time": time,
+    }
     vector_array = None
     if isinstance(vectors, str | int | np.integer) and not names_a_file(vectors):
         if vectors is not False:
