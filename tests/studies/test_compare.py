@@ -56,6 +56,11 @@ def test_the_default_models_suit_the_data(reviews):
     assert list(fr.compare(rebuilt(reviews, texts=None), seeds=1).models) == ["bias", "mf"]
 
 
+def test_reviews_with_vectors_get_a_model_that_reads_them(reviews):
+    with_vectors = rebuilt(reviews, texts=None).with_vectors(reviews.ratings[:, None] * [1, 2])
+    assert list(fr.compare(with_vectors, seeds=1).models) == ["bias", "mf", "blend"]
+
+
 def test_the_command_prints_a_table_and_shows_progress():
     done = run_command("compare", "--synthetic", "--seeds", 2, "--models", "MF, hft")
     assert "synthetic reviews" in done.stdout

@@ -1,5 +1,6 @@
 """`fastrev compare`."""
 
+import functools
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from fastrev.cli import options, protocol
 from fastrev.cli.output import print_result, print_status, read_and_report
 from fastrev.core.registry import MODELS
 from fastrev.data.synthetic import synthetic_reviews
+from fastrev.io.embedding import embed_if_asked
 from fastrev.studies.compare import compare as compare_models
 from fastrev.studies.data_sets import k_core_of_splits
 from fastrev.studies.engine.tuning import check_budget
@@ -25,8 +27,8 @@ ModelNames = Annotated[
     typer.Option(
         metavar="A,B",
         help=f"The models to compare, joined by commas. Any of: {', '.join(MODELS)}; or "
-        "module:Class for one of your own. The baseline is always included.  [default: mf and, "
-        "if there is text, hft and cmle; for ranking metrics, ease and ranker]",
+        "module:Class for one of your own. The baseline is always included.  [default: mf, with "
+        "hft and cmle for text and blend for vectors; for ranking metrics, ease and ranker]",
     ),
 ]
 MetricNames = Annotated[
@@ -72,6 +74,7 @@ def compare(
     validation: protocol.Validation = None,
     test: protocol.Test = None,
     k_core: options.KCore = 0,
+    encoder: options.Encoder = None,
     seeds: protocol.Seeds = None,
     tune: options.Tune = "1",
     slices: Slices = False,
@@ -105,6 +108,7 @@ def compare(
     Entrants.chosen(models, reference, metrics, min_rating)
     OutFolder.chosen(out, export).refuse_to_overwrite(given.paths if given else files or [], [])
 
+    embedded = functools.partial(embed_if_asked, encoder=encoder, device=device, progress=not quiet)
     reviews = None
     splits = None
     name = None
@@ -112,11 +116,14 @@ def compare(
         splits = given.read(reading, quiet=quiet)
         if k_core:
             splits = k_core_of_splits(splits, k_core)
+        # Held-out rows may have no text, and their vectors would never be read.
+        splits = [(embedded(parts[0]), *parts[1:]) for parts in splits]
         name = given.name
     else:
         reviews = read_and_report(files, reading, quiet=quiet) if files else synthetic_reviews()
         if k_core:
             reviews = reviews.k_core(k_core)
+        reviews = embedded(reviews)
         if files:
             name = Path(files[0]).resolve().name
     comparison = compare_models(

@@ -27,7 +27,6 @@ KCore = Annotated[
 Threads = Annotated[
     int | None, typer.Option(metavar="N", help="Threads for each fit.  [default: every core]")
 ]
-Seeds = Annotated[int, typer.Option(metavar="N", help="How many random splits to average over.")]
 Tune = Annotated[
     str,
     typer.Option(

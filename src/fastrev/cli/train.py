@@ -18,6 +18,7 @@ from fastrev.core.model import Model
 from fastrev.core.registry import MODELS
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataWarning, SettingError
+from fastrev.io.embedding import embed_if_asked
 from fastrev.studies.external.adapter import Adapter, cannot_be_saved
 from fastrev.studies.external.entries import as_model
 from fastrev.studies.holdout import HoldoutResult, fit_alone, fit_with_holdout
@@ -131,6 +132,7 @@ def train(
     validation: ValidationShare = 0.0,
     k_core: options.KCore = 0,
     threads: options.Threads = None,
+    encoder: options.Encoder = None,
     quiet: options.Quiet = False,
     *,
     reading: dict[str, Any],
@@ -146,6 +148,7 @@ def train(
     FloatRange(high=1).check("--validation", validation)
     check_model_target(out, files, chosen.input_files() if chosen else [])
     reviews = read_and_report(files, reading, quiet=quiet).k_core(k_core)
+    reviews = embed_if_asked(reviews, encoder, progress=not quiet)
     if chosen is None:
         chosen = _default_model(reviews, changes, quiet)
 
@@ -169,6 +172,7 @@ def fold_in(
     files: options.Files,
     out: ModelOut,
     check_scale: CheckScale = True,
+    encoder: options.Encoder = None,
     quiet: options.Quiet = False,
     *,
     reading: dict[str, Any],
@@ -180,6 +184,7 @@ def fold_in(
     """
     check_model_target(out, files)
     reviews = read_and_report(files, reading, quiet=quiet)
+    reviews = embed_if_asked(reviews, encoder, progress=not quiet)
     with lock_if_in_place(model, out):
         loaded = load(model)
         before = loaded.fitted_
@@ -206,6 +211,7 @@ def update(
     out: ModelOutOrInPlace = None,
     check_scale: CheckScale = True,
     threads: options.Threads = None,
+    encoder: options.Encoder = None,
     quiet: options.Quiet = False,
     *,
     reading: dict[str, Any],
@@ -222,6 +228,7 @@ def update(
     else:
         check_model_target(out, files)
     reviews = read_and_report(files, reading, quiet=quiet)
+    reviews = embed_if_asked(reviews, encoder, progress=not quiet)
     with lock_if_in_place(model, out):
         loaded = load(model).set_params(n_threads=threads)
         before = loaded.fitted_

@@ -65,8 +65,9 @@ def compare(
         from labels to either, which can hold variants of one model. A model of your own needs only
         `fit` and `predict`, and its name is `"module:Class"`. The baseline is always added, under
         the label `"bias"` for rating errors and `"popular"` for ranking metrics. For rating errors
-        the default is MF and, if there is text, HFT and CMLE. For ranking metrics it is Ranker and,
-        up to 20,000 items, EASE. The objects that you pass are not changed.
+        the default is MF, with HFT and CMLE if there is text, and Blend if there are vectors. For
+        ranking metrics it is Ranker and, up to 20,000 items, EASE. The objects that you pass are
+        not changed.
     seeds : int or iterable of int, optional
         The number of seeds, which count from 0, or the seeds themselves. A run's seed is every
         model's `random_state`. Each seed also draws a random split, or a set of folds. Any other

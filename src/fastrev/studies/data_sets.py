@@ -14,6 +14,7 @@ from fastrev.data.concat import stacked
 from fastrev.data.reviews import Reviews
 from fastrev.data.splits import DEFAULT_FRACTIONS
 from fastrev.errors import DataError, DataWarning
+from fastrev.io.embedding import embed_if_asked
 from fastrev.io.read import read
 from fastrev.studies.audit import Finding, audit, audit_note, leaks, scale_doubts
 from fastrev.studies.engine.splits import Split, given_parts
@@ -86,6 +87,14 @@ class DataSet:
             )
         first = source.take(slice(0, given[0][-1]))
         return cls(name or _default_name(first), first, source, given, findings, notes)
+
+    def embedded(self, encoder: str | None, device: str | None, progress: bool) -> Self:
+        """The same data set with vectors from this sentence-transformers model, if one is named."""
+        source = embed_if_asked(self.source, encoder, device=device, progress=progress)
+        if source is self.source:
+            return self
+        reviews = source.take(slice(len(self.reviews)))
+        return dataclasses.replace(self, reviews=reviews, source=source)
 
     def record(self) -> dict[str, Any]:
         """The facts that go with every result on it."""

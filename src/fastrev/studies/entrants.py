@@ -113,4 +113,6 @@ def _default_models(reviews: Reviews, scoring: Scoring) -> list[str]:
         names += [name for name, most in _DEFAULT_TOP_N_MODELS.items() if n_items <= most]
     if scoring.errors:
         names += _DEFAULT_RATING_MODELS
+        if reviews.has_vectors:
+            names.append("blend")  # none of the others would read them
     return [name for name in names if reviews.has_text or not model_class(name).needs_text]

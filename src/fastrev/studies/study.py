@@ -48,6 +48,7 @@ def study(
     reference: str | None = None,
     tune: Budget = 1,
     k_core: int = 0,
+    encoder: str | None = None,
     min_training_rows: int = 10,
     out: Pathlike | None = None,
     export: str | None = None,
@@ -105,6 +106,8 @@ def study(
         `"grid"` tries Sachdeva & McAuley's grid.
     k_core : int, default 0
         First cut each data set to the users and items that have this many reviews.
+    encoder : str, optional
+        Then give its reviews vectors from this sentence-transformers model, as `embed` does.
     min_training_rows : int, default 10
         Zhang et al.'s studies drop the users and items that have fewer training rows.
     out : path, optional
@@ -163,6 +166,7 @@ def study(
         reference=reference,
         tune=tune,
         k_core=k_core,
+        encoder=encoder,
         min_training_rows=min_training_rows,
         folder=OutFolder.chosen(out, export),
         place=Place(workers, ray),
@@ -190,6 +194,7 @@ def reproduce(
     reference: str | None = None,
     tune: Budget = 1,
     k_core: int = 0,
+    encoder: str | None = None,
     min_training_rows: int = 10,
     out: Pathlike | None = None,
     export: str | None = None,
@@ -231,6 +236,8 @@ def reproduce(
         The most trials for each model on each split, or Sachdeva & McAuley's grid. 1 tunes nothing.
     k_core : int, default 0
         First cut each data set to the users and items that have this many reviews.
+    encoder : str, optional
+        Then give its reviews vectors from this sentence-transformers model, as `embed` does.
     min_training_rows : int, default 10
         `"zhang2016"` drops the users and items that have fewer training rows.
     out : path, optional
@@ -279,6 +286,7 @@ def reproduce(
         reference=reference,
         tune=tune,
         k_core=k_core,
+        encoder=encoder,
         min_training_rows=min_training_rows,
         folder=OutFolder.chosen(out, export),
         place=Place(workers, ray),
@@ -299,6 +307,7 @@ class _Options:
     reference: str | None
     tune: Budget
     k_core: int
+    encoder: str | None
     min_training_rows: int
     folder: OutFolder
     place: Place
@@ -355,7 +364,7 @@ def _run(
     contests = {}
     for data_set in _data_sets(data, splits, options):
         plan = Plan(
-            data=data_set,
+            data=data_set.embedded(options.encoder, options.device, options.progress),
             protocol=options.protocol,
             budget=options.tune,
             device=options.device,

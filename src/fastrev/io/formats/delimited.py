@@ -10,7 +10,7 @@ import numpy as np
 from fastrev._utils.ahead import mapped_ahead
 from fastrev._utils.arrays import Int64s
 from fastrev._utils.spreadsheet import unguarded
-from fastrev.data.cells import arrow_strings, as_list
+from fastrev.data.cells import Cells, arrow_strings, as_list, in_arrow
 from fastrev.data.columns import Sample
 from fastrev.data.frames import SAMPLE_ROWS
 from fastrev.data.kinds import NUMERIC, kind_of_cell, kind_of_column
@@ -32,6 +32,8 @@ from fastrev.io.records import (
 
 # The columns by which the output of `fastrev predict` and `fastrev recommend` is recognised.
 _OWN_OUTPUT_COLUMNS = ({"user", "item", "prediction"}, {"rank", "item", "score"})
+# How the header of an exported split or of its predictions begins. Few other programs quote it.
+_EXPORT_HEADERS = b'"user","item"', b'"user"\t"item"'
 _ROWS_PER_PIECE = 1000
 _FEWEST_ROWS_JUDGED = 20
 
@@ -59,14 +61,13 @@ def delimited_source(
         n_lines_taken = last_line_taken + 1 - first_block.first_line
     blocks = chain([first_block.after(n_lines_taken)], later_blocks)
     is_own_output = any(columns.issubset(header.names) for columns in _OWN_OUTPUT_COLUMNS)
+    is_export = first_block.data.startswith(_EXPORT_HEADERS)
 
     def read(wanted: Callable[[], Wanted]) -> Generator[RecordBatch]:
         with_arrow = not first_block.is_a_small_file()
         parser = _Parser(dialect, header, sample, wanted().columns, context, with_arrow=with_arrow)
-        if is_own_output:
-            yield from map(_without_formula_guards, parser.batches(blocks))
-        else:
-            yield from parser.batches(map(Block.without_marks, blocks))
+        batches = parser.batches(blocks if is_own_output else map(Block.without_marks, blocks))
+        yield from map(_without_formula_guards, batches) if is_own_output or is_export else batches
 
     return RecordSource(
         header=header.names,
@@ -81,11 +82,17 @@ def delimited_source(
 
 def _without_formula_guards(batch: RecordBatch) -> RecordBatch:
     """Take off the apostrophes that fastrev writes before text that looks like a formula."""
-    columns = {
-        name: object_cells(list(map(unguarded, as_list(cells))))
-        for name, cells in batch.columns.items()
-    }
+    columns = {name: _unguarded_cells(cells) for name, cells in batch.columns.items()}
     return RecordBatch(batch.positions, columns)
+
+
+def _unguarded_cells(cells: Cells) -> Cells:
+    if in_arrow(cells):
+        import pyarrow.compute as pc
+
+        if not pc.any(pc.starts_with(cells, "'")).as_py():
+            return cells
+    return object_cells(list(map(unguarded, as_list(cells))))
 
 
 class _Parser:

@@ -179,6 +179,8 @@ def _n_workers_with_room(data: DataSets, largest_fit_bytes: float) -> int:
         bytes_per_worker += _BYTES_PER_ROW * len(reviews)
         if reviews.text_column:
             bytes_per_worker += _BYTES_PER_TOKEN * len(reviews.text_column.store.tokens)
+        if reviews.vector_column:  # the table, and a fit's copy of its training rows
+            bytes_per_worker += 2 * reviews.vector_column.table.nbytes
     return int(available_bytes() / bytes_per_worker)
 
 
