@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import fastrev as fr
+from fastrev.cli import app
 from fastrev.errors import DataError, FastrevWarning, MissingExtraError, SettingError
 from fastrev.io import embedding
 
@@ -204,3 +206,31 @@ def test_the_real_minilm_gives_its_own_vectors_and_is_not_loaded_twice(monkeypat
     monkeypatch.delattr(library, "SentenceTransformer")
     again = fr.embed(reviews_of(texts[2:]), "sentence-transformers/all-MiniLM-L6-v2")
     assert np.array_equal(again.vectors, vectors[2:])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compare r.csv --models bias --seeds 1",
+        "compare --train r.csv --test bare.csv --models bias",
+        "study text r.csv --models bias --seeds 1 --workers 1",
+        "train r.csv --model bias --out m.fastrev",
+    ],
+)
+def test_a_command_embeds_the_texts_with_the_encoder_that_is_named(
+    line, library, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    train, _, test = fr.synthetic_reviews(300, 30, 20, words_per_review=4).split()
+    train.to_frame().to_csv("r.csv", index=False)
+    test.to_frame().drop(columns="text").to_csv("bare.csv", index=False)
+    widths = []
+    fit = fr.Bias.fit
+
+    def watched(model, rows, **options):
+        widths.append(rows.vectors.shape[1])
+        return fit(model, rows, **options)
+
+    monkeypatch.setattr(fr.Bias, "fit", watched)
+    CliRunner().invoke(app, [*line.split(), "--encoder", "tiny"], catch_exceptions=False)
+    assert set(widths) == {len(vector_of("any text"))}
