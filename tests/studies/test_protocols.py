@@ -143,6 +143,14 @@ def test_held_out_ratings_on_another_scale_are_pointed_out():
     assert result.splits[0]["validation_rows"] == round(len(train) / 9)
 
 
+def test_a_test_set_with_other_ids_or_without_ratings_is_pointed_out():
+    train, _, test = GIVEN[0]
+    with pytest.warns(fr.DataWarning, match="No user of the test set"):
+        fr.compare(models="bias", splits=[(train, rebuilt(test, users="id " + test.users))])
+    with pytest.raises(fr.DataError, match="test set has no ratings"):
+        fr.compare(models="bias", splits=[(train, fr.Reviews.from_arrays(test.users, test.items))])
+
+
 def test_any_model_can_be_the_reference():
     result = fr.compare(REVIEWS, {"Mine": MF, "mean": "globalmean"}, 3, reference="ItemKNN")
     assert (result.reference, list(result.models)) == (

@@ -67,14 +67,29 @@ def leaks(findings: list[Finding]) -> list[str]:
     return sentences
 
 
-def audit_note(findings: list[Finding]) -> str:
-    """What the audit found, for a report."""
+def audit_note(findings: list[Finding], source: Reviews) -> str:
+    """What the audit found in the splits of this table, for a report."""
     sentences = leaks(findings) or ["The parts share no user-item pair."]
-    if any(each["twins"] is None for each in findings):
-        sentences.append("Twins could not be looked for in a part without text.")
-    elif not any(each["twins"] for each in findings):
+    n_twins = {each["twins"] for each in findings}
+    if n_twins == {0}:
         sentences.append("They share no twin.")
+    elif None in n_twins and _has_twin_keys(source):
+        sentences.append("Twins could not be looked for in a part without text.")
     return f"Audit: {' '.join(sentences)}"
+
+
+def id_doubts(split: Split) -> list[str]:
+    """A sentence for the users, and one for the items, if no test row has a known one."""
+    columns = {
+        "user": (split.test.user_column, split.train.user_column),
+        "item": (split.test.item_column, split.train.item_column),
+    }
+    return [
+        f"No {side} of the test set is in the training set. Unless that is meant, check that both "
+        f"spell their {side} ids alike."
+        for side, (test, train) in columns.items()
+        if not np.isin(test.used(), train.used()).any()
+    ]
 
 
 def scale_doubts(split: Split) -> list[str]:

@@ -16,7 +16,7 @@ from fastrev.data.splits import DEFAULT_FRACTIONS
 from fastrev.errors import DataError, DataWarning
 from fastrev.io.embedding import embed_if_asked
 from fastrev.io.read import read
-from fastrev.studies.audit import Finding, audit, audit_note, leaks, scale_doubts
+from fastrev.studies.audit import Finding, audit, audit_note, id_doubts, leaks, scale_doubts
 from fastrev.studies.engine.splits import Split, given_parts
 from fastrev.studies.report.notes import describe
 
@@ -74,13 +74,13 @@ class DataSet:
         for number, bounds in enumerate(given):
             split = Split(*given_parts(source, bounds))
             findings += audit(split, number)
-            doubts += scale_doubts(split)
+            doubts += [*id_doubts(split), *scale_doubts(split)]
         if found := leaks(findings):
             found.append("That can flatter a model. The rows are used as they were given.")
         if found or doubts:
-            warnings.warn(" ".join([*found, *doubts]), DataWarning, stacklevel=3)
+            warnings.warn(" ".join([*found, *dict.fromkeys(doubts)]), DataWarning, stacklevel=3)
 
-        notes = [audit_note(findings)]
+        notes = [audit_note(findings, source)]
         if any(len(parts) == 2 for parts in listed):
             notes.append(
                 "No validation set was given, so a ninth of the training rows serve as one."
@@ -136,6 +136,11 @@ def _checked_splits(splits: Any) -> list[Sequence[Reviews]]:
         )
     if not all(len(part) for parts in listed for part in parts):
         raise DataError("A part of a given split has no rows.")
+    if any(parts[0].has_ratings and not parts[-1].has_ratings for parts in listed):
+        raise DataError(
+            "The test set has no ratings, so there is nothing to score predictions against. To "
+            "judge lists alone, read every part with rating=False (--rating '')."
+        )
     return listed
 
 
