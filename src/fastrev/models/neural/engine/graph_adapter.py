@@ -19,6 +19,7 @@ from fastrev.models.neural.engine.graph import ReviewGraph
 from fastrev.models.neural.engine.module_adapter import ModuleAdapter, one_score_each
 from fastrev.models.neural.engine.network import Batch, Corpora, TrainingBatch
 from fastrev.models.neural.engine.review_vectors import ReviewEmbedder
+from fastrev.models.neural.layers.embeddings import SparseEmbedding
 
 GraphBuilder = Callable[[ReviewGraph], nn.Module]
 """A model's `build_graph_network`."""
@@ -159,6 +160,9 @@ class GraphAdapter(ModuleAdapter):
         with torch.enable_grad():
             encodings = graph_encodings(self.module, dataclasses.replace(graph, vectors=vectors))
             score = graph_scores(self.module, encodings, pair.ids)
+        for layer in self.modules():
+            if isinstance(layer, SparseEmbedding):
+                layer.take_gradients()  # forgets the lookups, which no optimiser will take
         if not score.requires_grad:
             return
         [gradient] = torch.autograd.grad(score, vectors, materialize_grads=True)
