@@ -18,7 +18,7 @@ from torch import nn  # noqa: E402
 from torch.optim import lr_scheduler  # noqa: E402
 
 from fastrev.models.neural.engine.stepping import clip_gradients  # noqa: E402
-from fastrev.models.neural.parts import IdEmbeddings, RatingLevels, ReviewEmbedder  # noqa: E402
+from fastrev.neural import IdEmbeddings, RatingLevels, ReviewEmbedder  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning")
 

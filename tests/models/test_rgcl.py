@@ -19,7 +19,7 @@ torch = pytest.importorskip("torch")
 
 import plain_rgcl  # noqa: E402
 
-from fastrev.models.neural import parts as neural  # noqa: E402
+from fastrev import neural  # noqa: E402
 from fastrev.models.neural.networks.rgcl import RGCLNetwork  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning")

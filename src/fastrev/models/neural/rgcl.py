@@ -176,7 +176,7 @@ class RGCL(TorchModel):
 
         Parameters
         ----------
-        graph : fastrev.models.neural.parts.ReviewGraph
+        graph : fastrev.neural.ReviewGraph
             The training rows.
         """
         from fastrev.models.neural.networks.rgcl import RGCLNetwork
@@ -192,7 +192,7 @@ class RGCL(TorchModel):
         ----------
         module : nn.Module
             The network.
-        batch : fastrev.models.neural.parts.TrainingBatch
+        batch : fastrev.neural.TrainingBatch
             The step's rows.
         """
         parts = module.losses(batch.graph, batch.rows, hide_own_edge=self.hide_own_edge)

@@ -96,7 +96,7 @@ class TorchModel(Model):
     `build_graph_network` instead. To train in another way, write `training_loss`,
     `build_optimizer`, `build_scheduler` or `before_training`.
 
-    `build_network` may also return a `fastrev.models.neural.parts.Network`, as fastrev's own
+    `build_network` may also return a `fastrev.neural.Network`, as fastrev's own
     text models do. It encodes users and items separately, so it predicts much faster from text,
     reads the text of ids that are folded in, and can give evidence for a prediction.
 
@@ -231,7 +231,7 @@ class TorchModel(Model):
 
         Parameters
         ----------
-        graph : fastrev.models.neural.parts.ReviewGraph
+        graph : fastrev.neural.ReviewGraph
             The training rows, on the CPU. The model file holds them, and loading passes them again.
 
         Returns
@@ -272,7 +272,7 @@ class TorchModel(Model):
         ----------
         module : nn.Module
             The module, in training mode.
-        batch : fastrev.models.neural.parts.TrainingBatch
+        batch : fastrev.neural.TrainingBatch
             The step's rows.
 
         Returns

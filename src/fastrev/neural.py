@@ -1,4 +1,4 @@
-"""All that a PyTorch model of your own may use, in one place. It imports PyTorch."""
+"""All that a PyTorch model of your own may use, under one short name. It imports PyTorch."""
 
 from fastrev.models.neural.engine.graph import ReviewGraph
 from fastrev.models.neural.engine.network import Network, TrainingBatch
