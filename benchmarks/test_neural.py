@@ -91,9 +91,7 @@ def test_rgcl_accuracy(data, text, n_splits):
     if text == "MiniLM":
         pytest.importorskip("sentence_transformers")
         reviews = fr.embed(reviews, "sentence-transformers/all-MiniLM-L6-v2", progress=False)
-    models = [fr.RGCL(), fr.RGCL(hide_own_edge=False), fr.Blend(ranker=False)]
-    if data == "beer" or text == "shuffled":
-        del models[1]
+    models = [fr.RGCL(), fr.RGCL(hide_own_edge=True), fr.Blend(ranker=False)]
     errors = []
     for seed in range(n_splits):
         train, validation, test = reviews.split(seed)

@@ -14,6 +14,7 @@ FROM_THE_TOP = {
     "fastrev": [
         "__main__",
         "cli",
+        "neural",
         "testing",
         "studies",
         "datasets",
@@ -100,4 +101,7 @@ def test_no_module_imports_a_name_from_a_package_that_holds_it():
 def test_only_neural_models_import_torch_and_nothing_else_knows_a_model(library, allowed_in):
     importers = {importer for importer, other in IMPORTS if f"{other}.".startswith(f"{library}.")}
     assert importers
-    assert {name for name in importers if not f"{name}.".startswith(allowed_in)} <= {"fastrev"}
+    assert {name for name in importers if not f"{name}.".startswith(allowed_in)} <= {
+        "fastrev",
+        "fastrev.neural",
+    }

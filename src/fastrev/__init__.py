@@ -46,6 +46,7 @@ from fastrev.models.neural.deepconn import DeepCoNN, DeepCoNNPlus
 from fastrev.models.neural.mpcn import MPCN
 from fastrev.models.neural.narre import NARRE
 from fastrev.models.neural.neumf import NeuMF
+from fastrev.models.neural.rgcl import RGCL
 from fastrev.models.neural.torch_model import TorchModel
 from fastrev.models.neural.transnets import TransNets, TransNetsPlus
 from fastrev.models.pmf import PMF
@@ -75,6 +76,7 @@ __all__ = [
     "MPCN",
     "NARRE",
     "PMF",
+    "RGCL",
     "Bias",
     "Blend",
     "Comparison",
@@ -133,7 +135,6 @@ __all__ = [
 # These load at their first use, which spares a program that only fits or predicts their import.
 _LOADED_ON_USE = {
     "Comparison": "fastrev.studies.comparison",
-    "RGCL": "fastrev.models.neural.rgcl",
     "Report": "fastrev.studies.report.report",
     "compare": "fastrev.studies.compare",
     "embed": "fastrev.io.embedding",

@@ -201,7 +201,7 @@ def test_a_fit_that_cannot_work_is_refused_at_once(monkeypatch):
     with pytest.raises(fr.DataError, match="needs review text"):
         fr.RGCL().fit(TRAIN.with_vectors(None))
     with pytest.raises(fr.SettingError, match="dropout must be above 0 unless hide_own_edge"):
-        fr.RGCL(dropout=0).fit(TRAIN)
+        fr.RGCL(dropout=0, hide_own_edge=True).fit(TRAIN)
     monkeypatch.setattr(memory, "available_bytes", lambda: 1e9)
     large = fr.Reviews.from_arrays(range(300_000), np.arange(300_000) % 999, np.ones(300_000))
     with pytest.raises(fr.NotEnoughMemoryError, match="Fitting RGCL needs about"):

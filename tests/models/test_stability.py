@@ -42,7 +42,8 @@ def odd_reviews(ratings, n_rows, seed):
 
 def default(name):
     quick(name)  # skips where its extra is missing
-    return MODELS[name](clip=False)
+    # RGCL's 400 steps would take most of this file's time.
+    return MODELS[name](clip=False, **({"epochs": 30} if name == "rgcl" else {}))
 
 
 @pytest.mark.parametrize("ratings", RATINGS)

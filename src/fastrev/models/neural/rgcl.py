@@ -64,9 +64,9 @@ class RGCL(TorchModel):
     n_levels : int, default 10
         The most rating levels. With more distinct ratings than this, the levels are quantiles, and
         the cross-entropy shares a rating between the two beside it.
-    hide_own_edge : bool, default True
-        Whether a pass trains only on the pairs whose own messages it has dropped. False trains on
-        all, as the authors' code does, so that a pair's rating can reach its own prediction.
+    hide_own_edge : bool, default False
+        Whether a pass trains only on the pairs whose own messages it has dropped. The authors' code
+        trains on all, so in training a pair's rating can reach its own prediction.
     learning_rate : float, default 0.01
         Adam's first step size. It halves after more than 20 epochs without a lower validation MSE,
         down to a tenth of this. If no rows are held out, it follows the training MSE.
@@ -110,7 +110,7 @@ class RGCL(TorchModel):
         "dropout": [0.5, 0.7, 0.8, 0.9],
         "edge_weight": [0.2, 1.0, 2.0],
         "node_weight": [0.1, 0.3, 1.0],
-        "hide_own_edge": [True, False],
+        "hide_own_edge": [False, True],
     }
 
     epochs: int = 400
@@ -123,7 +123,7 @@ class RGCL(TorchModel):
     edge_weight: float = 1.0
     node_weight: float = 0.3
     n_levels: int = 10
-    hide_own_edge: bool = True
+    hide_own_edge: bool = False
 
     def check(self, train: Reviews) -> None:
         """Raise the error that `fit` would, if a setting is bad or these rows do not suit.
