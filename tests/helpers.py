@@ -25,7 +25,7 @@ def rows_of(reviews):
 
 
 def mse(model, rows):
-    return fr.evaluate(model, rows, unknown="ignore").mse
+    return float(np.mean((model.predict(rows, unknown="ignore") - rows.ratings) ** 2))
 
 
 def low_rank_ratings(n_users=300, n_items=200, size=12_000, seed=0):

@@ -18,6 +18,8 @@ from fastrev.core.registry import MODELS
 # Written by format 1 from generated reviews. They must open for ever, so never write them again.
 FIXTURES = Path(__file__).parent / "format_1"
 EXPECTED = json.loads((FIXTURES / "predictions.json").read_text())
+# The models that came after the first release, whose own fixtures are never edited.
+EXPECTED |= json.loads((FIXTURES / "later_predictions.json").read_text())
 # The same holds for these. Each has had one pair of known ids folded in, which it only saw.
 FORMAT_2_FIXTURES = Path(__file__).parent / "format_2"
 FORMAT_2_EXPECTED = json.loads((FORMAT_2_FIXTURES / "expected.json").read_text())
