@@ -7,6 +7,7 @@ Arrow's own conversions import pandas wherever it is installed, which takes long
 most files. That is why arrays cross here by their buffers.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ from fastrev.data.values import as_column
 
 Cells = Any
 """A one-dimensional NumPy array, or an Arrow `ChunkedArray` of strings that has no nulls."""
+
+
+def object_cells(values: Sequence[Any]) -> Cells:
+    """Python's own values as a column, even if they are lists."""
+    return np.fromiter(values, object, len(values))
 
 
 def as_cells(values: Any, name: str) -> Cells:

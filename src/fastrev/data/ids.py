@@ -12,7 +12,7 @@ import numpy as np
 from fastrev._kernels.common.codes import first_seen
 from fastrev._kernels.common.integer_ids import IntegerIds
 from fastrev._utils.arrays import Bools, Int32s, Strings
-from fastrev.data.cells import as_cells, as_integers
+from fastrev.data.cells import as_cells, as_integers, object_cells
 from fastrev.data.id_spellings import as_integer, canonical_id, is_address, matching_key
 from fastrev.data.numbering import Factors, factorize
 from fastrev.data.values import as_column, describe_rows
@@ -23,10 +23,6 @@ UNKNOWN = -1
 
 # For fewer ids than this, a model does not build a table of its integer ids.
 _FEWEST_FOR_A_TABLE = 1000
-
-
-def _strings(names: list[str]) -> Strings:
-    return np.fromiter(names, object, len(names))
 
 
 def _canonical_names(values: list[Any]) -> list[str]:
@@ -89,12 +85,12 @@ class IdColumn:
         """
         distinct, codes = factors
         if distinct.dtype.kind in "iu":
-            return cls(_strings(list(map(str, distinct.tolist()))), codes)
+            return cls(object_cells(list(map(str, distinct.tolist()))), codes)
         values = distinct.tolist()
         names = _canonical_names(values)
         if names is values:
             return cls(distinct, codes)
-        merged = factorize(_strings(names))
+        merged = factorize(object_cells(names))
         return cls(merged.distinct, merged.codes[codes])
 
     def missing(self) -> Bools:

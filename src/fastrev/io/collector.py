@@ -10,13 +10,13 @@ import numpy as np
 from fastrev._utils.arrays import Bools, Int64s
 from fastrev._utils.growing import GrowingArray
 from fastrev._utils.threads import ThreadPool
-from fastrev.data.cells import Cells, chosen_rows, in_arrow
+from fastrev.data.cells import Cells, chosen_rows, in_arrow, object_cells
 from fastrev.data.numbering import Numbering, factorize
 from fastrev.data.text.texts import TextBuilder, text_digests
 from fastrev.io.layouts import DropRule
 from fastrev.io.mapping import LEFT_OUT_TEXT, OTHER_ITEM, VECTORS, ColumnMapping
 from fastrev.io.number_cells import NumberCollector
-from fastrev.io.records import Location, RecordBatch, object_cells
+from fastrev.io.records import Location, RecordBatch
 from fastrev.io.vector_collector import VectorCollector
 
 # The columns of a batch of this many rows are worth a thread each.

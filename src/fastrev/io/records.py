@@ -3,7 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,11 +53,6 @@ class RecordSource:
     header_may_grow: bool = False
     """Whether reading can add to `header`, as it does when a later record has a new key."""
     separator: str | None = None
-
-
-def object_cells(values: Sequence[Any]) -> Cells:
-    """The values that a parser gave, as a column."""
-    return np.fromiter(values, object, len(values))
 
 
 def compact_positions(positions: Sequence[int] | Int64s) -> range | Int64s:

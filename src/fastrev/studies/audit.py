@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrev.data.duplicates import pair_keys
+from fastrev._kernels.common.pairs import find_pairs
+from fastrev._utils.arrays import Int32s
 from fastrev.data.reviews import Reviews
 from fastrev.studies.engine.splits import Split, has_twin_in
 
@@ -23,7 +24,7 @@ def audit(split: Split, number: int) -> list[Finding]:
     for name, other_name in _PAIRS_OF_PARTS:
         part = getattr(split, name)
         other = getattr(split, other_name)
-        is_shared = np.isin(_pairs(part), _pairs(other))
+        is_shared = find_pairs(_pairs(other), _pairs(part)) >= 0
         n_twins = None
         if _has_twin_keys(part) and _has_twin_keys(other):
             n_twins = int(np.sum(has_twin_in(part, other) & ~is_shared))
@@ -40,8 +41,8 @@ def audit(split: Split, number: int) -> list[Finding]:
     return findings
 
 
-def _pairs(part: Reviews) -> np.ndarray:
-    return pair_keys(part.user_column.codes, part.item_column.codes)
+def _pairs(part: Reviews) -> tuple[Int32s, Int32s]:
+    return part.user_column.codes, part.item_column.codes
 
 
 def _has_twin_keys(part: Reviews) -> bool:

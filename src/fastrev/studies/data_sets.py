@@ -1,13 +1,12 @@
 """The arguments `data` and `splits`, as named data sets."""
 
 import dataclasses
+import itertools
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
-
-import numpy as np
 
 from fastrev._utils.files import Pathlike
 from fastrev.data.concat import stacked
@@ -108,10 +107,8 @@ def k_core_of_splits(splits: Iterable[Sequence[Reviews]], k: int) -> list[tuple[
     """Cut each split to the k-core of all its rows. Every row that is left stays in its part."""
     cut = []
     for parts in splits:
-        whole = stacked(parts)
-        edges = [0, *np.cumsum([len(part) for part in parts]).tolist()]
         step = {"step": "k_core", "k": int(k)}
-        kept = given_parts(whole, edges, k_core=k)
+        kept = given_parts(stacked(parts), _edges(parts), k_core=k)
         cut.append(tuple(part.take(slice(None), step) for part in kept))
     return cut
 
@@ -126,8 +123,9 @@ def _checked_splits(splits: Any) -> list[Sequence[Reviews]]:
         listed = [listed]  # one split, without a list around it
 
     def is_a_split(parts: object) -> bool:
-        is_a_few = isinstance(parts, Sequence) and len(parts) in (2, 3)
-        return is_a_few and all(isinstance(part, Reviews) for part in parts)  # type: ignore[attr-defined]
+        if not isinstance(parts, Sequence) or len(parts) not in (2, 3):
+            return False
+        return all(isinstance(part, Reviews) for part in parts)
 
     if not (listed and all(map(is_a_split, listed))):
         raise DataError(
@@ -152,10 +150,15 @@ def _with_validation(parts: Sequence[Reviews]) -> Split:
     return Split(rest, validation, test)
 
 
+def _edges(parts: Sequence[Reviews]) -> list[int]:
+    """Where each table starts when they are laid end to end, and where the last one stops."""
+    return [0, *itertools.accumulate(map(len, parts))]
+
+
 def _end_to_end(splits: Sequence[Split]) -> tuple[Reviews, list[tuple[int, ...]]]:
     """One table of all the splits' rows, in which an id has one code, and each split's bounds."""
     parts = [part for split in splits for part in split]
-    edges = [0, *np.cumsum([len(part) for part in parts]).tolist()]
+    edges = _edges(parts)
     bounds = [tuple(edges[first : first + 4]) for first in range(0, len(parts), 3)]
     return stacked(parts), bounds
 

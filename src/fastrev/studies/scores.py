@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastrev._kernels.common.pairs import count_ids
 from fastrev._utils.arrays import Float64s, Int32s
 from fastrev.core.training import ITEMS, USERS, Size
-from fastrev.data.ids import IdColumn
 from fastrev.data.reviews import Reviews
 from fastrev.evaluation.coldness import coldness_bands
 from fastrev.evaluation.names import MAE, MSE, RMSE, Metric
@@ -47,8 +47,8 @@ class SplitFacts:
     def of(cls, split: Split) -> Self:
         """The facts of a split whose parts come from one table."""
         train, _, test = split
-        user_counts = _counts(train.user_column)
-        item_counts = _counts(train.item_column)
+        user_counts = count_ids(train.user_column.codes, len(train.user_column.names))
+        item_counts = count_ids(train.item_column.codes, len(train.item_column.names))
         n_items = int(np.count_nonzero(item_counts))
         return cls(
             sizes=tuple(map(len, split)),
@@ -66,10 +66,6 @@ class SplitFacts:
     def ranked_users(self, scoring: Scoring) -> Int32s:
         """The codes of the users whose lists are judged, in the order of their values."""
         return self.test.user_column.take(scoring.is_relevant(self.test)).used()
-
-
-def _counts(column: IdColumn) -> np.ndarray:
-    return np.bincount(column.codes, minlength=len(column.names))
 
 
 class Slice(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from fastrev._utils.ahead import mapped_ahead
 from fastrev._utils.arrays import Int64s
 from fastrev._utils.spreadsheet import unguarded
-from fastrev.data.cells import Cells, arrow_strings, as_list, in_arrow
+from fastrev.data.cells import Cells, arrow_strings, as_list, in_arrow, object_cells
 from fastrev.data.columns import Sample
 from fastrev.data.frames import SAMPLE_ROWS
 from fastrev.data.kinds import NUMERIC, kind_of_cell, kind_of_column
@@ -27,7 +27,6 @@ from fastrev.io.records import (
     RecordSource,
     Wanted,
     compact_positions,
-    object_cells,
 )
 
 # The columns by which the output of `fastrev predict` and `fastrev recommend` is recognised.

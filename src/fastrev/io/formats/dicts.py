@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import islice
 from typing import Any
 
+from fastrev.data.cells import object_cells
 from fastrev.data.column_names import ROLES, suggests
 from fastrev.data.frames import SAMPLE_ROWS
 from fastrev.io.records import (
@@ -12,7 +13,6 @@ from fastrev.io.records import (
     RecordSource,
     Wanted,
     compact_positions,
-    object_cells,
 )
 
 NumberedRecord = tuple[int, dict[str, Any]]

@@ -6,6 +6,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+from fastrev.data.cells import object_cells
 from fastrev.data.columns import Sample
 from fastrev.data.frames import SAMPLE_ROWS
 from fastrev.data.kinds import is_blank
@@ -24,7 +25,6 @@ from fastrev.io.records import (
     RecordSource,
     Wanted,
     compact_positions,
-    object_cells,
 )
 
 
