@@ -29,7 +29,11 @@ def real_path(name):
 
 @functools.cache
 def real_set(name):
-    return real_set("imdb").k_core(5) if name == "imdb_5_core" else fr.read(real_path(name))
+    """One of `FILES`, or a k-core of it such as "imdb_5_core"."""
+    if name.endswith("_core"):
+        whole, k, _ = name.rsplit("_", 2)
+        return real_set(whole).k_core(int(k))
+    return fr.read(real_path(name))
 
 
 @functools.cache
@@ -39,3 +43,14 @@ def tuned_bias_error(name, seed):
     grid = itertools.product([1, 2, 3, 5, 10, 20], repeat=2)
     models = [fr.Bias(user_l2=user, item_l2=item).fit(train) for user, item in grid]
     return mse(min(models, key=lambda model: mse(model, validation)), test)
+
+
+def error_over_mf(kind, name, n_splits, *, validated=False, shuffled=False):
+    """A default model's mean test MSE over that of an MF of the same width."""
+    totals = [0.0, 0.0]
+    for seed in range(n_splits):
+        train, validation, test = real_set(name).split(seed)
+        train = train.shuffle_texts() if shuffled else train
+        for n, model in enumerate([kind(), fr.MF(n_factors=kind().n_factors)]):
+            totals[n] += mse(model.fit(train, validation=validation if validated else None), test)
+    return totals[0] / totals[1]

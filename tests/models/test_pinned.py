@@ -21,6 +21,7 @@ from fastrev.core.registry import MODELS
 PREDICTIONS = Path(__file__).parent / "pinned" / "predictions.json"
 FILE_ENTRIES = Path(__file__).parent / "pinned" / "file_entries.json"
 FORMAT_2_ENTRIES = Path(__file__).parent / "pinned" / "format_2_entries.json"
+OPTIONAL_ENTRIES = Path(__file__).parent / "pinned" / "optional_entries.json"
 
 
 def predictions_of(name):
@@ -62,6 +63,7 @@ def test_a_file_has_exactly_the_entries_of_its_format(name, small, tmp_path):
     if name == "blend":
         for key, kind in listed["ranker"].items():
             expected[key.replace("weights.", "weights.ranker.", 1)] = kind
+    expected |= json.loads(OPTIONAL_ENTRIES.read_text()).get(name, {})
     quick(name).fit(small[0]).save(tmp_path / "model")
     assert entries_of(tmp_path / "model") == expected
     assert model_file.read(tmp_path / "model")[0]["format"] == (2 if name in added else 1)

@@ -12,18 +12,23 @@ from fastrev.core.registry import MODELS
 STOP_WORDS = ["the", "and", "i've", "it's", "was", "of"]
 
 
+@pytest.mark.parametrize("l2", [None, 1.0])
 @pytest.mark.parametrize("topics", ["item", "user"])
-def test_hfts_attributes_obey_the_papers_equations_in_the_ratings_own_units(
-    small, topics, tmp_path
-):
+def test_hfts_attributes_obey_their_equations_in_the_ratings_own_units(small, topics, l2, tmp_path):
     train = rebuilt(small[0], ratings=20 * small[0].ratings)
-    fr.HFT(topics=topics, n_factors=4, epochs=3).fit(train).save(tmp_path / "model")
+    fr.HFT(topics=topics, n_factors=4, epochs=3, l2=l2).fit(train).save(tmp_path / "model")
     model = fr.load(tmp_path / "model")
     model.fold_in(fr.Reviews.from_arrays(["new"], ["new"], [80], [train.texts[0]]))
     model.topics = "a setting that was changed after the fit"
 
     gamma = getattr(model, f"{topics}_factors_")
-    np.testing.assert_allclose(model.topic_shares_, softmax(model.kappa_ * gamma, axis=1))
+    logits = model.kappa_ * model.anchors_
+    if l2:
+        np.testing.assert_allclose(model.anchors_, gamma)
+        c = 0
+    else:
+        c = np.log(model.topic_shares_[0]) - logits[0]
+    np.testing.assert_allclose(model.topic_shares_, softmax(logits + c, axis=1))
     assert model.topic_shares_.std() > 0.01
     assert model.topic_words_.shape == (4, len(model.vocabulary_))
     np.testing.assert_allclose(model.topic_words_.sum(axis=1), 1, rtol=1e-4)

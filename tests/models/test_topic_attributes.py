@@ -25,12 +25,14 @@ def used(model, reviews, path):
     return fr.load(path).fold_in(rows), rows
 
 
+@pytest.mark.parametrize("l2", [None, 0.05])
 @pytest.mark.parametrize("transform", TRANSFORMS)
-def test_topicmfs_theta_is_the_transform_of_its_factors(reviews, transform, tmp_path):
-    model, rows = used(fr.TopicMF(transform=transform), reviews, tmp_path / "model")
+def test_topicmfs_theta_is_the_transform_of_its_topic_factors(reviews, transform, l2, tmp_path):
+    model, rows = used(fr.TopicMF(transform=transform, l2=l2), reviews, tmp_path / "model")
     users, items = model.locate(rows)
-    gamma_u = model.user_factors_[users]
-    gamma_i = model.item_factors_[items]
+    gamma_u = model.user_topic_factors_[users]
+    gamma_i = model.item_topic_factors_[items]
+    assert np.array_equal(gamma_i, model.item_factors_[items]) == (l2 is not None)
     if transform == "additive":
         kappa_1, kappa_2 = model.kappa_
         logits = kappa_1 * abs(gamma_u) + kappa_2 * abs(gamma_i)
@@ -88,7 +90,7 @@ def test_an_unknown_id_adds_nothing_to_theta(reviews):
     pairs = [("nobody", jmars.item_ids_[0])]
     _, kappa_2 = topicmf.kappa_
     for theta_of, item_logits in (
-        (topicmf.topic_shares, kappa_2 * abs(topicmf.item_factors_[:1])),
+        (topicmf.topic_shares, kappa_2 * abs(topicmf.item_topic_factors_[:1])),
         (jmars.aspect_shares, jmars.item_aspect_logits_[:1]),
     ):
         with pytest.warns(fr.UnknownIdWarning):

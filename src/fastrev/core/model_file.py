@@ -43,6 +43,9 @@ class ArrayReader:
         self._arrays = arrays
         self._prefix = prefix
 
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._arrays
+
     def under(self, prefix: str) -> "ArrayReader":
         """A reader of the entries whose names start with this prefix and a dot."""
         return ArrayReader(self._arrays, f"{self._prefix}{prefix}.", self.format)

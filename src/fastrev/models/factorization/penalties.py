@@ -1,6 +1,7 @@
 """Penalties on factors that adapt to the data, for models left at `l2=None`."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,20 +14,24 @@ from fastrev.models.factorization.ridge import RidgeBiases
 _EDGE_SHARE = 0.9
 
 
-def noise_edge(training: Training, side: int) -> Float64s:
+def noise_edge(
+    training: Training, side: int, noises: Sequence[Float64s | float] = (1, 1)
+) -> Float64s:
     """For each id, about the penalty at which ratings of pure unit noise just fail to grow factors.
 
     A sparse noise matrix with m entries a row and n a column has its top singular value near
     sqrt(m) + sqrt(n), and a ridge penalty on both factors removes every direction below it. Here m
     is the id's own count, and sqrt(n) is averaged over the ids that it shares a rating with. Twins
     repeat their noise, which moves the edge out.
+
+    `noises` may give each side's ids variances of their own, which multiply their counts.
     """
     grid = training.grid
-    other_roots = np.sqrt(grid.counts[other_side(side)])
+    other_roots = np.sqrt(grid.counts[other_side(side)] * noises[other_side(side)])
     sums_of_roots = np.zeros(grid.sizes[side])
     add_group = functools.partial(grid.partner_sums, side, values=other_roots, out=sums_of_roots)
     training.team.map(add_group, range(grid.n_groups))
-    edge: Float64s = np.sqrt(grid.counts[side]) + sums_of_roots / grid.counts[side]
+    edge: Float64s = np.sqrt(grid.counts[side] * noises[side]) + sums_of_roots / grid.counts[side]
     return _EDGE_SHARE * training.copies * edge
 
 

@@ -15,7 +15,7 @@ _PENALTY_WITHOUT_EVIDENCE = 5.0
 _FIRST_SWEEPS = 3
 # With fewer rows than this for each distinct review, twins are too rare to matter.
 _HARMLESS_COPIES = 1.01
-_SMALLEST_NOISE = 1e-4
+SMALLEST_NOISE = 1e-4
 
 
 def leave_one_out_penalty(counts: Int64s, sums: Float64s, squares: Float64s) -> float:
@@ -68,7 +68,7 @@ class RidgeBiases:
     @property
     def noise(self) -> float:
         """The residuals' variance, kept above zero so that it can scale a penalty."""
-        return max(self.mse, _SMALLEST_NOISE)
+        return max(self.mse, SMALLEST_NOISE)
 
     def sweep(self, sides_to_tune: Sequence[int] = ()) -> float:
         """Solve for each side given the other, and return the largest change of a bias."""
@@ -106,6 +106,13 @@ def ridge_biases(training: Training, user_l2: float | None, item_l2: float | Non
             user_l2 = chosen[USERS] * training.copies
         item_l2 = chosen[ITEMS]
     return RidgeBiases(training.grid, training.team, [user_l2, item_l2])
+
+
+def residuals(training: Training, ridge: RidgeBiases) -> Float64s:
+    """What the biases leave of each training rating."""
+    users, items = training.ids
+    left: Float64s = training.ratings - ridge.biases[USERS][users] - ridge.biases[ITEMS][items]
+    return left
 
 
 def _without_twins(training: Training) -> Grid:

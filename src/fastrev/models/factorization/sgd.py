@@ -48,6 +48,8 @@ class RatingSGD(Trainer[Factors]):
     ----------
     weights : Factors
         The weights that are being trained, in place.
+    ridge : RidgeBiases
+        The biases' ridge regression, which chose their penalties.
     """
 
     def __init__(
@@ -66,7 +68,7 @@ class RatingSGD(Trainer[Factors]):
         self._is_damped = needs_damping(training.ratings)
         self._rng = training.rng("ratings")
 
-        ridge = ridge_biases(training, *bias_l2)
+        self.ridge = ridge = ridge_biases(training, *bias_l2)
         self._last_mse = ridge.mse
         penalties = fold_in_penalties(training, ridge, l2, per_rating=True)
         self.weights = Factors.zeros(training.sizes, n_factors, penalties=penalties)
@@ -91,18 +93,22 @@ class RatingSGD(Trainer[Factors]):
         """The learning rate of an epoch."""
         return decayed(self._learning_rate, epoch / n_epochs)
 
+    @property
+    def penalty_scale(self) -> float:
+        """What the next epoch multiplies each row's penalty by."""
+        # The noise edge is per unit of noise, and the last epoch's error estimates the noise.
+        return math.sqrt(self._last_mse) if self._is_adaptive else 1.0
+
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:
         """Visit every rating once."""
         grid = self._training.grid
         block_order = self._rng.permutation(grid.n_groups)
-        # The noise edge is per unit of noise, and the last epoch's error estimates the noise.
-        penalty_scale = math.sqrt(self._last_mse) if self._is_adaptive else 1.0
         squared_error = mf.sgd_epoch(
             grid,
             *self.weights.rows,
             block_order,
             self.rate(epoch, n_epochs),
-            penalty_scale,
+            self.penalty_scale,
             self._training.team,
             self._is_damped,
         )

@@ -21,6 +21,13 @@ def softmax(logits: NDArray[Any]) -> NDArray[Any]:
     return weights
 
 
+def centred_logs(counts: NDArray[Any]) -> NDArray[Any]:
+    """The logits, with a mean of zero, whose softmax gives each row's shares of these counts."""
+    logs = np.log(counts)
+    centred: NDArray[Any] = logs - logs.mean(axis=1, keepdims=True)
+    return centred
+
+
 def distinctive_words(
     words: Strings, topics: NDArray[Any], n: int, usual: NDArray[Any] | None = None
 ) -> list[list[str]]:

@@ -86,6 +86,8 @@ class Objective:
         mu * n, which the caller writes after each sampling of the topics.
     squared_error : float
         The ratings' term at the point that was evaluated last.
+    penalty_scale : float
+        Multiplies the penalties on the factors. It starts at 1.
     """
 
     def __init__(
@@ -93,7 +95,7 @@ class Objective:
         training: Training,
         document_side: int,
         n_topics: int,
-        factor_penalties: Sequence[Float64s],
+        factor_penalties: Sequence[Float32s | Float64s],
         bias_penalties: Sequence[float],
     ) -> None:
         self._training = training
@@ -104,6 +106,7 @@ class Objective:
         padded_counts = aligned_zeros(training.sizes[document_side], padded(n_topics))
         self.weighted_counts = padded_counts[:, :n_topics]
         self.squared_error = math.nan
+        self.penalty_scale = 1.0
         self._kernels = [
             SideTerms(
                 training.grid,
@@ -173,4 +176,5 @@ class Objective:
 
     def _penalty_scales(self, kappa: float) -> list[float]:
         """What turns each side's squared variables into its squared factors."""
-        return [1 / kappa**2 if side == self._document_side else kappa**2 for side in SIDES]
+        scales = [1 / kappa**2 if side == self._document_side else kappa**2 for side in SIDES]
+        return [self.penalty_scale * scale for scale in scales]

@@ -61,7 +61,8 @@ class JMARS(Model):
         (word, tag) pairs with Penn or Universal tags, of which the adjectives, adverbs and verbs
         count. None takes the words whose reviews are rated clearly above or below their items.
     l2 : float or None, default None
-        lambda. None gives each user and item its own, as `MF` does.
+        lambda. None gives each user and item its own, which is eased for factors that stand clear
+        of the noise.
     bias_l2 : float or None, default None
         lambda_bias. None chooses it for each side by leave-one-out error, as `Bias` does.
     vocabulary_size : int, default 8000

@@ -5,11 +5,13 @@ import numpy as np
 from fastrev._kernels.common import lbfgs
 from fastrev._kernels.models.jmars import TokenStates
 from fastrev._kernels.text.spans import Spans
+from fastrev._utils.threads import one_blas_thread
 from fastrev.core.training import ITEMS, SIDES, Trainer, Training, kernel_seed
 from fastrev.data.text.bags import word_counts
 from fastrev.models.factorization.penalties import factor_penalties, fold_in_penalties
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.factorization.sgd import randomise
+from fastrev.models.factorization.shrinkage import Shrinkage, with_pull
 from fastrev.models.jmars.objective import AspectObjective
 from fastrev.models.jmars.sentiment_words import WordChoice, is_listed, rating_shifts
 from fastrev.models.jmars.start import (
@@ -23,8 +25,6 @@ from fastrev.models.jmars.word_counts import MATCHING_PRIOR, OTHER_PRIOR, POLARI
 _SWITCH_PRIOR = 1.0
 # c: a sentiment word about a standardised rating r is positive with the chance sigmoid(c * r).
 _SHARPNESS = 1.5
-# L-BFGS reaches the optimum that descent stops short of, so it needs a little more penalty.
-_NOISE_INFLATION = 1.7
 # Past this many words, a review's sentiment could outweigh its rating and pull the fit away.
 _LONG_REVIEW = 500
 
@@ -79,9 +79,10 @@ class JMARSTrainer(Trainer[AspectWeights]):
             n_factors=n_factors,
             n_aspects=n_aspects,
             text_weight=_lowered_for_long_reviews(text_weight, self._spans),
-            factor_penalties=factor_penalties(training, l2, self._ridge.noise * _NOISE_INFLATION),
+            factor_penalties=factor_penalties(training, l2, self._ridge.noise),
             bias_penalties=self._ridge.penalties,
         )
+        self._shrinkage = Shrinkage(training, self._ridge, n_factors) if l2 is None else None
         self._point = self._objective.zeros()
         self._fold_in_penalties = fold_in_penalties(training, self._ridge, l2)
 
@@ -100,12 +101,24 @@ class JMARSTrainer(Trainer[AspectWeights]):
         """Run one Gibbs sweep, and then L-BFGS."""
         self._states.sweep(self._point.kernel_arrays, kernel_seed(self._rng), self._training.team)
         lbfgs.minimise(
-            self._objective,
+            self._shrunk(self._shrinkage) if self._shrinkage else self._objective,
             self._point.vector,
             self._objective.preconditioner(self._point).vector,
             self._lbfgs_iterations,
         )
-        return self._objective.squared_error / len(self._training.ratings), self._weights()
+        mse = self._objective.squared_error / len(self._training.ratings)
+        if self._shrinkage:
+            with one_blas_thread():
+                self._shrinkage.follow([self._point.factors(side) for side in SIDES], mse)
+        return mse, self._weights()
+
+    def _shrunk(self, shrinkage: Shrinkage) -> lbfgs.Objective:
+        """Give the objective the present penalties on the factors, and spare what they spare."""
+        pull = self._objective.zeros()
+        for side in SIDES:
+            self._objective.penalties.factors(side)[:] = shrinkage.penalties(side)
+            pull.factors(side)[:] = shrinkage.penalties(side) * shrinkage.spared[side]
+        return with_pull(self._objective, pull.vector)
 
     def _draw_first_states(self, weights: StateWeights) -> None:
         self._states.initialize(

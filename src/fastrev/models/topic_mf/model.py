@@ -12,7 +12,7 @@ from fastrev.core.explanation import Evidence
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import Size, Training
+from fastrev.core.training import ITEMS, USERS, Size, Training
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.factorization.fold_in import PriorOf
 from fastrev.models.factorization.topics import distinctive_words, topic_evidence
@@ -27,8 +27,8 @@ class TopicMF(MF):
     """Matrix factorisation in which a user's and an item's factors give their review's topics.
 
     Each training review is a document, with a vector x_ui of weighted word counts. Its topic
-    shares theta_ui come from the absolute values of the factors, by one of two transforms. The
-    model predicts and minimises
+    shares theta_ui come from the absolute values of the factors, by one of two transforms. With a
+    number for `l2`, the model predicts and minimises
 
         r_hat    = alpha + beta_u + beta_i + gamma_u . gamma_i
         theta_ui = softmax(kappa_1 * abs(gamma_u) + kappa_2 * abs(gamma_i))    (additive)
@@ -40,6 +40,11 @@ class TopicMF(MF):
     step on the factors for each review's words, updates kappa and phi, and then runs an epoch of
     `MF`. Ratings are standardised first, so the settings mean the same on every scale.
 
+    There the words keep the ratings from learning factors that the text does not carry. So by
+    default theta comes from topic factors g, which stand in for gamma and are fitted to the words.
+    An item's penalty draws gamma_i to an anchor, which is abs(g_i), centred, times a scale. The
+    scale is set from how well the topics predict ratings. If they do not, the ratings are `MF`'s.
+
     Parameters
     ----------
     n_factors : int, default 8
@@ -47,7 +52,8 @@ class TopicMF(MF):
     transform : {"additive", "multiplicative"}, default "additive"
         How the factors give theta.
     text_weight : float, default 1.0
-        mu. At 0 this is `MF`. Larger values tie the factors more closely to the topics.
+        mu. At 0 this is `MF`. Larger values tie the factors more closely to the topics. With
+        `l2=None`, the anchors' length is in proportion to sqrt(mu).
     weighting : {"tfidf", "frequency"}, default "tfidf"
         "tfidf" makes x a tf-idf vector of length 1. "frequency" makes it each word's share of the
         review, in which stop words outweigh the others.
@@ -56,8 +62,8 @@ class TopicMF(MF):
     learning_rate : float, default 0.1
         The first epoch's learning rate, for ratings and words. It falls linearly over the epochs.
     l2 : float or None, default None
-        lambda, which counts once for each rating. None gives each user and item its own, as `MF`
-        does.
+        lambda, which counts once for each rating. A number gives the paper's objective. None uses
+        anchors, and gives each user and item its own lambda, as `MF` does.
     bias_l2 : float or None, default None
         lambda_bias. None chooses it for each side by leave-one-out error, as `Bias` does.
     epochs : int, default 20
@@ -77,6 +83,8 @@ class TopicMF(MF):
         phi, each topic's weights on `vocabulary_`. The method `topic_shares` gives theta.
     kappa_ : pair of float, or float
         kappa_1 and kappa_2 of the additive transform, or kappa of the multiplicative one.
+    user_topic_factors_, item_topic_factors_ : ndarray of shape (n_users, K) and (n_items, K)
+        g_u and g_i. With a number for `l2`, they are gamma_u and gamma_i.
     vocabulary_ : ndarray of shape (n_words,)
         The words.
     mean_ : float
@@ -125,13 +133,25 @@ class TopicMF(MF):
 
     @property
     def kappa_(self) -> tuple[float, float] | float:
-        """The one or two kappas that turn `user_factors_` and `item_factors_` into theta."""
+        """The one or two kappas that turn the topic factors into theta."""
         weights = self._topic_factors
         unit = self.fitted_.scale.factor_unit or 1
         kappa_1, kappa_2 = map(float, weights.kappa)
         if weights.multiplicative:
             return kappa_1 / unit**2
         return kappa_1 / unit, kappa_2 / unit
+
+    @property
+    def user_topic_factors_(self) -> Float64s:
+        """g_u, whose magnitudes give theta, in the units and the order of `user_factors_`."""
+        topic_factors = self._topic_factors.topic_factors
+        return self.fitted_.scale.factors_in_ratings(topic_factors.factors(USERS))
+
+    @property
+    def item_topic_factors_(self) -> Float64s:
+        """g_i, whose magnitudes give theta, in the units and the order of `item_factors_`."""
+        topic_factors = self._topic_factors.topic_factors
+        return self.fitted_.scale.factors_in_ratings(topic_factors.factors(ITEMS))
 
     @property
     def vocabulary_(self) -> Strings:
@@ -141,7 +161,7 @@ class TopicMF(MF):
     def topic_shares(self, pairs: Any, *, unknown: str = "warn") -> Float64s:
         """Compute theta: how much each pair's review is expected to say of each topic.
 
-        The shares come from the factors alone, so a pair needs no review. An unknown id has
+        The shares come from the topic factors alone, so a pair needs no review. An unknown id has
         factors of zero.
 
         Parameters
@@ -189,8 +209,8 @@ class TopicMF(MF):
         return self.weighting == "tfidf"
 
     def _bytes_needed(self, size: Size) -> float:
-        """MF's tables, and the sparse matrix of word vectors while it is built."""
-        return super()._bytes_needed(size) + 14 * size.tokens
+        """MF's tables, as many of topic factors, and the word vectors while they are built."""
+        return 2 * super()._bytes_needed(size) + 14 * size.tokens
 
     def _trainer(self, training: Training) -> TopicMFTrainer:
         return TopicMFTrainer(
@@ -200,6 +220,7 @@ class TopicMF(MF):
             text_weight=self.text_weight,
             tfidf=self._uses_tfidf,
             vocabulary_size=self.vocabulary_size,
+            anchored=self.l2 is None,
         )
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> ReviewTopicFactors:

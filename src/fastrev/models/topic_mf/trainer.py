@@ -8,9 +8,13 @@ from fastrev._kernels.common.arrays import aligned_zeros, padded
 from fastrev._kernels.common.blocks import ReviewBlocks
 from fastrev._kernels.models.topicmf import ReviewWords
 from fastrev._utils.arrays import Float32s, Float64s, Int64s
-from fastrev.core.training import Trainer, Training
+from fastrev._utils.threads import one_blas_thread
+from fastrev.core.training import ITEMS, USERS, Trainer, Training
 from fastrev.data.text.bags import inverse_frequencies, weighted, word_counts
+from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.sgd import RatingSGD
+from fastrev.models.factorization.topic_start import first_topics
+from fastrev.models.topic_mf.anchoring import FIRST_TOPIC_FACTOR, AnchoredSGD
 from fastrev.models.topic_mf.weights import PaddedTopics, ReviewTopicFactors
 
 # Large enough that factors too small to disturb a rating still tell the topics apart.
@@ -25,7 +29,11 @@ _SMALLEST_PHI = 1e-9
 
 
 class TopicMFTrainer(Trainer[ReviewTopicFactors]):
-    """The settings are those of `TopicMF`, and `make_rating_sgd` gives its MF's trainer."""
+    """The settings are those of `TopicMF`, and `make_rating_sgd` gives its MF's trainer.
+
+    If `anchored`, the words train topic factors of their own, which give the items' anchors.
+    Otherwise they train the ratings' factors, as in the paper.
+    """
 
     def __init__(
         self,
@@ -36,15 +44,16 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
         text_weight: float,
         tfidf: bool,
         vocabulary_size: int,
+        anchored: bool,
     ) -> None:
         self._training = training
         self._multiplicative = multiplicative
         self._text_weight = text_weight
         self._rng = training.rng("topics")
 
-        vocabulary, spans = training.words(vocabulary_size)
+        vocabulary, self._spans = training.words(vocabulary_size)
         self._words = vocabulary.words
-        counts = word_counts(spans, training.team)
+        counts = word_counts(self._spans, training.team)
         self._word_weights = np.ones(len(vocabulary), np.float32)
         if tfidf:
             self._word_weights[:] = inverse_frequencies(counts)
@@ -53,6 +62,10 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
         # Counting the words takes the most memory, so MF's tables are made after it.
         self._rating_sgd = make_rating_sgd(training)
         factors = self._rating_sgd.weights
+        self._anchored_sgd = None
+        if anchored:
+            self._anchored_sgd = AnchoredSGD(training, self._rating_sgd, text_weight)
+            factors = self._anchored_sgd.topic_factors
         self._blocks = ReviewBlocks(training.ids, self._rng)
         self._reviews = ReviewWords(
             self._word_vectors, training.ids, factors.rows, factors.n_factors, multiplicative
@@ -69,12 +82,27 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
             self._kappa[:] = _FIRST_MULTIPLICATIVE_KAPPA
         else:
             self._kappa[:] = _FIRST_ADDITIVE_KAPPA
+        if self._anchored_sgd:
+            self._start_topic_factors(self._anchored_sgd.topic_factors)
+
+    def _start_topic_factors(self, topic_factors: Factors) -> None:
+        """Let each review start with the spectral topics of its item, under either transform."""
+        with one_blas_thread():
+            logits, _ = first_topics(self._training, self._spans, ITEMS, topic_factors.n_factors)
+        topic_factors.factors(USERS)[:] = FIRST_TOPIC_FACTOR
+        steps = np.maximum(logits / _FIRST_ADDITIVE_KAPPA, -0.9 * FIRST_TOPIC_FACTOR)
+        topic_factors.factors(ITEMS)[:] = FIRST_TOPIC_FACTOR + steps
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, ReviewTopicFactors]:
         """Visit every review's words once, and then every rating."""
         # The steps on the ratings follow half their squared error, so these take half as well.
         self._fit_text(rate=self._rating_sgd.rate(epoch, n_epochs) * self._text_weight / 2)
-        mse, factors = self._rating_sgd.run_epoch(epoch, n_epochs)
+        anchors = None
+        if self._anchored_sgd:
+            anchors = self._anchored_sgd.anchors(epoch)
+            mse, factors = self._anchored_sgd.run_epoch(epoch, n_epochs, anchors)
+        else:
+            mse, factors = self._rating_sgd.run_epoch(epoch, n_epochs)
         weights = ReviewTopicFactors.extending(
             factors,
             words=self._words,
@@ -82,6 +110,7 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
             phi=self._phi.T.copy(),
             kappa=self._kappa.copy(),
             multiplicative=self._multiplicative,
+            anchors=anchors,
         )
         return mse, weights
 

@@ -12,6 +12,7 @@ from fastrev.core.training import ITEMS, USERS
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.topics import softmax
+from fastrev.models.topic_mf.anchoring import Anchors
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class ReviewTopicFactors(Factors):
         kappa_1 and kappa_2, for the factors of standardised ratings.
     multiplicative : bool
         Whether the transform is the multiplicative one, which uses the first kappa alone.
+    anchors : Anchors or None
+        The topic factors that give theta. With None the ratings' factors do, as in the paper.
     """
 
     words: Strings
@@ -37,6 +40,21 @@ class ReviewTopicFactors(Factors):
     phi: Float32s
     kappa: Float64s
     multiplicative: bool
+    anchors: Anchors | None = None
+
+    @property
+    def topic_factors(self) -> Factors:
+        """The factors whose magnitudes give theta."""
+        return self.anchors.topic_factors if self.anchors else self
+
+    def grown(self, sizes: tuple[int, int]) -> Self:
+        """A copy with rows added, to the topic factors too."""
+        anchors = self.anchors.grown(sizes) if self.anchors else None
+        return dataclasses.replace(super().grown(sizes), anchors=anchors)
+
+    def is_finite(self) -> bool:
+        """Whether no weight is NaN or infinite."""
+        return super().is_finite() and Factors.is_finite(self.topic_factors)
 
     def theta(self, users: Int32s, items: Int32s) -> Float64s:
         """The topic shares of some pairs. An unknown id has factors of zero."""
@@ -48,18 +66,19 @@ class ReviewTopicFactors(Factors):
         return softmax(self.kappa @ np.stack([user_magnitudes, item_magnitudes], axis=1))
 
     def _magnitudes(self, side: int, ids: Int32s) -> Float32s:
-        magnitudes: Float32s = np.abs(self.factors(side)[ids])
+        magnitudes: Float32s = np.abs(self.topic_factors.factors(side)[ids])
         magnitudes[ids == UNKNOWN] = 0
         return magnitudes
 
     def stored(self) -> dict[str, Any]:
         """The entries of the model file."""
-        return super().stored() | {
+        entries = super().stored() | {
             "words": self.words,
             "word_weights": self.word_weights,
             "topic_words": self.phi,
             "kappa": self.kappa,
         }
+        return entries | (self.anchors.stored() if self.anchors else {})
 
     @classmethod
     def restored_around(cls, factors: Factors, stored: ArrayReader, multiplicative: bool) -> Self:
@@ -72,6 +91,7 @@ class ReviewTopicFactors(Factors):
             word_weights=stored.within("word_weights", np.float32, len(words), low=1e-20),
             phi=stored.within("topic_words", np.float32, factors.n_factors, len(words)),
             multiplicative=multiplicative,
+            anchors=Anchors.restored(stored, factors) if "anchor_scale" in stored else None,
         )
 
 
