@@ -28,6 +28,8 @@ WORD_PSEUDO_COUNT = 0.1
 DOCUMENT_PSEUDO_COUNT = 2.0
 # For topics that say nothing of the ratings. It keeps kappa finite.
 _SMALLEST_ANCHOR_SCALE = 0.005
+# For a tiny text weight. Its square must fit in float32.
+_LARGEST_KAPPA = 1e12
 # Kappa is estimated while the topics follow the words alone. Once the ratings shape them too, they
 # would seem to predict the ratings, the anchors would lengthen, and that would feed on itself.
 _EPOCHS_FOR_KAPPA = 10
@@ -158,7 +160,7 @@ class AnchoredTrainer(HFTTrainer):
             centred = logits_of(counts, centre) - centre
             if epoch < _EPOCHS_FOR_KAPPA:
                 scale = max(self._anchor_scale.of(centred), _SMALLEST_ANCHOR_SCALE)
-                self._kappa = 1 / (scale * math.sqrt(self._text_weight or 1))
+                self._kappa = min(1 / (scale * math.sqrt(self._text_weight or 1)), _LARGEST_KAPPA)
             elif self._text_weight:
                 centred = toward_factors(
                     centred,

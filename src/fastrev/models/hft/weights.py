@@ -36,12 +36,9 @@ class TopicFactors(Factors):
 
     def topic_logits(self, side: int, documents: Any = slice(None)) -> Float64s:
         """Some documents' logits, whose softmax is theta. `side` is the one with the documents."""
-        logits: Float64s
-        if self.logits is None:
-            logits = self.kappa * self.factors(side)[documents].astype(np.float64)
-        else:
-            logits = self.logits[documents].astype(np.float64)
-        return logits
+        table = self.factors(side) if self.logits is None else self.logits
+        rows: Float64s = table[documents].astype(np.float64)
+        return self.kappa * rows if self.logits is None else rows
 
     def anchors(self, logits: Float64s) -> Float64s:
         """The factors that these logits call for."""
