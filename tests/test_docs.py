@@ -66,5 +66,5 @@ def test_the_links_lead_somewhere(page):
 def test_the_reference_has_an_entry_for_every_public_name():
     pages = "".join(page.read_text("utf-8") for page in PAGES)
     entries = set(re.findall(r"^::: fastrev\.(\w+)$", pages, re.M))
-    assert entries == set(fr.__all__) - {"__version__"}
+    assert entries == set(fr.__all__) - {"__version__"} | {"neural"}  # which imports PyTorch
     assert set(fr.__all__) <= set(dir(fr))

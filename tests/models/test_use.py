@@ -117,7 +117,7 @@ def test_a_fit_that_cannot_fit_in_memory_says_so_before_it_starts(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 1e9)
     monkeypatch.setattr(fr.HFT, "_train", None)
     reviews = fr.Reviews.from_arrays(range(20_000), range(20_000), [1] * 20_000, ["ok"] * 20_000)
-    with pytest.raises(fr.NotEnoughMemoryError, match=r"needs about 2\.6 GB, and 1\.0 GB is free"):
+    with pytest.raises(fr.NotEnoughMemoryError, match=r"needs about 3\.3 GB, and 1\.0 GB is free"):
         fr.HFT(n_factors=1024).fit(reviews)
 
 

@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -30,18 +30,24 @@ _blas_limits = contextlib.ExitStack()
 _n_blas_blocks = 0
 
 
+@functools.lru_cache(1)
+def _blas_libraries(n_modules: int) -> Any:
+    """The BLAS libraries that are loaded. Finding them is slow, and only an import adds one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keep BLAS to one thread, since it rounds differently at each thread count.
 
     The limit holds for the whole process, so it ends with the last of any blocks that overlap.
     """
-    from threadpoolctl import threadpool_limits
-
     global _n_blas_blocks
     with _blas_lock:
         if not _n_blas_blocks:
-            _blas_limits.enter_context(threadpool_limits(1, "blas"))
+            _blas_limits.enter_context(_blas_libraries(len(sys.modules)).limit(limits=1))
         _n_blas_blocks += 1
     try:
         yield
