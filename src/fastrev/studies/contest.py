@@ -86,9 +86,11 @@ class Contest:
         scores = runs.scores
         metrics = [metric for metric in self._scoring.metrics if scores.has(metric)]
         values = {str(metric): scores.values(metric) for metric in metrics}
-        has_errors = scores.has(MSE) and self._plan.reviews.has_ratings
+        has_errors = scores.has(MSE)
         mse_vs_bias = None
-        if MSE in metrics:
+        if MSE in metrics and tests[MSE].reference == "bias":
+            mse_vs_bias = tests[MSE].estimates[label].interval()
+        elif MSE in metrics:
             mse_vs_bias = runs.estimate(MSE, minus=self.runs["bias"]).interval()
         settings = runs.experiments[0].tuner.model.settings()
         settings.pop("random_state", None)  # each run has its own
@@ -173,6 +175,7 @@ class _Tests:
     """Every model's difference from a reference in one metric, with p-values that hold together."""
 
     def __init__(self, scores: dict[str, Scores], metric: Metric, reference: str) -> None:
+        self.reference = reference
         self.estimates: dict[str, Estimate] = {
             label: own.estimate(metric, minus=scores[reference])
             for label, own in scores.items()

@@ -82,7 +82,7 @@ class Band(NamedTuple):
 
     @property
     def has_intervals(self) -> bool:
-        """Whether it has more than one user, so that its differences have intervals."""
+        """Whether it has enough users for its differences to have intervals."""
         cells = self.differences.values()
         return all(cell.low is not None for cell in cells if isinstance(cell, Score))
 

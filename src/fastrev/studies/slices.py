@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from fastrev.core.training import SIDE_NAMES, SIDES
 from fastrev.evaluation.coldness import band_name
-from fastrev.evaluation.names import MSE, Metric
-from fastrev.studies.report.table import SQUARED_POINTS, Row, Table
+from fastrev.evaluation.names import Metric
+from fastrev.studies.report.summary import unit_of
+from fastrev.studies.report.table import Row, Table
 from fastrev.studies.scores import Scores
 
 
@@ -27,7 +28,6 @@ def slices_table(
                 rows.append([*place, *value, *difference])
 
     counted = "Users" if metric.is_ranking else "Test rows"
-    unit = SQUARED_POINTS if metric == MSE else "rating points"
     return Table(
         name="slices",
         title=f"{metric.title} by coldness",
@@ -41,5 +41,5 @@ def slices_table(
             f"{counted} are pooled over the runs. Each 95% interval stands alone, with no "
             "correction for their number. A slice of fewer than ten users has none."
         ],
-        unit="a share from 0 to 1" if metric.is_ranking else unit,
+        unit=unit_of([metric]),
     )
