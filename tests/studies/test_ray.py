@@ -38,10 +38,8 @@ class Watched(fr.MF):
 models = {"mf": Watched(), "gpu": Watched(device="auto"), "hft": "hft", "cmle": "cmle"}
 models["plain"] = PLAIN_MODEL  # its folder is on no node's path
 reviews = fr.synthetic_reviews(1500, 80, 60, words_per_review=12)
-given = fr.compare(models=[PLAIN_MODEL], splits=reviews.k_fold(2), tune=2, **OPTIONS)
-report = fr.study("sachdeva-table,ranking", reviews, models=models, seeds=3, **OPTIONS)
-tables = [*report.tables, given.slices()]
-print(json.dumps([[table.rows for table in tables], "ray" in sys.modules]))
+report = fr.study("sachdeva-table,ranking", splits=reviews.k_fold(3), models=models, **OPTIONS)
+print(json.dumps([[table.rows for table in report.tables], "ray" in sys.modules]))
 """
 
 
