@@ -37,6 +37,13 @@ def section(documented, title):
     return {name.strip(" *"): kind for names, kind in entries for name in names.split(",")}
 
 
+def documented_defaults(kind):
+    return {
+        setting: ast.literal_eval(text.rpartition(", default ")[2])
+        for setting, text in section(kind, "Parameters").items()
+    }
+
+
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.relative_to(PACKAGE).as_posix())
 def test_every_module_and_every_public_name_has_a_docstring(path):
     module = ast.parse(path.read_text("utf-8"))
@@ -47,11 +54,8 @@ def test_every_module_and_every_public_name_has_a_docstring(path):
 @each_model
 def test_a_model_documents_each_setting_with_its_true_default(name):
     kind = MODELS[name]
-    documented = {
-        setting: ast.literal_eval(text.rpartition(", default ")[2])
-        for setting, text in section(kind, "Parameters").items()
-    }
-    assert documented == {field.name: field.default for field in dataclasses.fields(kind)}
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    assert documented_defaults(kind) == defaults
     assert "Annotated" not in str(inspect.signature(kind))
 
 

@@ -15,7 +15,7 @@ from fastrev.cli.output import check_model_target, lock_if_in_place, print_statu
 from fastrev.core.fitted import Fitted
 from fastrev.core.loading import load
 from fastrev.core.model import Model
-from fastrev.core.registry import MODELS
+from fastrev.core.registry import MODELS, registered
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataWarning, SettingError
 from fastrev.io.embedding import embed_if_asked
@@ -96,7 +96,7 @@ def _with_settings(name: str, settings: dict[str, Any]) -> Model:
         raise cannot_be_saved(name)
     if type(model)._restore is Model._restore:
         raise model._missing_method("_restore", "be loaded from a file")
-    if MODELS.get(model.name()) is not type(model):
+    if registered(model.name()) is not type(model):
         raise SettingError(
             f"{type(model).__name__} is not registered, so its file could not be opened. Put "
             "@fastrev.register above the class."

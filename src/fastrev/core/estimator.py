@@ -21,13 +21,16 @@ class Estimator:
         cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._changed_settings())})"
+
+    def _changed_settings(self) -> list[str]:
+        """Each setting that does not have its default, as it would be written in a call."""
         unchanged = self.unchanged_settings()
-        changed = [
+        return [
             f"{field.name}={getattr(self, field.name)!r}"
             for field in dataclasses.fields(self)
             if field.repr and field.name not in unchanged
         ]
-        return f"{type(self).__name__}({', '.join(changed)})"
 
     @classmethod
     def name(cls) -> str:

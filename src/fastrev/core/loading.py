@@ -9,7 +9,7 @@ from fastrev._utils.settings import SEED, IntRange, check_fields
 from fastrev.core import model_file
 from fastrev.core.fitted import Epoch, Fitted
 from fastrev.core.model import Model
-from fastrev.core.registry import MODELS
+from fastrev.core.registry import registered
 from fastrev.core.tasks import RatingScale
 from fastrev.data.ids import IdIndex
 from fastrev.errors import MissingMethodError, ModelFileError
@@ -46,12 +46,13 @@ def load(path: Pathlike) -> Model:
 def _read_model(path: Pathlike) -> Model:
     header, stored = model_file.read(path)
     name = header["model"]
-    if name not in MODELS:
+    kind = registered(name)
+    if kind is None:
         raise ModelFileError(
             f"There is no model {str(name)[:60]!r} here. A model of one's own must be passed to "
             "fastrev.register before its file is loaded."
         )
-    model = MODELS[name](**header["settings"])
+    model = kind(**header["settings"])
     check_fields(model)
 
     users = IdIndex(stored.strings("users"))

@@ -6,7 +6,7 @@ import secrets
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fastrev._utils.settings import SEED, IntRange, Rules, check_fields
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.fitted import Epoch, Fitted
 from fastrev.core.predictor import Predictor
+from fastrev.core.recipes import recipe_class
 from fastrev.core.tasks import HeldOut, RatingPrediction, RatingScale, Task
 from fastrev.core.training import Epochs, Size, Trainer, Training, Weights
 from fastrev.data.frames import reviews_from
@@ -118,6 +119,35 @@ class Model(Predictor):
         "patience": IntRange(1),
         "random_state": SEED,
     }
+
+    @classmethod
+    def from_paper(cls, paper: str | None = None, **settings: Any) -> Self:
+        """The model as a paper and that paper's code train it, with none of fastrev's changes.
+
+        That covers the optimiser, the initial values, the penalties, the limits on the text and
+        the word vectors. It is for reproducing a paper, and usually predicts less well than the
+        defaults. `help` on the result describes its recipe and its settings. A model that neither
+        paper trains, such as Blend, comes back with its own defaults.
+
+        Parameters
+        ----------
+        paper : {"sachdeva2020", "zhang2016"}, optional
+            Whose recipe to follow. Only MF and HFT are in both, and they follow the first by
+            default.
+        **settings
+            Values in place of the paper's.
+
+        Returns
+        -------
+        Model
+            An unfitted model of a subclass of this one.
+
+        Raises
+        ------
+        SettingError
+            If the model is only in the other paper.
+        """
+        return cast(Self, recipe_class(cls, paper)(**settings))
 
     def fit(
         self,

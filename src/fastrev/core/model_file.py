@@ -17,10 +17,12 @@ from fastrev.core.fitted import Fitted
 from fastrev.core.training import ITEMS, USERS
 from fastrev.errors import ModelFileError
 
-FORMAT = 3
+FORMAT = 4
 """The newest format. A model is written in the earliest one that can hold it."""
 VECTORS_PREFIX = "given_vectors"
 """Begins the entries that encode the reviews' own vectors. Weights with those need format 3."""
+NEEDS_FORMAT = "needs_format"
+"""An entry by which weights name the earliest format that can hold them, from format 4 on."""
 _LARGEST_WEIGHT = 1e18
 _SPARE_BYTES = 1 << 20
 
@@ -129,6 +131,7 @@ def write_fit(path: Pathlike, model_name: str, settings: dict[str, Any], fitted:
         entries["only_seen"] = np.flatnonzero(np.isnan(fitted.ratings))
     if any(name.startswith(f"weights.{VECTORS_PREFIX}.") for name in entries):
         header["format"] = 3
+    header["format"] = int(entries.get(f"weights.{NEEDS_FORMAT}", header["format"]))
     write(path, header, entries)
 
 

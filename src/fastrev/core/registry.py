@@ -1,8 +1,9 @@
 """The models by name, for the command line, the studies and model files."""
 
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from fastrev.core.model import Model
+from fastrev.core.recipes import RECIPES
 from fastrev.errors import SettingError
 
 AnyModel = TypeVar("AnyModel", bound=Model)
@@ -30,9 +31,14 @@ def register(kind: type[AnyModel]) -> type[AnyModel]:
     return kind
 
 
+def registered(name: str) -> type[Model] | None:
+    """The model or the paper's recipe that has exactly this name, if there is one."""
+    return MODELS.get(name) or cast(type[Model] | None, RECIPES.get(name))
+
+
 def model_class(name: object) -> type[Model]:
     """The class that has this name, whatever its case. Raises a SettingError if there is none."""
-    kind = MODELS.get(str(name).strip().lower())
+    kind = registered(str(name).strip().lower())
     if kind is None:
         raise SettingError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
     return kind

@@ -1,6 +1,7 @@
 """fastrev's own models. Listing one here registers it, and puts it under the contract tests."""
 
 from fastrev.core.registry import register
+from fastrev.models import recipes as recipes
 from fastrev.models.baselines import Bias, GlobalMean
 from fastrev.models.blend.model import Blend
 from fastrev.models.cmle.model import CMLE

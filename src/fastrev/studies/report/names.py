@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from fastrev.core.registry import MODELS
+from fastrev.core.registry import registered
 
 _SUFFIXES = re.compile(
     r"(?:\.(?:[ct]sv|txt|data?|inter|votes|jsonl?|ndjson|parquet|xlsx?|ods|gz|bz2|xz|zst|zip))+\Z",
@@ -16,7 +16,8 @@ _AMAZON_FILE = re.compile(r"reviews_(?P<category>[A-Z].*?)(?:_(?P<k>5|10))?\.jso
 
 def model_title(label: str) -> str:
     """The proper name of the model that has this name. Any other label stays as it was given."""
-    return MODELS[label].title() if label in MODELS else label
+    kind = registered(label)
+    return label if kind is None else kind.title()
 
 
 def data_title(name: str) -> str:

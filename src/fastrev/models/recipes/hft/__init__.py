@@ -1,0 +1,1 @@
+"""HFT as McAuley's program trains it, at the settings of each paper."""

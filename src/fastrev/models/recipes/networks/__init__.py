@@ -1,0 +1,1 @@
+"""The neural models as Sachdeva & McAuley train them."""
