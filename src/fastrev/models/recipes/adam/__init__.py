@@ -1,1 +1,5 @@
-"""Bias and MF as Sachdeva & McAuley train them: by dense Adam with coupled weight decay."""
+"""Bias and MF as Sachdeva & McAuley's code trains them, by dense Adam."""
+
+from fastrev.models.recipes.adam.models import SachdevaBias, SachdevaMF
+
+__all__ = ["SachdevaBias", "SachdevaMF"]
