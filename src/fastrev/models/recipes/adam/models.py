@@ -103,7 +103,7 @@ class SachdevaBias(PaperRecipe, _AdamModel, Bias, paper="sachdeva2020"):
         The number of rows in a step.
     epochs : int, default 200
         The most passes over the training rows. The paper names no number.
-    patience : int or None, default 10
+    patience : int or None, default 5
         Training stops after this many epochs without a better one. None runs every epoch.
     clip : bool, default False
         Whether predictions are kept within the range of the training ratings.
@@ -126,7 +126,7 @@ class SachdevaBias(PaperRecipe, _AdamModel, Bias, paper="sachdeva2020"):
     """
 
     search_space: ClassVar[SearchSpace] = _WEIGHT_DECAYS
-    l2_form = "weight decay"
+    l2_form = "weight decay"  # type: ignore[assignment]
     _other_penalties = "user_l2", "item_l2"
 
     l2: float = 1e-6
@@ -134,6 +134,7 @@ class SachdevaBias(PaperRecipe, _AdamModel, Bias, paper="sachdeva2020"):
     learning_rate: float = 0.002
     batch_size: int = 128
     epochs: int = 200
+    patience: int | None = 5
     clip: bool = False
 
     _setting_rules: ClassVar[Rules] = {"solver": OneOf("adam")}
@@ -173,7 +174,7 @@ class SachdevaMF(PaperRecipe, _AdamModel, MF, paper="sachdeva2020"):
         The number of rows in a step.
     epochs : int, default 200
         The most passes over the training rows. The paper names no number.
-    patience : int or None, default 10
+    patience : int or None, default 20
         Training stops after this many epochs without a better one. None runs every epoch.
     clip : bool, default False
         Whether predictions are kept within the range of the training ratings.
@@ -211,6 +212,7 @@ class SachdevaMF(PaperRecipe, _AdamModel, MF, paper="sachdeva2020"):
     learning_rate: float = 0.002
     batch_size: int = 128
     epochs: int = 200
+    patience: int | None = 20
     clip: bool = False
 
     _setting_rules: ClassVar[Rules] = {"dropout": FloatRange(high=1)}
