@@ -34,12 +34,12 @@ def test_the_two_loops_multiply_by_the_dense_bfgs_matrix(n_corrections):
         s = rng.standard_normal(size, np.float32)
         y = s * (1 + rng.random(size, np.float32))
         curvature = float(s @ y)
-        history.append(lbfgs._Correction(s, y, curvature))
+        history.append(lbfgs.Correction(s, y, curvature))
         v = np.eye(size) - np.outer(y, s) / curvature
         inverse_hessian = v.T @ inverse_hessian @ v + np.outer(s, s) / curvature
 
     product = np.zeros(size, np.float32)
-    slope = lbfgs._two_loop_recursion(product, gradient, history, scaling, gamma)
+    slope = lbfgs.two_loop_recursion(product, gradient, history, scaling, gamma)
     np.testing.assert_allclose(product, inverse_hessian @ gradient, atol=1e-5)
     assert slope == pytest.approx(gradient @ inverse_hessian @ gradient, rel=1e-5)
 

@@ -31,7 +31,7 @@ Objective = Callable[[Float32s, Float32s], float]
 """Takes a point, writes its gradient into the second array, and returns its loss."""
 
 
-class _Correction(NamedTuple):
+class Correction(NamedTuple):
     """What one past step showed about the Hessian."""
 
     s: Float32s  # the step: x_new - x_old
@@ -58,7 +58,7 @@ def minimise(objective: Objective, point: Float32s, scaling: Float32s, iteration
     """
     size = len(point)
     history_length = HISTORY if size < MANY_PARAMETERS else _SHORT_HISTORY
-    history: deque[_Correction] = deque()  # oldest first
+    history: deque[Correction] = deque()  # oldest first
     gamma = 1.0
     gradient = aligned_zeros(size)
     trial = aligned_zeros(size)
@@ -67,7 +67,7 @@ def minimise(objective: Objective, point: Float32s, scaling: Float32s, iteration
 
     loss = objective(point, gradient)
     for _ in range(iterations):
-        slope = _two_loop_recursion(ascent, gradient, history, scaling, gamma)
+        slope = two_loop_recursion(ascent, gradient, history, scaling, gamma)
         if not slope > 0:
             break
         trial_loss = _line_search(objective, point, loss, ascent, slope, trial, trial_gradient)
@@ -88,7 +88,7 @@ def minimise(objective: Objective, point: Float32s, scaling: Float32s, iteration
         scaled_norm = axpy_dot(scaled_y, scaled_y, 0, scaled_y, y)  # y @ D @ y
         # Any other correction would leave H no longer positive definite.
         if curvature > 0 and scaled_norm > 0:
-            history.append(_Correction(s, y, curvature))
+            history.append(Correction(s, y, curvature))
             gamma = curvature / scaled_norm
 
         point[:] = trial
@@ -121,8 +121,13 @@ def _line_search(
     return None
 
 
-def _two_loop_recursion(
-    q: Float32s, gradient: Float32s, history: deque[_Correction], scaling: Float32s, gamma: float
+def two_loop_recursion(
+    q: Float32s,
+    gradient: Float32s,
+    history: deque[Correction],
+    scaling: Float32s | None,
+    gamma: float,
+    axpy_dot: Callable[[Float32s, Float32s, float, Float32s, Float32s], float] = axpy_dot,
 ) -> float:
     """Write H @ gradient to `q`, where H estimates the inverse Hessian, and return q @ gradient.
 
@@ -138,6 +143,7 @@ def _two_loop_recursion(
             q = q + (alpha[i] - beta) * s[i]
 
     Here each update of q also returns the dot product that the next turn of its loop starts with.
+    `scaling` is D, and None is the identity. A caller may give an `axpy_dot` that uses threads.
     """
     m = len(history)
     alpha = [0.0] * m
@@ -152,7 +158,8 @@ def _two_loop_recursion(
         s_dot_q = axpy_dot(q, q, -alpha[i], correction.y, next_s)
 
     # The product after this loop's last update is the one to return, with the gradient.
-    q *= scaling
+    if scaling is not None:
+        q *= scaling
     next_y = history[0].y if history else gradient
     y_dot_q = axpy_dot(q, q, gamma - 1, q, next_y)  # q *= gamma
     for i, correction in enumerate(history):

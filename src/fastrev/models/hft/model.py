@@ -1,7 +1,7 @@
 """Hidden Factors as Topics (McAuley & Leskovec, 2013)."""
 
 import dataclasses
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from fastrev._kernels.common.arrays import MAX_WIDTH, padded
 from fastrev._kernels.common.lbfgs import MANY_PARAMETERS
@@ -11,7 +11,7 @@ from fastrev.core.explanation import Evidence
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import SIDE_NAMES, Size, Training
+from fastrev.core.training import SIDE_NAMES, Size, Trainer, Training
 from fastrev.core.update import UpdateData
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.factorization.factor_model import FactorModel
@@ -19,7 +19,7 @@ from fastrev.models.factorization.fold_in import PriorOf
 from fastrev.models.factorization.topics import distinctive_words, softmax, topic_evidence
 from fastrev.models.factorization.update import StepPriorOf
 from fastrev.models.hft.further_text import FurtherText
-from fastrev.models.hft.trainer import AnchoredTrainer, HFTTrainer, TiedTrainer
+from fastrev.models.hft.trainer import AnchoredTrainer, TiedTrainer
 from fastrev.models.hft.weights import TopicFactors
 
 
@@ -110,6 +110,7 @@ class HFT(FactorModel):
     }
     l2_form = "once"
     _keeps_ratings = True
+    _weights_class: ClassVar[type[TopicFactors]] = TopicFactors
 
     n_factors: int = 8
     lbfgs_iterations: int = 20
@@ -191,7 +192,7 @@ class HFT(FactorModel):
         for_anchors = 4 * 4 * n_parameters + 20 * size.rows if self.l2 is None else 0
         return 4 * n_parameters * n_vectors + for_anchors + 3 * size.tokens
 
-    def _trainer(self, training: Training) -> HFTTrainer:
+    def _trainer(self, training: Training) -> Trainer[Any]:
         trainer = AnchoredTrainer if self.l2 is None else TiedTrainer
         return trainer(
             training,
@@ -206,7 +207,7 @@ class HFT(FactorModel):
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> TopicFactors:
         factors = super()._restore(stored, sizes)
-        return TopicFactors.restored_around(factors, stored, self._document_side)
+        return self._weights_class.restored_around(factors, stored, self._document_side)
 
     def _grown(self, new: FoldInData) -> TopicFactors:
         return self._topic_factors.grown(new.sizes).with_documents(new.sizes[self._document_side])
