@@ -283,6 +283,93 @@ def test_the_projection_level_refuses_ids_that_are_out_of_range():
         project(np.arange(N_REVIEWS), projection_tables(8), 0.1, ids=IDS[::-1])
 
 
+# The paper's own order, on the same reviews.
+
+RATINGS = np.float32([4, 1, 5, 3])
+HAS_TEXT = np.array([True, True, False, True])
+STEP = {"global_bias": 3.0, "l2": 0.1, "bias_l2": 0.3, "learns_biases": True}
+ALPHA = 0.4
+
+
+def learn_instances(order, tables, rates, ratings=RATINGS, has_text=HAS_TEXT, **changes):
+    reviews, *id_tables = tables
+    projection = reviews, has_text, ID_NOISES, NEGATIVES, ALPHA, SEED
+    settings = STEP | {"learns_global_bias": True, "projection": projection} | changes
+    return cmle.instance_pass(order, ratings, IDS, tuple(id_tables), rates=rates, **settings)
+
+
+@pytest.mark.parametrize("width", [8, 40, 72])
+def test_instances_match_the_plain_loop(instruction_set, width):
+    order = np.int64([2, 0, 3, 1])
+    actual = projection_tables(width)
+    expected = float64_copies(actual)
+    reviews, *id_tables = expected
+    global_bias = STEP["global_bias"]
+    squared_error = 0
+
+    for review, rate in zip(order.tolist(), [0.2, 0.175, 0.15, 0.125], strict=True):
+        if HAS_TEXT[review]:
+            reviews[review] += sum(
+                negative_sampling_step(reviews[review], table[:, :width], targets, ALPHA * rate)
+                for table, targets in zip(id_tables, id_targets(review), strict=True)
+            )
+        user, item = (id_tables[side][IDS[side][review]] for side in SIDES)
+        w_u = user[:width].copy()
+        w_v = item[:width].copy()
+        error = RATINGS[review] - w_u @ w_v - user[width] - item[width] - global_bias
+        for row, other in (user, w_v), (item, w_u):
+            row[:width] += rate * (error * other - STEP["l2"] * row[:width])
+            row[width] += rate * (error - STEP["bias_l2"] * row[width])
+        global_bias += rate * error
+        squared_error += error**2
+
+    found = learn_instances(order, actual, rates=(0.2, 0.1))
+    np.testing.assert_allclose(found, [squared_error, global_bias], rtol=1e-4)
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-4)
+
+
+def test_a_small_step_on_instances_follows_the_gradient_of_equation_12():
+    width = 8
+    rate = 2e-4
+    actual = projection_tables(width)
+    start = float64_copies(actual)
+    reviews, *id_tables = start
+    drawn = [id_targets(review) for review in range(N_REVIEWS)]
+
+    def objective():
+        total = 0
+        for review in range(N_REVIEWS):
+            user, item = (id_tables[side][IDS[side][review]] for side in SIDES)
+            prediction = user[:width] @ item[:width] + user[width] + item[width]
+            total -= (RATINGS[review] - prediction - STEP["global_bias"]) ** 2 / 2
+            for row, table, targets in zip((user, item), id_tables, drawn[review], strict=True):
+                total -= STEP["l2"] * row[:width] @ row[:width] / 2
+                total -= STEP["bias_l2"] * row[width] ** 2 / 2
+                weight = ALPHA * HAS_TEXT[review]
+                total += weight * log_likelihood(reviews[review], table[:, :width], targets)
+        return total
+
+    learn_instances(np.arange(N_REVIEWS), actual, rates=(rate, rate))
+    assert_steps_follow_gradient(actual, start, objective, rate, atol=0.01)
+
+
+def test_instances_refuse_bad_input():
+    order = np.arange(N_REVIEWS)
+    reviews, users, items = tables = projection_tables(8)
+    good = {"order": order, "tables": tables, "rates": (0.1, 0.1)}
+    for bad in (
+        {"order": order + 1},
+        {"ratings": RATINGS[1:]},
+        {"has_text": HAS_TEXT[1:]},
+        {"tables": (reviews[1:], users, items)},
+        {"tables": (reviews, users[1:], items), "projection": None},
+        {"tables": (reviews, users, projection_tables(16)[2]), "projection": None},
+    ):
+        with pytest.raises(ValueError, match="refused"):
+            learn_instances(**good | bad)
+
+
 # Alias tables and merging.
 
 

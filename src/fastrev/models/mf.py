@@ -8,7 +8,7 @@ from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.training import Trainer, Training
 from fastrev.models.factorization.factor_model import FactorModel
-from fastrev.models.factorization.sgd import RatingSGD
+from fastrev.models.factorization.sgd import RatingDescent, RatingSGD
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -79,7 +79,7 @@ class MF(FactorModel):
     def _trainer(self, training: Training) -> Trainer[Any]:
         return self._rating_sgd(training)
 
-    def _rating_sgd(self, training: Training) -> RatingSGD:
+    def _rating_sgd(self, training: Training) -> RatingDescent:
         """The descent on the ratings, to which TopicMF and CMLE add steps on the text."""
         return RatingSGD(
             training,

@@ -270,33 +270,39 @@ typedef struct {
     uint64_t seed;
 } ProjectionJob;
 
-/* For each review, ascend log p(u | d) + log p(v | d), whose logits are w_d . w_u and w_d . w_v
-   (Eq. 8). */
-INLINE double project(const ProjectionJob *job, int vectors) {
+/* Draw a review's targets on both sides, and start to load their rows and its own. */
+INLINE void draw_ids(const ProjectionJob *job, int64_t review, int32_t targets[][MAX_TARGETS],
+                     int vectors) {
     const int64_t stride = vectors + 1; /* rows end with the rating level's bias */
+    uint64_t stream = open_stream(job->seed, review);
+    prefetch_row((vec *)job->reviews + review * vectors, vectors);
+    for (int side = 0; side < N_SIDES; side++)
+        draw_targets(targets[side], job->ids[side][review], job->n_targets, job->noise[side],
+                     &stream, (vec *)job->tables[side], stride, vectors);
+}
+
+/* Ascend log p(u | d) + log p(v | d), whose logits are w_d . w_u and w_d . w_v (Eq. 8). */
+INLINE void project_review(const ProjectionJob *job, int64_t review, int32_t targets[][MAX_TARGETS],
+                           float rate, float offset, int vectors) {
+    vec *w_d = (vec *)job->reviews + review * vectors;
+    vec w_d_step[MAX_VECTORS];
+    for (int v = 0; v < vectors; v++) w_d_step[v] = splat(0);
+    for (int side = 0; side < N_SIDES; side++)
+        negative_sampling_step(w_d, w_d_step, (vec *)job->tables[side], vectors + 1, targets[side],
+                               job->n_targets, rate, offset, job->noise[side].offsets, vectors);
+    for (int v = 0; v < vectors; v++) w_d[v] += w_d_step[v];
+}
+
+/* Take that step for each review in `job->order`. */
+INLINE double project(const ProjectionJob *job, int vectors) {
     /* For even and for odd n. They are drawn one visit ahead, so that their rows can load. */
     int32_t targets[2][N_SIDES][MAX_TARGETS] = {{{0}}};
     /* The log odds against a positive. Without them, users and items would learn those odds as one
        shared direction, whose product shifts every predicted rating. */
     const float offset = logf(job->n_targets - 1);
-    vec w_d_step[MAX_VECTORS];
     for (int64_t n = -1; n < job->n_visits; n++) {
-        if (n + 1 < job->n_visits) {
-            const int64_t next = job->order[n + 1];
-            uint64_t stream = open_stream(job->seed, next);
-            prefetch_row((vec *)job->reviews + next * vectors, vectors);
-            for (int side = 0; side < N_SIDES; side++)
-                draw_targets(targets[(n + 1) & 1][side], job->ids[side][next], job->n_targets,
-                             job->noise[side], &stream, (vec *)job->tables[side], stride, vectors);
-        }
-        if (n < 0) continue;
-        vec *w_d = (vec *)job->reviews + job->order[n] * vectors;
-        for (int v = 0; v < vectors; v++) w_d_step[v] = splat(0);
-        for (int side = 0; side < N_SIDES; side++)
-            negative_sampling_step(w_d, w_d_step, (vec *)job->tables[side], stride,
-                                   targets[n & 1][side], job->n_targets, job->rate, offset,
-                                   job->noise[side].offsets, vectors);
-        for (int v = 0; v < vectors; v++) w_d[v] += w_d_step[v];
+        if (n + 1 < job->n_visits) draw_ids(job, job->order[n + 1], targets[(n + 1) & 1], vectors);
+        if (n >= 0) project_review(job, job->order[n], targets[n & 1], job->rate, offset, vectors);
     }
     return 0;
 }
@@ -305,6 +311,81 @@ INLINE double project_reviews_body(ProjectionJob *job) {
     RETURN_FOR_WIDTH(job->vectors, project, job)
 }
 DISPATCH(project_reviews, ProjectionJob)
+
+/* ---- The paper's own order (Eq. 13): one review's projection, and then its rating ---- */
+
+enum { VISITS_AHEAD = 8 };
+
+typedef struct {
+    ProjectionJob projection;    /* its order, ids and tables serve the ratings too */
+    const uint8_t *is_projected; /* (n_reviews,), or NULL for the ratings alone */
+    const float *ratings;        /* (n_reviews,) */
+    float alpha;
+    float first_rate; /* the rate falls evenly from this toward `last_rate` */
+    float last_rate;
+    float l2;
+    float bias_l2;
+    int learns_biases;
+    int learns_global_bias;
+    double global_bias; /* g, written */
+} InstanceJob;
+
+/* Take one plain step for each review, and return the sum of the squared errors before them. */
+INLINE double learn_instances_of_width(InstanceJob *job, int vectors) {
+    const ProjectionJob *projection = &job->projection;
+    const int64_t *order = projection->order;
+    const int64_t n_visits = projection->n_visits;
+    const int32_t *users = projection->ids[0];
+    const int32_t *items = projection->ids[1];
+    vec *user_rows = (vec *)projection->tables[0];
+    vec *item_rows = (vec *)projection->tables[1];
+    const int64_t stride = vectors + 1;
+    const float fall = (job->first_rate - job->last_rate) / n_visits;
+    int32_t targets[N_SIDES][MAX_TARGETS] = {{0}};
+    double g = job->global_bias;
+    double squared_error = 0;
+    for (int64_t n = 0; n < n_visits; n++) {
+        if (n + VISITS_AHEAD < n_visits) {
+            const int64_t later = order[n + VISITS_AHEAD];
+            prefetch_row(user_rows + stride * users[later], stride);
+            prefetch_row(item_rows + stride * items[later], stride);
+            __builtin_prefetch(job->ratings + later);
+        }
+        const int64_t review = order[n];
+        const float rate = job->first_rate - fall * n;
+        if (job->is_projected && job->is_projected[review]) {
+            draw_ids(projection, review, targets, vectors);
+            project_review(projection, review, targets, job->alpha * rate, 0, vectors);
+        }
+
+        vec *w_u = user_rows + stride * users[review];
+        vec *w_v = item_rows + stride * items[review];
+        float *b_u = (float *)(w_u + vectors);
+        float *b_v = (float *)(w_v + vectors);
+        const float product = total(products(w_u, w_v, vectors))[0];
+        const float error = job->ratings[review] - product - *b_u - *b_v - (float)g;
+        const float step = rate * error;
+        if (job->learns_global_bias) g += step;
+        if (job->learns_biases) {
+            *b_u += step - rate * job->bias_l2 * *b_u;
+            *b_v += step - rate * job->bias_l2 * *b_v;
+        }
+        const float kept = 1 - rate * job->l2;
+        for (int v = 0; v < vectors; v++) {
+            const vec old_w_u = w_u[v];
+            w_u[v] = kept * old_w_u + step * w_v[v];
+            w_v[v] = kept * w_v[v] + step * old_w_u;
+        }
+        squared_error += error * error;
+    }
+    job->global_bias = g;
+    return squared_error;
+}
+
+INLINE double learn_instances_body(InstanceJob *job) {
+    RETURN_FOR_WIDTH(job->projection.vectors, learn_instances_of_width, job)
+}
+DISPATCH(learn_instances, InstanceJob)
 
 /* ---- Merging the shards' copies of a table of word vectors ---- */
 

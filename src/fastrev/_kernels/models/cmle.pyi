@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Float32s, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Float32s, Int32s, Int64s
 
 class AliasTable:
     """Draws an index in proportion to its weight with one look-up, by Walker's method.
@@ -108,6 +108,54 @@ def projection_pass(
         The learning rate, times alpha.
     seed : int
         With a review's number, it decides that review's random draws.
+    """
+
+def instance_pass(
+    order: Int64s,
+    ratings: Float32s,
+    ids: tuple[Int32s, Int32s],
+    tables: tuple[Float32s, Float32s],
+    *,
+    global_bias: float,
+    rates: tuple[float, float],
+    l2: float,
+    bias_l2: float,
+    learns_biases: bool,
+    learns_global_bias: bool,
+    projection: tuple[Float32s, Bools, tuple[AliasTable, AliasTable], int, float, int] | None = ...,
+) -> tuple[float, float]:
+    """Train as the paper does: one review's projection and then its rating, a review at a time.
+
+    With e = r - w_u . w_v - b_u - b_v - g, the step on a rating is
+
+        w_u += rate * (e * w_v - l2 * w_u),  b_u += rate * (e - bias_l2 * b_u),  g += rate * e
+
+    and likewise for the item, from the same old values.
+
+    Parameters
+    ----------
+    order, ids
+        As in `projection_pass`.
+    ratings : ndarray of shape (n_reviews,)
+    tables : pair of ndarray of shape (n_ids, width + LANES), written
+        w_u and w_v. The last vector of a row starts with the bias.
+    global_bias : float
+        g before the pass.
+    rates : pair of float
+        The rate falls evenly from the first toward the second.
+    l2, bias_l2 : float
+    learns_biases, learns_global_bias : bool
+        Whether b_u and b_v move, and whether g does.
+    projection : tuple or None
+        (reviews, has_text, noises, negatives, alpha, seed). Each review that has text first takes
+        the step of `projection_pass` at alpha times the rate, with no log(negatives) in its logits.
+
+    Returns
+    -------
+    squared_error : float
+        The sum of e^2.
+    global_bias : float
+        g after the pass.
     """
 
 def merge(merged: Float32s, copies: Float32s, weights: Float32s, first: int, stop: int) -> None:

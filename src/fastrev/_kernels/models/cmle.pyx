@@ -1,6 +1,6 @@
 """CMLE's word level and projection level. `cmle.pyi` describes the arguments."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
 from fastrev._kernels.text.spans cimport Spans
@@ -53,6 +53,18 @@ cdef extern from "cmle.h" nogil:
         int vectors
         float rate
         uint64_t seed
+    ctypedef struct InstanceJob:
+        ProjectionJob projection
+        const uint8_t *is_projected
+        const float *ratings
+        float alpha
+        float first_rate
+        float last_rate
+        float l2
+        float bias_l2
+        int learns_biases
+        int learns_global_bias
+        double global_bias
     ctypedef struct MergeJob:
         float *copies
         float *merged
@@ -64,6 +76,7 @@ cdef extern from "cmle.h" nogil:
         int vectors
     double learn_words(WordJob *job, bint avx2)
     double project_reviews(ProjectionJob *job, bint avx2)
+    double learn_instances(InstanceJob *job, bint avx2)
     double merge_shards(MergeJob *job, bint avx2)
 
 
@@ -190,6 +203,50 @@ def word_pass(
     return int(n_words)
 
 
+cdef int set_sides(
+    ProjectionJob *job, const int64_t[::1] order, ids, tables, Py_ssize_t n_reviews
+) except -1:
+    """Check the reviews to visit and both sides' ids and tables, and point the job to them."""
+    require(len(ids) == len(tables) == N_SIDES, "both sides are needed")
+    require_indexes(order, n_reviews, "reviews")
+    cdef const int32_t[::1] row_ids
+    cdef float[:, ::1] table
+    cdef int side
+    for side in range(N_SIDES):
+        row_ids = ids[side]
+        table = tables[side]
+        require(row_ids is not None and table is not None, "a side is missing")
+        require(row_ids.shape[0] == n_reviews, "every review needs an id")
+        require(table.shape[1] == tables[0].shape[1] > LANES, "widths differ")
+        require_width(table.shape[1] - LANES)
+        require_indexes(np.take(row_ids, order), table.shape[0], "ids")
+        job.ids[side] = &row_ids[0]
+        job.tables[side] = &table[0, 0]
+        job.vectors = table.shape[1] // LANES - 1
+    job.order = &order[0]
+    job.n_visits = order.shape[0]
+    return 0
+
+
+cdef int set_projection(
+    ProjectionJob *job, float[:, ::1] reviews, tables, noises, int negatives, uint64_t seed
+) except -1:
+    """Check what the projection needs beyond `set_sides`, and point the job to it."""
+    require(len(noises) == N_SIDES, "both sides are needed")
+    require(reviews.shape[1] == job.vectors * LANES, "widths differ")
+    cdef AliasTable noise
+    cdef int side
+    for side in range(N_SIDES):
+        noise = noises[side]
+        require(noise is not None, "a side is missing")
+        require(len(tables[side]) == noise.noise.size, "rows do not match the noise")
+        job.noise[side] = noise.noise
+    job.reviews = &reviews[0, 0]
+    job.n_targets = negatives + 1
+    job.seed = seed
+    return 0
+
+
 def projection_pass(
     const int64_t[::1] order not None,
     float[:, ::1] reviews not None,
@@ -202,35 +259,55 @@ def projection_pass(
 ):
     """Train the projection level on some reviews."""
     check_reviews(reviews, order, negatives)
-    require(len(ids) == len(tables) == len(noises) == N_SIDES, "both sides are needed")
-
     cdef ProjectionJob job
-    cdef const int32_t[::1] row_ids
-    cdef float[:, ::1] table
-    cdef AliasTable noise
-    cdef int side
-    for side in range(N_SIDES):
-        row_ids = ids[side]
-        table = tables[side]
-        noise = noises[side]
-        is_complete = row_ids is not None and table is not None and noise is not None
-        require(is_complete, "a side is missing")
-        require(row_ids.shape[0] == reviews.shape[0], "every review needs an id")
-        require(table.shape[0] == noise.noise.size, "rows do not match the noise")
-        require(table.shape[1] == reviews.shape[1] + LANES, "widths differ")
-        require_indexes(np.take(row_ids, order), table.shape[0], "ids")
-        job.ids[side] = &row_ids[0]
-        job.tables[side] = &table[0, 0]
-        job.noise[side] = noise.noise
-    job.order = &order[0]
-    job.n_visits = order.shape[0]
-    job.reviews = &reviews[0, 0]
-    job.n_targets = negatives + 1
-    job.vectors = reviews.shape[1] // LANES
+    set_sides(&job, order, ids, tables, reviews.shape[0])
+    set_projection(&job, reviews, tables, noises, negatives, seed)
     job.rate = rate
-    job.seed = seed
     with nogil:
         project_reviews(&job, use_avx2())
+
+
+def instance_pass(
+    const int64_t[::1] order not None,
+    const float[::1] ratings not None,
+    tuple ids not None,
+    tuple tables not None,
+    *,
+    double global_bias,
+    tuple rates not None,
+    float l2,
+    float bias_l2,
+    bint learns_biases,
+    bint learns_global_bias,
+    projection=None,
+):
+    """Take the paper's step for each of some reviews, and return (squared_error, global_bias)."""
+    cdef InstanceJob job
+    set_sides(&job.projection, order, ids, tables, ratings.shape[0])
+    job.ratings = &ratings[0]
+    job.global_bias = global_bias
+    job.first_rate, job.last_rate = rates
+    job.l2 = l2
+    job.bias_l2 = bias_l2
+    job.learns_biases = learns_biases
+    job.learns_global_bias = learns_global_bias
+    job.is_projected = NULL
+
+    cdef float[:, ::1] reviews
+    cdef const uint8_t[::1] has_text
+    if projection is not None:
+        reviews, has_text, noises, negatives, alpha, seed = projection
+        require(reviews is not None and has_text is not None, "the reviews are missing")
+        require(reviews.shape[0] == has_text.shape[0] == ratings.shape[0], "columns are uneven")
+        check_reviews(reviews, order, negatives)
+        set_projection(&job.projection, reviews, tables, noises, negatives, seed)
+        job.is_projected = &has_text[0]
+        job.alpha = alpha
+
+    cdef double squared_error
+    with nogil:
+        squared_error = learn_instances(&job, use_avx2())
+    return squared_error, job.global_bias
 
 
 def merge(

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from fastrev._kernels.models.cmle import AliasTable
 from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Float32s, Strings
+from fastrev._utils.arrays import Float32s, Int64s, Strings
 from fastrev._utils.extras import import_extra
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.explanation import Evidence
@@ -23,6 +24,7 @@ from fastrev.data.text.texts import TextColumn
 from fastrev.data.text.vocabulary import word_spans
 from fastrev.errors import DataError, NotFittedError, SettingError
 from fastrev.models.cmle.ablations import equivalent_reviews, import_gensim, review_topics
+from fastrev.models.cmle.noise import noise_table
 from fastrev.models.cmle.projection_level import projection_gradients
 from fastrev.models.cmle.shards import MOST_SHARDS
 from fastrev.models.cmle.trainer import CMLETrainer
@@ -141,6 +143,7 @@ class CMLE(MF):
         "alpha": (0.02, 0.6),
         "learning_rate": (0.03, 0.2),
     }
+    _trainer_class: ClassVar[type[CMLETrainer]] = CMLETrainer
 
     alpha: float = 0.1
     text_learning_rate: float = 0.1
@@ -355,7 +358,7 @@ class CMLE(MF):
         return super()._bytes_needed(size) + word_bytes + review_bytes + copy_bytes
 
     def _trainer(self, training: Training) -> CMLETrainer:
-        return CMLETrainer(
+        return self._trainer_class(
             training,
             rating_level=self._rating_sgd(training),
             alpha=self.alpha,
@@ -366,9 +369,12 @@ class CMLE(MF):
             vocabulary_size=self.vocabulary_size,
             min_count=self.min_count,
             variant=self.variant,
-            nce=self.sampling == "nce",
+            noise_of=self._noise_of,
             diverged=self._diverged,
         )
+
+    def _noise_of(self, counts: Int64s) -> AliasTable:
+        return noise_table(counts, negatives=self.negatives, nce=self.sampling == "nce")
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> WordFactors:
         return WordFactors.restored_around(super()._restore(stored, sizes), stored)
@@ -398,7 +404,8 @@ class CMLE(MF):
             self._infer_reviews(spans, weights, new.rng("text"), n_epochs),
             has_text=spans.lengths > 0,
             mean_review=weights.mean_review,
-            alpha=self.alpha,
+            # Squared errors grow with the unit's fourth power, and the logits with its first.
+            alpha=self.alpha / weights.factor_unit**3,
             negatives=self.negatives,
         )
 
@@ -413,7 +420,7 @@ class CMLE(MF):
             window=self.window,
             negatives=self.negatives,
             subsample=self.subsample,
-            nce=self.sampling == "nce",
+            noise_of=self._noise_of,
         )
         level.initialize()
         level.infer_reviews(

@@ -11,7 +11,7 @@ import numpy as np
 from fastrev._kernels.models import cmle
 from fastrev._utils.arrays import Bools, Float32s, Int64s
 from fastrev.core.training import ITEMS, USERS, Training
-from fastrev.models.cmle.noise import noise_table
+from fastrev.models.cmle.noise import NoiseOf
 from fastrev.models.factorization.factors import Factors
 
 # Calls are kept short, so that Ctrl-C is soon heard.
@@ -21,8 +21,14 @@ _FLOATS_PER_CALL = 20_000_000
 class ProjectionLevel:
     """The steps that ascend L_m. They run on one thread.
 
-    `rows_with_text` are the training rows that take part. `nce` chooses noise-contrastive
-    estimation over plain negative sampling.
+    `rows_with_text` are the training rows that take part.
+
+    Attributes
+    ----------
+    noises : pair of AliasTable
+        They draw the negative users and items.
+    negatives : int
+        How many each draws for a review.
     """
 
     def __init__(
@@ -32,30 +38,27 @@ class ProjectionLevel:
         rng: np.random.Generator,
         *,
         negatives: int,
-        nce: bool,
+        noise_of: NoiseOf,
     ) -> None:
         self._ids = training.ids
         self._rows_with_text = rows_with_text
         self._rng = rng
-        self._negatives = negatives
+        self.negatives = negatives
         counts = training.grid.counts
-        self._noises = (
-            noise_table(counts[USERS], negatives=negatives, nce=nce),
-            noise_table(counts[ITEMS], negatives=negatives, nce=nce),
-        )
+        self.noises = noise_of(counts[USERS]), noise_of(counts[ITEMS])
 
     def run_epoch(self, reviews: Float32s, factors: Factors, rate: float, seed: int) -> None:
         """Visit each review once, and move w_d in the padded `reviews`, and w_u and w_v."""
         order = self._rng.permutation(self._rows_with_text)
-        n_calls = 1 + reviews.size * self._negatives // _FLOATS_PER_CALL
+        n_calls = 1 + reviews.size * self.negatives // _FLOATS_PER_CALL
         for part in np.array_split(order, n_calls):
             cmle.projection_pass(
                 part,
                 reviews=reviews,
                 ids=self._ids,
                 tables=factors.rows,
-                noises=self._noises,
-                negatives=self._negatives,
+                noises=self.noises,
+                negatives=self.negatives,
                 rate=rate,
                 seed=seed,
             )

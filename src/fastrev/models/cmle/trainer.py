@@ -1,18 +1,22 @@
 """Fits CMLE: each epoch trains the words, then the projection, and then the ratings."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
 import numpy as np
 
+from fastrev._utils.arrays import Float32s
 from fastrev.core.training import Trainer, Training, kernel_seed
 from fastrev.errors import DivergenceError
 from fastrev.models.cmle.ablations import review_topics, reviews_tied_to_factors
+from fastrev.models.cmle.noise import NoiseOf
 from fastrev.models.cmle.projection_level import ProjectionLevel
 from fastrev.models.cmle.shards import WordShards
 from fastrev.models.cmle.weights import WordFactors
 from fastrev.models.cmle.word_level import WordLevel
-from fastrev.models.factorization.sgd import RatingSGD
+from fastrev.models.factorization.factors import Factors
+from fastrev.models.factorization.sgd import RatingDescent
 
 _REVIEWS_FOR_A_MEAN = 20_000
 
@@ -20,15 +24,15 @@ _REVIEWS_FOR_A_MEAN = 20_000
 class CMLETrainer(Trainer[WordFactors]):
     """Ascends L = L_t + alpha * L_m + L_b (Eq. 12), one term at a time.
 
-    The settings are those of `CMLE`. `rating_level` trains L_b, `nce` is whether `sampling` is
-    "nce", and `diverged` makes the error to raise from a phrase that says when it happened.
+    The settings are those of `CMLE`. `rating_level` trains L_b, `noise_of` follows `sampling`,
+    and `diverged` makes the error to raise from a phrase that says when it happened.
     """
 
     def __init__(
         self,
         training: Training,
         *,
-        rating_level: RatingSGD,
+        rating_level: RatingDescent,
         alpha: float,
         text_learning_rate: float,
         window: int,
@@ -37,7 +41,7 @@ class CMLETrainer(Trainer[WordFactors]):
         vocabulary_size: int,
         min_count: int,
         variant: str,
-        nce: bool,
+        noise_of: NoiseOf,
         diverged: Callable[[str], DivergenceError],
     ) -> None:
         self._training = training
@@ -62,11 +66,11 @@ class CMLETrainer(Trainer[WordFactors]):
             window=window,
             negatives=negatives,
             subsample=subsample,
-            nce=nce,
+            noise_of=noise_of,
             hold_reviews=variant == "equivalence",
         )
         self._projection_level = ProjectionLevel(
-            training, rows_with_text, self._rng, negatives=negatives, nce=nce
+            training, rows_with_text, self._rng, negatives=negatives, noise_of=noise_of
         )
         self._rating_level = rating_level
 
@@ -98,12 +102,11 @@ class CMLETrainer(Trainer[WordFactors]):
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, WordFactors]:
         """Train each level on every review once."""
         self._train_words(epoch, n_epochs)
-        self._train_projection(epoch, n_epochs)
-        training_mse, _ = self._rating_level.run_epoch(epoch, n_epochs)
+        training_mse, factors = self._train_factors(epoch, n_epochs)
 
         mean_review = self._reviews[self._rows_for_mean].mean(axis=0, dtype=np.float64)
         self._weights.mean_review[:] = mean_review
-        return training_mse, self._weights
+        return training_mse, dataclasses.replace(self._weights, offset=factors.offset)
 
     @functools.cached_property
     def _word_shards(self) -> WordShards:
@@ -129,15 +132,21 @@ class CMLETrainer(Trainer[WordFactors]):
             team=self._training.team,
         )
 
-    def _train_projection(self, epoch: int, n_epochs: int) -> None:
-        """Ascend alpha * L_m. The Equivalence ablation does without it."""
+    def _train_factors(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:
+        """Ascend alpha * L_m, and then L_b."""
         # The seed is drawn even if it goes unused, because the word level's draws follow it.
         seed = kernel_seed(self._rng)
+        reviews = self._reviews_to_project()
+        if reviews is not None:
+            rate = self._alpha * self._rating_level.rate(epoch, n_epochs)
+            self._projection_level.run_epoch(reviews, self._weights, rate, seed)
+        return self._rating_level.run_epoch(epoch, n_epochs)
+
+    def _reviews_to_project(self) -> Float32s | None:
+        """The padded w_d that an epoch of the projection moves. Equivalence has no projection."""
         if not self._alpha or self._variant == "equivalence":
-            return
-        reviews = self._word_level.reviews
+            return None
         if self._variant == "random_d":
             # A review moves only after its one visit, so moving a copy keeps it frozen.
-            reviews = reviews.copy()
-        rate = self._alpha * self._rating_level.rate(epoch, n_epochs)
-        self._projection_level.run_epoch(reviews, self._weights, rate, seed)
+            return self._word_level.reviews.copy()
+        return self._word_level.reviews

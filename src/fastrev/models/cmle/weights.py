@@ -38,6 +38,9 @@ class WordFactors(Factors):
     review_vectors : ndarray of shape (n_training_rows, n_factors) or None
         w_d. It is None in weights from a file, and in a copy if the table is very large.
         The Equivalence ablation has no w_d of its own, and leaves intermediate values here.
+    factor_unit : float
+        What the factors were multiplied by where they met w_d. It is 1 unless they were trained in
+        stars, as the paper's recipe trains them.
     """
 
     words: Strings
@@ -46,16 +49,18 @@ class WordFactors(Factors):
     output_vectors: Float32s
     mean_review: Float32s
     review_vectors: Float32s | None
+    factor_unit: float = 1.0
 
     def stored(self) -> dict[str, Any]:
         """The entries of the model file. No prediction needs the review vectors."""
-        return super().stored() | {
+        entries = super().stored() | {
             "words": self.words,
             "word_counts": self.word_counts,
             "input_vectors": self.input_vectors,
             "word_vectors": self.output_vectors,
             "mean_review": self.mean_review,
         }
+        return entries | ({} if self.factor_unit == 1 else {"factor_unit": self.factor_unit})
 
     @classmethod
     def restored_around(cls, factors: Factors, stored: ArrayReader) -> Self:
@@ -63,6 +68,8 @@ class WordFactors(Factors):
         words = stored.strings("words")
         n_words = len(words)
         n_factors = factors.n_factors
+        factor_unit = stored.number("factor_unit") if "factor_unit" in stored else 1.0
+        stored.require(factor_unit > 0, "factor_unit")
         return cls.extending(
             factors,
             words=words,
@@ -71,6 +78,7 @@ class WordFactors(Factors):
             output_vectors=stored.array("word_vectors", np.float32, n_words, n_factors),
             mean_review=stored.array("mean_review", np.float32, n_factors),
             review_vectors=None,
+            factor_unit=factor_unit,
         )
 
     def copy(self) -> Self:

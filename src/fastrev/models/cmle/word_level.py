@@ -14,7 +14,7 @@ from fastrev._kernels.models import cmle
 from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Float32s, Float64s, Int64s
 from fastrev.core.training import decayed, kernel_seed
-from fastrev.models.cmle.noise import noise_table, noise_weights
+from fastrev.models.cmle.noise import NoiseOf, noise_table, noise_weights
 
 _TOKENS_BETWEEN_RESETS = 50_000
 
@@ -32,8 +32,8 @@ class WordLevel:
         Makes all the random draws.
     n_factors, window, negatives, subsample
         As in `CMLE`.
-    nce : bool
-        Whether to use noise-contrastive estimation, and not plain negative sampling.
+    noise_of : callable, optional
+        Makes the table of negatives. By default it is for plain negative sampling.
     hold_reviews : bool
         Whether w_d stays still during its review, and is then replaced by the sum of its steps.
 
@@ -55,7 +55,7 @@ class WordLevel:
         window: int,
         negatives: int,
         subsample: float | None,
-        nce: bool = False,
+        noise_of: NoiseOf | None = None,
         hold_reviews: bool = False,
     ) -> None:
         self.spans = spans
@@ -65,7 +65,9 @@ class WordLevel:
         self._n_factors = n_factors
         self._window = window
         self._hold_reviews = hold_reviews
-        self._noise = noise_table(counts, negatives=negatives, nce=nce)
+        self._noise = (
+            noise_of(counts) if noise_of else noise_table(counts, negatives=negatives, nce=False)
+        )
         self._keep_chances = _keep_chances(counts, subsample) if subsample else None
 
         width = padded(n_factors)

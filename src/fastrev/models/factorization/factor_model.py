@@ -58,7 +58,7 @@ class FactorModel(Model):
 
     @property
     def mean_(self) -> float:
-        """The constant term alpha, which is the mean training rating in every model but PMF."""
+        """The constant term alpha, the mean training rating, but for PMF and some recipes."""
         scale = self.fitted_.scale
         return scale.mean + scale.deviation * self._factors.offset
 
@@ -159,7 +159,8 @@ class FactorModel(Model):
                 terms[f"{SIDE_NAMES[side]} bias"] = float(weights.biases(side)[row])
         if UNKNOWN not in (user, item):
             terms |= _factor_terms(weights, user, item)
-            terms["offset (this model does not add the mean)"] = weights.offset
+            reason = "learns its own mean" if weights.has_biases else "does not add the mean"
+            terms[f"offset (this model {reason})"] = weights.offset
         return ScoreTerms(terms, tuple(self._evidence(user, item)))
 
     def _top_items(self, request: ListRequest) -> TopLists:

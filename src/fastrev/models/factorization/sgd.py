@@ -1,5 +1,6 @@
 """Stochastic gradient descent on the ratings: all of MF, and a part of the models built on it."""
 
+import abc
 import math
 
 import numpy as np
@@ -35,7 +36,17 @@ def needs_damping(ratings: Float32s) -> bool:
     return bool(max(ratings.max(), -ratings.min()) > _FARTHEST_PLAIN_RATING)
 
 
-class RatingSGD(Trainer[Factors]):
+class RatingDescent(Trainer[Factors]):
+    """A way to train on the ratings, between whose epochs a text model may move `weights`."""
+
+    weights: Factors
+
+    @abc.abstractmethod
+    def rate(self, epoch: int, n_epochs: int) -> float:
+        """The learning rate at the start of an epoch."""
+
+
+class RatingSGD(RatingDescent):
     """Trains biases and factors. For each rating, with e = r - b_u - b_i - p_u . q_i,
 
         p_u <- (p_u + rate * e * q_i) / (1 + rate * penalty_u)

@@ -15,7 +15,7 @@ from fastrev.core.fold_in import FoldInData
 from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import WIDTHS, Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import ITEMS, USERS, Size, Training
+from fastrev.core.training import ITEMS, USERS, Size, Trainer, Training
 from fastrev.models.factorization.topics import topic_evidence
 from fastrev.models.jmars.fold_in import folded_in
 from fastrev.models.jmars.sentiment_words import WordChoice, WordList, listed_words
@@ -251,7 +251,7 @@ class JMARS(Model):
         for_lbfgs = 4 * 22 * row_width * size.ids
         return for_lbfgs + 20 * self.n_aspects * size.rows + 12 * size.tokens
 
-    def _trainer(self, training: Training) -> JMARSTrainer:
+    def _trainer(self, training: Training) -> Trainer[AspectWeights]:
         return JMARSTrainer(
             training,
             n_factors=self.n_factors,

@@ -5,9 +5,11 @@ import numpy as np
 from fastrev._kernels.common import lbfgs
 from fastrev._kernels.models.jmars import TokenStates
 from fastrev._kernels.text.spans import Spans
+from fastrev._utils.arrays import Bools
 from fastrev._utils.threads import one_blas_thread
 from fastrev.core.training import ITEMS, SIDES, Trainer, Training, kernel_seed
 from fastrev.data.text.bags import word_counts
+from fastrev.data.text.vocabulary import Vocabulary
 from fastrev.models.factorization.penalties import factor_penalties, fold_in_penalties
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.factorization.sgd import randomise
@@ -60,18 +62,8 @@ class JMARSTrainer(Trainer[AspectWeights]):
         else:
             self._is_sentiment_word = is_listed(self._vocabulary.words, sentiment_words)
 
-        self._states = TokenStates(
-            self._spans,
-            training.ids,
-            training.sizes,
-            training.ratings,
-            is_sentiment_word=self._is_sentiment_word,
-            n_aspects=n_aspects,
-            sharpness=_SHARPNESS,
-            matching_prior=MATCHING_PRIOR,
-            other_prior=OTHER_PRIOR,
-            switch_prior=_SWITCH_PRIOR,
-            team=training.team,
+        self._states = token_states(
+            training, self._spans, self._is_sentiment_word, n_aspects, _SHARPNESS
         )
         self._objective = AspectObjective(
             training,
@@ -134,15 +126,40 @@ class JMARSTrainer(Trainer[AspectWeights]):
         sizes = self._training.sizes
         parameters = zeros_with_unknown(sizes, self._n_factors, self._n_aspects)
         parameters.copy_from(self._point, sizes)
-        n_words = len(self._vocabulary)
-        padded_counts = self._states.word_counts.T.reshape(len(POLARITIES), -1, n_words)
-        counts = WordCounts(
-            words=self._vocabulary.words,
-            totals=self._vocabulary.counts,
-            by_state=padded_counts[:, : self._n_aspects + 1].copy(),
-            is_sentiment_word=self._is_sentiment_word,
-        )
+        counts = counts_of(self._states, self._vocabulary, self._is_sentiment_word, self._n_aspects)
         return AspectWeights(parameters, counts, self._fold_in_penalties)
+
+
+def token_states(
+    training: Training, spans: Spans, is_sentiment_word: Bools, n_aspects: int, sharpness: float
+) -> TokenStates:
+    """The sampler for these rows, under JMARS's priors. A rating of 0 is neutral."""
+    return TokenStates(
+        spans,
+        training.ids,
+        training.sizes,
+        training.ratings,
+        is_sentiment_word=is_sentiment_word,
+        n_aspects=n_aspects,
+        sharpness=sharpness,
+        matching_prior=MATCHING_PRIOR,
+        other_prior=OTHER_PRIOR,
+        switch_prior=_SWITCH_PRIOR,
+        team=training.team,
+    )
+
+
+def counts_of(
+    states: TokenStates, vocabulary: Vocabulary, is_sentiment_word: Bools, n_aspects: int
+) -> WordCounts:
+    """A snapshot of the sampler's counts of the words."""
+    padded_counts = states.word_counts.T.reshape(len(POLARITIES), -1, len(vocabulary))
+    return WordCounts(
+        words=vocabulary.words,
+        totals=vocabulary.counts,
+        by_state=padded_counts[:, : n_aspects + 1].copy(),
+        is_sentiment_word=is_sentiment_word,
+    )
 
 
 def _lowered_for_long_reviews(text_weight: float, spans: Spans) -> float:

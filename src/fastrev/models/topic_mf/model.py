@@ -227,7 +227,7 @@ class TopicMF(MF):
         factors = super()._restore(stored, sizes)
         return ReviewTopicFactors.restored_around(factors, stored, self._is_multiplicative)
 
-    def _text_prior(self, new: FoldInData, weights: ReviewTopicFactors) -> PriorOf:
+    def _text_prior(self, new: FoldInData, weights: ReviewTopicFactors) -> PriorOf | None:
         return text_prior(new, weights, text_weight=self.text_weight, tfidf=self._uses_tfidf)
 
     def _evidence(self, user: int, item: int) -> list[Evidence]:

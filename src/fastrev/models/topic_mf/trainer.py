@@ -12,7 +12,7 @@ from fastrev._utils.threads import one_blas_thread
 from fastrev.core.training import ITEMS, USERS, Trainer, Training
 from fastrev.data.text.bags import inverse_frequencies, weighted, word_counts
 from fastrev.models.factorization.factors import Factors
-from fastrev.models.factorization.sgd import RatingSGD
+from fastrev.models.factorization.sgd import RatingDescent, RatingSGD
 from fastrev.models.factorization.topic_start import first_topics
 from fastrev.models.topic_mf.anchoring import FIRST_TOPIC_FACTOR, AnchoredSGD
 from fastrev.models.topic_mf.weights import PaddedTopics, ReviewTopicFactors
@@ -38,7 +38,7 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
     def __init__(
         self,
         training: Training,
-        make_rating_sgd: Callable[[Training], RatingSGD],
+        make_rating_sgd: Callable[[Training], RatingDescent],
         *,
         multiplicative: bool,
         text_weight: float,
@@ -64,6 +64,7 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
         factors = self._rating_sgd.weights
         self._anchored_sgd = None
         if anchored:
+            assert isinstance(self._rating_sgd, RatingSGD), "anchors need its own penalties"
             self._anchored_sgd = AnchoredSGD(training, self._rating_sgd, text_weight)
             factors = self._anchored_sgd.topic_factors
         self._blocks = ReviewBlocks(training.ids, self._rng)
@@ -147,15 +148,19 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
         self._kappa *= np.exp(np.clip(log_step, -1, 1))
 
     def _update_phi(self, word_sums: Float32s, topic_sums: Float32s) -> None:
-        """Run the multiplicative update of non-negative matrix factorisation.
-
-        With a row for each review in X and in Theta, it is
-
-            phi <- phi * (X^T Theta) / (phi Theta^T Theta)
-        """
+        """Run a few multiplicative updates, and keep each topic within bounds."""
         phi = self._phi
         for _ in range(_PHI_UPDATES_PER_EPOCH):
-            phi *= word_sums / (np.einsum("wj,jk->wk", phi, topic_sums) + 1e-20)
+            phi *= phi_multipliers(phi, word_sums, topic_sums)
             lengths = np.linalg.norm(phi, axis=0)
             phi /= np.maximum(lengths / _LONGEST_TOPIC, 1)
             np.maximum(phi, _SMALLEST_PHI, out=phi)
+
+
+def phi_multipliers(phi: Float32s, word_sums: Float32s, topic_sums: Float32s) -> Float32s:
+    """What the multiplicative update of non-negative matrix factorisation multiplies phi by.
+
+    With a row for each review in X and in Theta, that is (X^T Theta) / (phi Theta^T Theta).
+    """
+    multipliers: Float32s = word_sums / (np.einsum("wj,jk->wk", phi, topic_sums) + 1e-20)
+    return multipliers
