@@ -335,15 +335,15 @@ def test_a_small_step_on_instances_follows_the_gradient_of_equation_12():
     actual = projection_tables(width)
     start = float64_copies(actual)
     reviews, *id_tables = start
-    drawn = [id_targets(review) for review in range(N_REVIEWS)]
 
     def objective():
         total = 0
         for review in range(N_REVIEWS):
+            drawn = id_targets(review)
             user, item = (id_tables[side][IDS[side][review]] for side in SIDES)
             prediction = user[:width] @ item[:width] + user[width] + item[width]
             total -= (RATINGS[review] - prediction - STEP["global_bias"]) ** 2 / 2
-            for row, table, targets in zip((user, item), id_tables, drawn[review], strict=True):
+            for row, table, targets in zip((user, item), id_tables, drawn, strict=True):
                 total -= STEP["l2"] * row[:width] @ row[:width] / 2
                 total -= STEP["bias_l2"] * row[width] ** 2 / 2
                 weight = ALPHA * HAS_TEXT[review]

@@ -15,7 +15,7 @@ from fastrev.data.cache import cached
 from fastrev.data.reviews import Reviews
 from fastrev.data.text.bags import row_sums, word_counts
 from fastrev.data.text.vocabulary import Vocabulary
-from fastrev.models.cmle.weights import WordFactors
+from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.topics import softmax
 
 # gensim's online LDA makes too few updates on a small set, unless it passes over it several times.
@@ -60,16 +60,16 @@ def _fit_lda(train: Reviews, vocabulary_size: int, n_topics: int, seed: int) -> 
     return shares
 
 
-def equivalent_reviews(weights: WordFactors, ids: tuple[Int32s, Int32s]) -> Float32s:
-    """w_d = softmax(w_u + w_v) for the reviews that have these users and items."""
+def equivalent_reviews(weights: Factors, ids: tuple[Int32s, Int32s], unit: float = 1) -> Float32s:
+    """w_d = softmax(w_u + w_v) for some reviews' ids, with the factors times `unit`."""
     logits = weights.factors(USERS)[ids[USERS]] + weights.factors(ITEMS)[ids[ITEMS]]
-    logits *= weights.factor_unit
+    logits *= unit
     return softmax(logits)
 
 
 @contextlib.contextmanager
 def reviews_tied_to_factors(
-    reviews: Float32s, weights: WordFactors, ids: tuple[Int32s, Int32s], alpha: float
+    reviews: Float32s, weights: Factors, ids: tuple[Int32s, Int32s], alpha: float
 ) -> Iterator[None]:
     """Wrap an epoch of the word level, so that it trains w_u and w_v in place of w_d.
 

@@ -1,7 +1,8 @@
 """JMARS: jointly modelling aspects, ratings and sentiments (Diao et al., 2014)."""
 
 import dataclasses
-from typing import Any, ClassVar, cast
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
@@ -113,7 +114,8 @@ class JMARS(Model):
         "text_weight": (0.002, 0.2),
         "n_aspects": [3, 5, 7],
     }
-    l2_form = "once"
+    l2_form: ClassVar[Literal["once"] | None] = "once"
+    _trainer_class: ClassVar[Callable[..., Trainer[AspectWeights]]] = JMARSTrainer
 
     n_factors: int = 8
     n_aspects: int = 5
@@ -252,7 +254,7 @@ class JMARS(Model):
         return for_lbfgs + 20 * self.n_aspects * size.rows + 12 * size.tokens
 
     def _trainer(self, training: Training) -> Trainer[AspectWeights]:
-        return JMARSTrainer(
+        return type(self)._trainer_class(
             training,
             n_factors=self.n_factors,
             n_aspects=self.n_aspects,

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.recipes import PaperRecipe
-from fastrev.core.training import SIDES, Training
+from fastrev.core.training import SIDES
 from fastrev.models.jmars.model import JMARS
 from fastrev.models.jmars.weights import AspectWeights
 from fastrev.models.recipes.stars import Stars
@@ -67,6 +67,7 @@ class ZhangJMARS(PaperRecipe, TrainedInStars, JMARS, paper="zhang2016"):
         "l2": (0.01, 30),
         "bias_l2": (0.01, 10),
     }
+    _trainer_class = RandomStartTrainer
 
     n_factors: int = 40
     lbfgs_iterations: int = 10
@@ -75,19 +76,6 @@ class ZhangJMARS(PaperRecipe, TrainedInStars, JMARS, paper="zhang2016"):
     bias_l2: float = 0.01
     epochs: int = 500
     clip: bool = False
-
-    def _trainer(self, training: Training) -> RandomStartTrainer:
-        return RandomStartTrainer(
-            training,
-            n_factors=self.n_factors,
-            n_aspects=self.n_aspects,
-            text_weight=self.text_weight,
-            l2=self.l2,
-            bias_l2=self.bias_l2,
-            vocabulary_size=self.vocabulary_size,
-            sentiment_words=self.sentiment_words,
-            lbfgs_iterations=self.lbfgs_iterations,
-        )
 
     def _standardised(self, weights: Any, stars: Stars) -> AspectWeights:
         """The trainer makes new weights in each epoch, so these may be changed in place."""
