@@ -158,7 +158,11 @@ def two_loop_recursion(
         s_dot_q = axpy_dot(q, q, -alpha[i], correction.y, next_s)
 
     # The product after this loop's last update is the one to return, with the gradient.
-    if scaling is not None:
+    if scaling is None:
+        # Then gamma can be so small that float32 would lose it in `gamma - 1`.
+        q *= gamma
+        gamma = 1.0
+    else:
         q *= scaling
     next_y = history[0].y if history else gradient
     y_dot_q = axpy_dot(q, q, gamma - 1, q, next_y)  # q *= gamma
