@@ -214,9 +214,8 @@ class CMLE(MF):
         if self.fitted_.settings["variant"] == "equivalence":
             users, items = self.fitted_.rated
             n_rows = len(weights.review_vectors)
-            return equivalent_reviews(
-                weights, (users[:n_rows], items[:n_rows]), weights.factor_unit
-            )
+            ids = users[:n_rows], items[:n_rows]
+            return equivalent_reviews(weights, ids, weights.factor_unit)
         return weights.review_vectors.copy()
 
     def infer_review_vectors(self, reviews: Reviews | Iterable[str]) -> Float32s:

@@ -58,7 +58,7 @@ class FactorModel(Model):
 
     @property
     def mean_(self) -> float:
-        """The constant term alpha, the mean training rating, but for PMF and some recipes."""
+        """The constant term alpha. It is the mean training rating, except in PMF and recipes."""
         scale = self.fitted_.scale
         return scale.mean + scale.deviation * self._factors.offset
 

@@ -62,7 +62,8 @@ class ZhangCMLE(PaperRecipe, RatingLevel, CMLE, paper="zhang2016"):
     n_factors : int, default 40
         K.
     alpha : float, default 0.1
-        The weight of the projection.
+        The weight of the projection. Well above this, the factors learn which pairs were rated,
+        and other pairs are predicted too low.
     learning_rate : float, default 0.2
         eta for the ratings and the projection. It falls linearly to zero.
     text_learning_rate : float, default 0.2
@@ -102,7 +103,6 @@ class ZhangCMLE(PaperRecipe, RatingLevel, CMLE, paper="zhang2016"):
         **WIDTHS,
         "alpha": (0.02, 0.6),
         "learning_rate": (0.02, 0.3),
-        "l2": (0.03, 0.5),
     }
     _trainer_class = InstanceTrainer
 

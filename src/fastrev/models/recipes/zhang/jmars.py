@@ -65,7 +65,6 @@ class ZhangJMARS(PaperRecipe, TrainedInStars, JMARS, paper="zhang2016"):
         **WIDTHS,
         "text_weight": (0.002, 0.2),
         "l2": (0.01, 30),
-        "bias_l2": (0.01, 10),
     }
     _trainer_class = RandomStartTrainer
 

@@ -90,7 +90,7 @@ class ZhangTopicMF(PaperRecipe, TrainedInStars, TopicMF, paper="zhang2016"):
     overfits = True
     search_space: ClassVar[SearchSpace] = {
         **WIDTHS,
-        "text_weight": (0.001, 300),
+        "text_weight": [0.001, 100],
         "initial_kappa": [0.01, 30],
         "l2": (0.03, 0.3),
     }
