@@ -32,6 +32,14 @@ ModelNames = Annotated[
         "[default: the study's or the paper's own]",
     ),
 ]
+Recipe = Annotated[
+    str,
+    typer.Option(
+        metavar="default|paper|both",
+        help="How the models are trained: with fastrev's defaults, as the paper and its code do, "
+        "or both ways, side by side.",
+    ),
+]
 MetricNames = Annotated[
     str | None,
     typer.Option(
@@ -96,6 +104,7 @@ def _command(run: Callable[..., Report], name_argument: Any, help_text: str) -> 
         name: Annotated[str, name_argument],
         files: DataSets = None,
         models: ModelNames = None,
+        recipe: Recipe = "default",
         reference: protocol.Reference = None,
         split: protocol.Split = "random",
         folds: protocol.Folds = None,
@@ -131,6 +140,7 @@ def _command(run: Callable[..., Report], name_argument: Any, help_text: str) -> 
             name,
             files or None,
             models=models,
+            recipe=recipe,
             seeds=seeds,
             split=split,
             splits=splits,

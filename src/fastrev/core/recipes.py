@@ -61,6 +61,11 @@ class PaperRecipe(Estimator):
         return "paper" in vars(cls)
 
 
+def with_recipe(label: str, *, by_paper: bool) -> str:
+    """A model's label or title in a report that may show it under both recipes."""
+    return f"{label} (paper)" if by_paper else label
+
+
 def recipes_of(kind: type) -> dict[str, type[PaperRecipe]]:
     """The recipes for this very class, or for the model that it is a recipe of, by paper."""
     model = vars(kind).get("recipe_of", kind)

@@ -40,5 +40,7 @@ def model_class(name: object) -> type[Model]:
     """The class that has this name, whatever its case. Raises a SettingError if there is none."""
     kind = registered(str(name).strip().lower())
     if kind is None:
-        raise SettingError(f"There is no model {name!r}. Choose from: {', '.join(MODELS)}.")
+        recipes = [each for each in RECIPES if each.split("-")[0] == str(name).split("-")[0]]
+        choices = ", ".join([*MODELS, *recipes])
+        raise SettingError(f"There is no model {name!r}. Choose from: {choices}.")
     return kind

@@ -110,9 +110,9 @@ def export_predictions(plan: Plan, folder: Path, suffix: str) -> None:
     for experiment in plan.experiments:
         predictions = experiment.outcome.arrays.get(PREDICTIONS)
         labelled = labelled_by_spec[experiment.split_spec]
-        earlier = [array for label, array in labelled if label == experiment.label]
+        earlier = [array for label, array in labelled if label == experiment.full_label]
         if predictions is not None and not any(np.array_equal(predictions, x) for x in earlier):
-            labelled.append((experiment.label, predictions))
+            labelled.append((experiment.full_label, predictions))
     for spec, stem in _stems(labelled_by_spec, with_seed=True).items():
         if labelled_by_spec[spec]:
             columns = prediction_columns(plan.facts_of(spec).test, labelled_by_spec[spec])

@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 from fastrev.core.model import Model
+from fastrev.core.recipes import PaperRecipe, recipes_of
 from fastrev.core.registry import model_class
 from fastrev.data.reviews import Reviews
 from fastrev.errors import DataError, SettingError
@@ -52,6 +53,8 @@ class Plan:
         The label and the model that the caller wants the others tested against.
     min_training_rows : int
         Zhang et al.'s protocol drops the ids that have fewer training rows.
+    by_paper : bool
+        Whether the models that are asked for follow their papers' recipes.
     rows_to_keep : int
         The plan makes each split to check it. It keeps those for `split` while their rows are no
         more than this.
@@ -67,6 +70,7 @@ class Plan:
     callers_models: dict[str, Model] | None = None
     reference: tuple[str, Model] | None = None
     min_training_rows: int = 0
+    by_paper: bool = False
     rows_to_keep: int = 0
     experiments: list[Experiment] = dataclasses.field(default_factory=list)
     _table_makers: list[MakeTables] = dataclasses.field(default_factory=list)
@@ -82,6 +86,10 @@ class Plan:
         """Let a study ask for its fits."""
         self._table_makers.append(study(self))
 
+    def with_papers_recipes(self) -> Self:
+        """A view in which models follow their papers. What it is asked for goes into this plan."""
+        return dataclasses.replace(self, by_paper=True)
+
     def tables(self) -> list[Table]:
         """Every study's tables, marked with the data set's name, once the experiments have run."""
         tables = [table for make_tables in self._table_makers for table in make_tables()]
@@ -92,8 +100,10 @@ class Plan:
         records = {}
         for experiment in self.experiments:
             record = experiment.record(self.data.name)
-            key = experiment.label, experiment.split_spec, repr(record["settings"]), experiment.goal
-            records[key] = record
+            settings = repr(record["settings"])
+            records[experiment.full_label, experiment.split_spec, settings, experiment.goal] = (
+                record
+            )
         return list(records.values())
 
     def models(self, default_names: Iterable[str]) -> dict[str, Model]:
@@ -119,6 +129,7 @@ class Plan:
         spec: SplitSpec,
         *,
         first_only: bool = False,
+        paper: str | None = None,
         protocol: Mapping[str, Any] = {},
         varied: Mapping[str, Any] = {},
         goal: Goal = _ERRORS_ONLY,
@@ -136,9 +147,12 @@ class Plan:
             fills in the rest.
         first_only : bool, default False
             Whether to make only the first of the runs.
+        paper : str, optional
+            The paper whose recipe the model follows, if the plan is `by_paper`. By default it is
+            the model's own.
         protocol : mapping, optional
-            The settings that a paper fixes. Each goes to a model that has it at its default, and
-            is then not tuned.
+            The settings that a paper fixes. Each goes to a model that has it at its default, unless
+            that is a paper's recipe, and is then not tuned.
         varied : mapping, optional
             The settings that the figure is said to be of. They always apply, and are not tuned.
         goal : Goal, optional
@@ -152,6 +166,10 @@ class Plan:
             )
         if self._lacks_text_for(model, spec):
             return Runs()
+        recipe = _papers_recipe(model, paper) if self.by_paper else None
+        model = model if recipe is None else recipe
+        if isinstance(model, PaperRecipe):
+            protocol = {name: getattr(model, name, None) for name in protocol}
         unchanged = model.unchanged_settings()
         fixed = {name: value for name, value in protocol.items() if name in unchanged}
         fixed.update(varied)
@@ -168,7 +186,9 @@ class Plan:
                 size=facts.training_size,
                 fixed=tuple(fixed),
             )
-            runs.experiments.append(Experiment(label, self.data.source, run_spec, tuner, goal))
+            runs.experiments.append(
+                Experiment(label, self.data.source, run_spec, tuner, goal, recipe is not None)
+            )
             runs.splits.append(facts)
         self.experiments += runs.experiments
         return runs
@@ -216,3 +236,13 @@ class Plan:
             if sum(sum(facts.sizes) for facts in self._facts.values()) <= self.rows_to_keep:
                 self._kept[spec] = split
         return self._facts[spec]
+
+
+def _papers_recipe(model: Model, paper: str | None) -> Model | None:
+    """The paper's recipe with the settings that the caller changed, if the paper has the model."""
+    papers = recipes_of(type(model))
+    if isinstance(model, PaperRecipe) or not (papers if paper is None else paper in papers):
+        return None
+    unchanged = model.unchanged_settings()
+    changed = {name: value for name, value in model.get_params().items() if name not in unchanged}
+    return model.from_paper(paper, **changed)

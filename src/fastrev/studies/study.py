@@ -21,7 +21,7 @@ from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.engine.tuning import Budget, check_budget
 from fastrev.studies.entrants import Entrants, find_reference
 from fastrev.studies.out_folder import OutFolder
-from fastrev.studies.papers.catalogue import PAPERS, STUDIES
+from fastrev.studies.papers.catalogue import PAPERS, RECIPE_CHOICES, STUDIES, under_recipe
 from fastrev.studies.plan import Plan, Study
 from fastrev.studies.protocol import Protocol
 from fastrev.studies.report.report import Report
@@ -31,6 +31,7 @@ STUDY_NAMES = "compare", *STUDIES
 """The study "compare" is apart from the others, since it has one table for all the data sets."""
 
 _TAKE_A_REFERENCE = "compare", "sachdeva-table", "zhang-table"
+_TAKE_NO_RECIPE = "compare", "ranking"
 _NO_METRICS = Scoring(metrics=())
 
 
@@ -39,6 +40,7 @@ def study(
     data: Data | None = None,
     *,
     models: Models | None = None,
+    recipe: str = "default",
     seeds: int | Iterable[int] | None = None,
     split: str = "random",
     splits: Splits | Mapping[str, Splits] | None = None,
@@ -84,6 +86,8 @@ def study(
         `splits`.
     models : str, list or dict, optional
         The models, as for `compare`, in place of the study's own. Bias is always added.
+    recipe : {"default", "paper", "both"}, default "default"
+        How the models are trained in `"text"` and the papers' studies, as for `reproduce`.
     seeds : int or iterable of int, optional
         The number of seeds or the seeds themselves, as for `compare`. The default is 5 for random
         splits, and otherwise 1.
@@ -159,10 +163,16 @@ def study(
         OneOf(*STUDY_NAMES).check("The study", each)
     if reference is not None and not set(names) & set(_TAKE_A_REFERENCE):
         raise SettingError(f"reference is only for the studies {', '.join(_TAKE_A_REFERENCE)}.")
+    if recipe != "default" and set(names) & set(_TAKE_NO_RECIPE):
+        raise SettingError(
+            f"recipe is not for the studies {' and '.join(_TAKE_NO_RECIPE)}. Name a recipe among "
+            "the models instead, as in hft,hft-sachdeva2020."
+        )
     named = None if models is None else by_label(models)
     options = _Options(
         protocol=Protocol.chosen(split, seeds, folds, is_given=splits is not None),
         models=named,
+        recipe=recipe,
         reference=reference,
         tune=tune,
         k_core=k_core,
@@ -187,6 +197,7 @@ def reproduce(
     data: Data | None = None,
     *,
     models: Models | None = None,
+    recipe: str = "default",
     seeds: int | Iterable[int] | None = None,
     split: str = "random",
     splits: Splits | Mapping[str, Splits] | None = None,
@@ -220,6 +231,10 @@ def reproduce(
         `splits`.
     models : str, list or dict, optional
         The models, as for `compare`, in place of the paper's. Bias is always added.
+    recipe : {"default", "paper", "both"}, default "default"
+        `"paper"` trains each of the paper's models as `from_paper` does, with any settings that
+        you changed. `"both"` gives every table twice, the paper's with `-paper` after its name,
+        and sets the two side by side for Table 1.
     seeds : int or iterable of int, optional
         The number of seeds or the seeds themselves, as for `compare`. The default is 5 for random
         splits, and otherwise 1.
@@ -283,6 +298,7 @@ def reproduce(
     options = _Options(
         protocol=Protocol.chosen(split, seeds, folds, is_given=splits is not None),
         models=named,
+        recipe=recipe,
         reference=reference,
         tune=tune,
         k_core=k_core,
@@ -304,6 +320,7 @@ class _Options:
 
     protocol: Protocol
     models: dict[str, Model] | None
+    recipe: str
     reference: str | None
     tune: Budget
     k_core: int
@@ -318,6 +335,7 @@ class _Options:
     entrants: Entrants | None = None
 
     def __post_init__(self) -> None:
+        OneOf(*RECIPE_CHOICES).check("recipe", self.recipe)
         check_budget("tune", self.tune)
         IntRange(0).check("k_core", self.k_core)
         IntRange(0).check("min_training_rows", self.min_training_rows)
@@ -376,7 +394,7 @@ def _run(
         with _naming_the_data_set(data_set.name):
             if options.entrants is not None:
                 contests[data_set.name] = Contest(plan, options.entrants, SplitSpec())
-            for each in studies:
+            for each in under_recipe(studies, options.recipe):
                 plan.add_study(each)
         plans.append(plan)
 
@@ -430,6 +448,7 @@ def _data_record(plan: Plan) -> dict[str, Any]:
 def _protocol_record(options: _Options) -> dict[str, Any]:
     protocol = options.protocol
     record: dict[str, Any] = {"seeds": protocol.seeds, "tune": options.tune, "split": protocol.kind}
+    record["recipe"] = options.recipe
     if protocol.n_folds:
         record["folds"] = protocol.n_folds
     if options.scoring.metrics:

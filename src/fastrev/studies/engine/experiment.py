@@ -5,6 +5,7 @@ import functools
 import json
 from typing import Any
 
+from fastrev.core.recipes import PaperRecipe, with_recipe
 from fastrev.data.reviews import Reviews
 from fastrev.studies.engine.search import Search
 from fastrev.studies.engine.splits import SplitSpec
@@ -28,6 +29,8 @@ class Experiment:
         Holds the model, and proposes its settings.
     goal : Goal
         What to measure, and what tuning goes by.
+    by_paper : bool
+        Whether the study has put a paper's recipe in place of the model that has this label.
     """
 
     label: str
@@ -35,6 +38,7 @@ class Experiment:
     split_spec: SplitSpec
     tuner: Tuner
     goal: Goal
+    by_paper: bool = False
 
     @functools.cached_property
     def search(self) -> Search:
@@ -47,10 +51,17 @@ class Experiment:
         return self.search.best.result
 
     @property
+    def full_label(self) -> str:
+        """The label, told apart from that of the same model under its defaults."""
+        return with_recipe(self.label, by_paper=self.by_paper)
+
+    @property
     def title(self) -> str:
         """The model's proper name, unless it has been given a label of its own."""
         model = self.tuner.model
-        return model.title() if self.label == model.name() else self.label
+        named = model.recipe_of if self.by_paper and isinstance(model, PaperRecipe) else model
+        title = named.title() if self.label == named.name() else self.label
+        return with_recipe(title, by_paper=self.by_paper)
 
     def record(self, data_name: str) -> dict[str, Any]:
         """The experiment's entry in `Report.runs`."""
@@ -59,6 +70,7 @@ class Experiment:
             "data": data_name,
             "model": self.label,
             "title": self.title,
+            "recipe": "paper" if isinstance(model, PaperRecipe) else "default",
             "design": self.split_spec._asdict(),
             "settings": json.loads(json.dumps(settings_that_matter(model), default=repr)),
             "trials": self.search.n_trials,

@@ -73,7 +73,7 @@ class Schedule:
         while self._queue or running:
             while self._queue and len(running) < workers.size:
                 position, _, trial = heapq.heappop(self._queue)
-                label = f"{self._experiments[position].label}, {trial.split_spec.name}"
+                label = f"{self._experiments[position].full_label}, {trial.split_spec.name}"
                 display.start(label, self._fits_left(), workers.size)
                 running[workers.submit(trial)] = trial
             for future in wait(running, return_when=FIRST_COMPLETED).done:

@@ -13,6 +13,7 @@ from fastrev.errors import DataError
 from fastrev.evaluation.names import MSE
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.papers.published import SACHDEVA_MODELS, sachdeva_figures
+from fastrev.studies.papers.side_by_side import recipes_table
 from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.grid import MINUS, Column
 from fastrev.studies.report.marks import as_score, difference_cells, difference_of, judged
@@ -32,6 +33,8 @@ from fastrev.studies.scored import (
     titles_of,
 )
 from fastrev.studies.scores import Slice
+
+PAPER = "sachdeva2020"
 
 _SPLIT = SplitSpec(group_twins=False)
 _PROTOCOL = {"clip": False}
@@ -65,7 +68,9 @@ def _add_models(
         k = 0  # the same rows, so the trials can be shared
     spec = _SPLIT._replace(k_core=k, masked=masked)
     return {
-        label: plan.add_runs(label, model, spec, first_only=first_only, protocol=_PROTOCOL)
+        label: plan.add_runs(
+            label, model, spec, first_only=first_only, paper=PAPER, protocol=_PROTOCOL
+        )
         for label, model in plan.models(SACHDEVA_MODELS).items()
     }
 
@@ -87,6 +92,22 @@ def table_1(plan: Plan) -> MakeTables:
     by_core = _add_0_core_and_5_core(plan)
     has_5_core = 5 in by_core
     return lambda: [_mse_table(plan, k, by_label, has_5_core) for k, by_label in by_core.items()]
+
+
+def both_recipes(plan: Plan) -> MakeTables:
+    """Table 1 under fastrev's defaults and under the paper's recipe, side by side."""
+    default = _add_0_core_and_5_core(plan)
+    paper = _add_0_core_and_5_core(plan.with_papers_recipes())
+    return lambda: [
+        recipes_table(
+            default[k],
+            paper[k],
+            plan.reference_or("bias"),
+            name=f"sachdeva-recipes-{k}-core",
+            title_ending=f", {plan.core_name(k)}",
+        )
+        for k in default
+    ]
 
 
 def _mse_table(plan: Plan, k: int, by_label: RunsByLabel, has_5_core: bool) -> Table:

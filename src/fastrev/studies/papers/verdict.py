@@ -1,5 +1,6 @@
 """Does text help? Each model is fitted twice: with its texts, and with them shuffled among rows."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -58,17 +59,20 @@ class _TextTest(NamedTuple):
         return self.real.estimate(minus=self.shuffled).interval(level)
 
 
-def text_verdict(plan: Plan, default_models: Sequence[str] = _DEFAULT_MODELS) -> MakeTables:
+def text_verdict(
+    plan: Plan, default_models: Sequence[str] = _DEFAULT_MODELS, paper: str | None = None
+) -> MakeTables:
     """The verdict on each model that reads text, and the topics of those that report some."""
+    add_runs = functools.partial(plan.add_runs, paper=paper)
     models = plan.models(default_models)
-    bias = plan.add_runs("bias", models.get("bias", model_class("bias")()), _SPLIT)
+    bias = add_runs("bias", models.get("bias", model_class("bias")()), _SPLIT)
     tests = {}
     left_out = []
     for label, model in models.items():
         if model.reads_text:
             tests[label] = _TextTest(
-                real=plan.add_runs(label, model, _SPLIT),
-                shuffled=plan.add_runs(f"{label}, shuffled", model, _SPLIT._replace(shuffled=True)),
+                real=add_runs(label, model, _SPLIT),
+                shuffled=add_runs(f"{label}, shuffled", model, _SPLIT._replace(shuffled=True)),
             )
         elif label != "bias":
             left_out.append(model.title() if label == model.name() else label)
@@ -127,7 +131,8 @@ def _verdict_table(
     of_bias = results_of(plan.data.name, {"bias": bias}, MSE, "bias")
     together = f"hold together at {_CONFIDENCE:.0%}, by Bonferroni's correction."
     twins = "" if plan.data.given else "Twins are kept together. "
-    details = [f"{twins}Predictions are clipped.", intervals_note([bias])]
+    clipping = " only where a paper's code clips them" if plan.by_paper else ""
+    details = [f"{twins}Predictions are clipped{clipping}.", intervals_note([bias])]
     if left_out:
         details.append(f"These read no text, and were left out: {', '.join(left_out)}.")
     return Table(

@@ -14,6 +14,7 @@ from fastrev.evaluation.names import MAE, MSE
 from fastrev.evaluation.paired import paired_t_test
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.papers.published import ZHANG_MODELS, zhang_figures
+from fastrev.studies.papers.side_by_side import recipes_table
 from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.grid import Column
 from fastrev.studies.report.marks import difference_cells, judged
@@ -23,6 +24,8 @@ from fastrev.studies.report.summary import Summary, unit_of
 from fastrev.studies.report.table import Row, Table
 from fastrev.studies.runs import Runs, intervals_note, splits_note
 from fastrev.studies.scored import difference_layout, results_of, titles_of
+
+PAPER = "zhang2016"
 
 _SPLIT = SplitSpec(fractions=(0.7, 0.1, 0.2), group_twins=False)
 _PROTOCOL = {"clip": False, "n_factors": 40}
@@ -39,7 +42,7 @@ def _add_model(plan: Plan, label: str, model: Model, **varied: Any) -> Runs:
         min_words=_MIN_WORDS if plan.reviews.has_text else 0,
         min_training_rows=plan.min_training_rows,
     )
-    return plan.add_runs(label, model, spec, protocol=_PROTOCOL, varied=varied)
+    return plan.add_runs(label, model, spec, paper=PAPER, protocol=_PROTOCOL, varied=varied)
 
 
 def _cmle_label(models: Mapping[str, Model]) -> str | None:
@@ -119,10 +122,24 @@ def _errors_by_label(table: Table) -> dict[str, Score]:
 
 def table_1(plan: Plan) -> MakeTables:
     """Table 1: each model's MSE and MAE, tested against CMLE, beside any published figures."""
+    by_label = _add_models(plan)
+    return lambda: [_models_table(plan, by_label, _reference(plan))]
+
+
+def both_recipes(plan: Plan) -> MakeTables:
+    """Table 1's MSE under fastrev's defaults and under the paper's recipe, side by side."""
+    default = _add_models(plan)
+    paper = _add_models(plan.with_papers_recipes())
+    return lambda: [recipes_table(default, paper, _reference(plan), name="zhang-recipes")]
+
+
+def _add_models(plan: Plan) -> dict[str, Runs]:
     models = plan.models(ZHANG_MODELS)
-    by_label = {label: _add_model(plan, label, model) for label, model in models.items()}
-    reference = plan.reference_or(_cmle_label(models) or "")
-    return lambda: [_models_table(plan, by_label, reference)]
+    return {label: _add_model(plan, label, model) for label, model in models.items()}
+
+
+def _reference(plan: Plan) -> str:
+    return plan.reference_or(_cmle_label(plan.models(ZHANG_MODELS)) or "")
 
 
 def _models_table(plan: Plan, by_label: dict[str, Runs], reference: str) -> Table:

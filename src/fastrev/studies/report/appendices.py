@@ -116,15 +116,17 @@ def _settings_text(runs: Sequence[Record]) -> str:
 
 def settings_table(runs: Sequence[Record]) -> Table:
     """Each model's chosen settings. Its control with shuffled texts counts as the same model."""
-    runs_by_model: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    runs_by_model: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
     for run in runs:
-        runs_by_model[run["data"], run["model"].removesuffix(", shuffled")].append(run)
+        label = run["model"].removesuffix(", shuffled")
+        runs_by_model[run["data"], label, run["recipe"]].append(run)
     return Table(
         name="settings",
         title="Chosen settings",
         columns=["Data", "Model", "Settings"],
         rows=[
-            [data, own[0]["title"], _settings_text(own)] for (data, _), own in runs_by_model.items()
+            [data, own[0]["title"], _settings_text(own)]
+            for (data, *_), own in runs_by_model.items()
         ],
         titles=_places(runs),
         notes=["Where runs differ, every value is listed. results.json has each run's own."],

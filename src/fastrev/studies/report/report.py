@@ -9,6 +9,7 @@ from fastrev._utils.display import as_frame
 from fastrev._utils.files import Pathlike, write_whole
 from fastrev._utils.terminal import printable
 from fastrev._version import __version__
+from fastrev.core.recipes import with_recipe
 from fastrev.studies.report.appendices import (
     data_table,
     failures_table,
@@ -44,12 +45,13 @@ class Report:
         For each data set's name, the facts that `Comparison.data` has, and the `steps` that made
         its rows.
     protocol : dict
-        The `seeds` and the option `tune`. A study adds the kind of `split`, and any `folds`,
-        `metrics` and `min_rating`. `tabulate` adds each comparison's own, in `by_data`.
+        The `seeds` and the option `tune`. A study adds the kind of `split`, the `recipe`, and any
+        `folds`, `metrics` and `min_rating`. `tabulate` adds each comparison's own, in `by_data`.
     runs : list of dict
         An entry for each model on each split, with these keys:
 
         - `data`, `model` and `title`: the data set's name, and the model's label and proper name.
+        - `recipe`: `"paper"` for a model that `from_paper` made, and otherwise `"default"`.
         - `design`: how the split was made, with its seed.
         - `settings`: those of the trial that did best on the validation rows.
         - `trials`: the number of trials.
@@ -188,9 +190,10 @@ class Report:
         if budget == 1 or not self.runs:
             notes.append("Settings were not tuned.")
         else:
-            searches = [
-                SearchSummary(run["model"], run["trials"], run["at_edge"]) for run in self.runs
-            ]
+            searches = []
+            for run in self.runs:
+                label = with_recipe(run["model"], by_paper=run["recipe"] == "paper")
+                searches.append(SearchSummary(label, run["trials"], run["at_edge"]))
             notes += tuning_notes(budget, searches)
         seeds = ", ".join(map(str, self.protocol["seeds"]))
         notes.append(f"Validation rows chose the epoch. Seeds: {seeds}. fastrev {self.version}.")
