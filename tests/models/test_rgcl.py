@@ -155,18 +155,23 @@ def test_an_outlier_among_the_rows_that_it_holds_out_does_not_spoil_the_fit():
     assert np.mean((model.predict(rows) - rows.ratings) ** 2) < 1.1 * rows.ratings.var()
 
 
+def biases_alone(model, pairs):
+    explanations = [model.explain(*pair) for pair in pairs]
+    return [each.prediction - each.terms["reviews"] for each in explanations]
+
+
 def test_a_new_user_is_encoded_from_their_reviews(fitted):
     larger = planted(n_users=650)
     known, asked = larger[larger.users.astype(int) >= 500].split(fractions=(0.6, 0.4))
     bias = fr.Bias().fit(TRAIN)
     pairs = [("nobody", "3"), ("3", "nothing")]
-    np.testing.assert_allclose(fitted.predict(pairs), bias.predict(pairs), atol=1e-3)
+    np.testing.assert_allclose(biases_alone(fitted, pairs), bias.predict(pairs), atol=1e-3)
 
     grown = copy.copy(fitted).fold_in(known)
     assert mse(grown, asked) < 0.8 * mse(bias.fold_in(known), asked)
-    # With an unknown item, the new user has the bias of their ratings alone.
+    # With an unknown item, the new user has the same bias as in Bias.
     pairs = [(user, "nothing") for user in known.users]
-    np.testing.assert_allclose(grown.predict(pairs), bias.predict(pairs), atol=1e-2)
+    np.testing.assert_allclose(biases_alone(grown, pairs), bias.predict(pairs), atol=1e-2)
 
 
 def test_further_rows_need_vectors_like_the_fits_unless_they_have_no_text(fitted, tmp_path):

@@ -45,6 +45,9 @@ class DeepCoNN(DocumentModel):
         The length of a word vector, unless they come from a file.
     train_word_vectors : bool, default False
         Whether the word vectors are trained with the rest of the network.
+    hide_ids : float, default 0.1
+        The chance that training presents a row's user as an unknown one, and likewise its item. An
+        id with a single review is always presented so. 0 hides no id at all.
     dropout : float, default 0.5
         The share of units that is dropped in training.
     learning_rate : float, default 0.002
@@ -119,9 +122,9 @@ class DeepCoNNPlus(DeepCoNN):
         r_hat = b_u + b_i + MLP([x_u; y_i])
         sum (r - r_hat)^2 + lambda_user * sum b_u^2 + lambda_item * sum b_i^2
 
-    The biases start at those of `Bias` and keep its penalties lambda. A pair with an unknown id
-    gets the biases alone. The perceptron replaces the factorisation machine, as it does in
-    Sachdeva and McAuley's code.
+    The biases start at those of `Bias` and keep its penalties lambda. An unknown id has no bias and
+    an empty document. The perceptron replaces the factorisation machine, as it does in Sachdeva and
+    McAuley's code.
 
     Parameters
     ----------
@@ -143,6 +146,9 @@ class DeepCoNNPlus(DeepCoNN):
         The length of a word vector, unless they come from a file.
     train_word_vectors : bool, default False
         Whether the word vectors are trained with the rest of the network.
+    hide_ids : float, default 0.1
+        The chance that training presents a row's user as an unknown one, and likewise its item. An
+        id with a single review is always presented so. 0 hides no id at all.
     dropout : float, default 0.5
         The share of units that is dropped in training.
     learning_rate : float, default 0.002

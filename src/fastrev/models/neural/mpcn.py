@@ -51,6 +51,9 @@ class MPCN(TextModel):
         The length of a word vector, unless they come from a file.
     train_word_vectors : bool, default True
         Whether the word vectors are trained with the rest of the network.
+    hide_ids : float, default 0.1
+        The chance that training presents a row's user as an unknown one, and likewise its item. An
+        id with a single review is always presented so. 0 hides no id at all.
     dropout : float, default 0.2
         The share of units that is dropped in training.
     learning_rate : float, default 0.001

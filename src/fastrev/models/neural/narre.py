@@ -28,8 +28,8 @@ class NARRE(ConvolutionalModel):
     An item's y_i mirrors x_u, and their product is taken entry by entry. `explain` lists the
     reviews that get the most attention a.
 
-    The biases start at those of `Bias` and keep its penalties lambda. A pair with an unknown id
-    gets the biases alone.
+    The biases start at those of `Bias` and keep its penalties lambda. An unknown id has no bias and
+    no vector, and reads one empty review.
 
     Parameters
     ----------
@@ -54,6 +54,9 @@ class NARRE(ConvolutionalModel):
         The length of a word vector, unless they come from a file.
     train_word_vectors : bool, default False
         Whether the word vectors are trained with the rest of the network.
+    hide_ids : float, default 0.1
+        The chance that training presents a row's user as an unknown one, and likewise its item. An
+        id with a single review is always presented so. 0 hides no id at all.
     dropout : float, default 0.5
         The share of units that is dropped in training.
     learning_rate : float, default 0.002

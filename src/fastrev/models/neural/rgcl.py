@@ -45,8 +45,9 @@ class RGCL(TorchModel):
         cross-entropy + edge_weight * contrast(h, e) + node_weight * contrast(x in each pass)
 
     A contrast is the logistic loss of telling the true partner from a random one by a bilinear
-    score. The gradient's norm is clipped to 1. A pair with an unknown id gets the mean plus the
-    biases that `Bias` would give it. `fold_in` computes x for a new id from its own reviews.
+    score. The gradient's norm is clipped to 1. A pair with an unknown id gets the other id's bias,
+    corrected by a linear function of its reviews' e. `fold_in` computes x for a new id from its own
+    reviews.
 
     Without validation rows, it chooses the epoch on a tenth of the training rows, and then trains
     again on all of them. `patience=None` trains once, and keeps the last epoch.

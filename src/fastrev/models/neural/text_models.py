@@ -2,12 +2,19 @@
 
 import dataclasses
 import os
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from fastrev._kernels.common.arrays import MAX_WIDTH
-from fastrev._utils.settings import Flag, IntRange, Rules, Text
+from fastrev._utils.settings import Flag, FloatRange, IntRange, Rules, Text
+from fastrev.core.model_file import NEEDS_FORMAT, ArrayReader
 from fastrev.models.neural.engine.text_options import TextLimits, TextOptions
 from fastrev.models.neural.torch_model import FROM_SMALL_WEIGHTS, TorchModel
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fastrev.models.neural.engine.network import Network
+    from fastrev.models.neural.engine.weights import NeuralWeights
 
 # Random vectors that will be trained start small, so that what is learned soon outweighs them.
 _DEVIATION_BEFORE_TRAINING = 0.01
@@ -15,7 +22,7 @@ _DEVIATION_BEFORE_TRAINING = 0.01
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class TextModel(TorchModel):
-    """A model whose vocabulary and word vectors are settings."""
+    """A model that reads words, also those of a pair's known side if the other id is unknown."""
 
     needs_text = True
     _task = FROM_SMALL_WEIGHTS
@@ -24,12 +31,14 @@ class TextModel(TorchModel):
     word_vectors: str | os.PathLike[str] = "word2vec"
     word_vector_size: int = 64
     train_word_vectors: bool = False
+    hide_ids: float = 0.1
 
     _setting_rules: ClassVar[Rules] = {
         "vocabulary_size": IntRange(1),
         "word_vectors": Text(),
         "word_vector_size": IntRange(1, MAX_WIDTH),
         "train_word_vectors": Flag(),
+        "hide_ids": FloatRange(high=1),
     }
 
     def settings(self) -> dict[str, Any]:
@@ -48,6 +57,20 @@ class TextModel(TorchModel):
 
     def _text_limits(self) -> TextLimits:
         raise NotImplementedError
+
+    def _network(
+        self, sizes: tuple[int, int], module_sizes: tuple[int, int], word_vectors: "Tensor | None"
+    ) -> "Network":
+        network = super()._network(sizes, module_sizes, word_vectors)
+        if network.as_built() is network:  # a subclass's plain module has no row for an unknown id
+            network.reads_known_side = True
+            network.hide_ids = self.hide_ids
+        return network
+
+    def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> "NeuralWeights":
+        if NEEDS_FORMAT not in stored:
+            self.hide_ids = 0.0  # such a fit hid none, and its file may not name the setting
+        return super()._restore(stored, sizes)
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)

@@ -227,7 +227,8 @@ class TorchModel(Model):
         The module has two methods. `encode(graph)` returns a tensor with a row for each user, and
         one with a row for each item. `rate(users, items)` takes n rows of each, and returns n
         scores. If the module sets `encodes_new_ids = True`, `fold_in` calls `encode` with a larger
-        graph, whose new ids and edges come last.
+        graph, whose new ids and edges come last. If it sets `reads_known_side = True`, a pair with
+        one unknown id gets the other's bias, corrected by the vectors of that id's reviews.
 
         Parameters
         ----------

@@ -46,6 +46,9 @@ class TransNets(DocumentModel):
         The length of a word vector, unless they come from a file.
     train_word_vectors : bool, default False
         Whether the word vectors are trained with the rest of the network.
+    hide_ids : float, default 0.1
+        The chance that training presents a row's user as an unknown one, and likewise its item. An
+        id with a single review is always presented so. 0 hides no id at all.
     dropout : float, default 0.2
         The share of units that is dropped in training.
     learning_rate : float, default 0.002
@@ -145,6 +148,9 @@ class TransNetsPlus(TransNets):
         The length of a word vector, unless they come from a file.
     train_word_vectors : bool, default False
         Whether the word vectors are trained with the rest of the network.
+    hide_ids : float, default 0.1
+        The chance that training presents a row's user as an unknown one, and likewise its item. An
+        id with a single review is always presented so. 0 hides no id at all.
     dropout : float, default 0.2
         The share of units that is dropped in training.
     learning_rate : float, default 0.002

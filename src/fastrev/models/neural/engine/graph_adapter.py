@@ -8,18 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fastrev.core.explanation import Evidence
+from fastrev.core.explanation import Evidence, ScoreTerms
 from fastrev.core.fold_in import FoldInData
-from fastrev.core.model_file import ArrayReader, prefixed
+from fastrev.core.model_file import NEEDS_FORMAT, ArrayReader, prefixed
 from fastrev.core.training import ITEMS, SIDES, USERS, Training, other_side
+from fastrev.data.ids import UNKNOWN
 from fastrev.errors import SettingError
 from fastrev.models.neural.engine import graph as graphs
 from fastrev.models.neural.engine.explaining import EVIDENCE_SHOWN, ExplainedPair, review_heading
 from fastrev.models.neural.engine.graph import ReviewGraph
+from fastrev.models.neural.engine.known_side import KnownSide
 from fastrev.models.neural.engine.module_adapter import ModuleAdapter, one_score_each
 from fastrev.models.neural.engine.network import Batch, Corpora, TrainingBatch
 from fastrev.models.neural.engine.review_vectors import ReviewEmbedder
-from fastrev.models.neural.layers.embeddings import SparseEmbedding
+from fastrev.models.neural.layers.embeddings import Entries, SparseEmbedding
 
 GraphBuilder = Callable[[ReviewGraph], nn.Module]
 """A model's `build_graph_network`."""
@@ -29,7 +31,8 @@ class GraphAdapter(ModuleAdapter):
     """Keeps the graph for a module that has `encode(graph)` and `rate(users, items)`.
 
     The module is asked about the ids of the graph. That grows in `fold_in` only if the module sets
-    `encodes_new_ids`.
+    `encodes_new_ids`. If it sets `reads_known_side`, `KnownSide` corrects the bias of a pair's
+    only known id.
 
     Parameters
     ----------
@@ -64,6 +67,9 @@ class GraphAdapter(ModuleAdapter):
         super().__init__(module, module_sizes=module_sizes, sizes=sizes, word_vectors=None)
         self._graph = graph
         self._embedder = embedder
+        self.known_side: KnownSide | None = None
+        if embedder is not None and getattr(module, "reads_known_side", False):
+            self.known_side = KnownSide(sizes, embedder.width)
 
     @classmethod
     def for_training(
@@ -91,7 +97,10 @@ class GraphAdapter(ModuleAdapter):
         embedder = ReviewEmbedder.restored(stored.under("embedder")) if reads_vectors else None
         width = 0 if embedder is None else embedder.width
         graph = graphs.restored_graph(stored.under("graph"), most_ids=sizes, width=width)
-        return cls(build, graph, embedder, module_sizes=module_sizes, sizes=sizes)
+        adapter = cls(build, graph, embedder, module_sizes=module_sizes, sizes=sizes)
+        if NEEDS_FORMAT not in stored:
+            adapter.known_side = None
+        return adapter
 
     @property
     def graph(self) -> ReviewGraph:
@@ -103,6 +112,45 @@ class GraphAdapter(ModuleAdapter):
     def own_sizes(self) -> tuple[int, int]:
         """The numbers of users and of items in the graph."""
         return self._graph.n_users, self._graph.n_items
+
+    @property
+    def needs_format_4(self) -> bool:
+        """Whether it reads the known side."""
+        return self.known_side is not None
+
+    def before_epochs(self) -> None:
+        """Learn what an id's reviews add to its bias."""
+        if self.known_side is not None:
+            self.known_side.learn(self._graph, self.biases)
+
+    def predict(
+        self, corpora: Corpora, encodings: Sequence[Tensor], ids: Sequence[Tensor]
+    ) -> Tensor:
+        """As for any module, but that the reviews correct the bias of a pair's only known id."""
+        scores = super().predict(corpora, encodings, ids)
+        if self.known_side is not None:
+            scores += self.known_side(*ids)
+        return scores
+
+    def explain(self, pair: ExplainedPair) -> ScoreTerms:
+        """As for any module, with that correction as a term of its own."""
+        n_known = sum(int(ids) != UNKNOWN for ids in pair.ids)
+        if self.known_side is None or n_known != 1:
+            return super().explain(pair)
+        return ScoreTerms(self.bias_terms(pair) | {"reviews": float(self.known_side(*pair.ids))})
+
+    def grow(self, sizes: tuple[int, int]) -> None:
+        """Make room in the biases and in their corrections."""
+        super().grow(sizes)
+        if self.known_side is not None:
+            self.known_side.corrections.grow(sizes)
+
+    def stored(self) -> Entries:
+        """The entries of the model file."""
+        entries = super().stored()
+        if self.known_side is not None:
+            entries |= prefixed("known_side", self.known_side.stored())
+        return entries
 
     def stored_inputs(self) -> dict[str, Any]:
         """The graph and the embedder of its reviews, as entries of the model file."""
@@ -136,6 +184,8 @@ class GraphAdapter(ModuleAdapter):
             vectors = self._embedder.encode(new.reviews)
         added = graphs.moved(graphs.graph_of(new, vectors), self.device)
         self._graph = graphs.joined(self.graph, added)
+        if self.known_side is not None:
+            self.known_side.read(self.graph, self.biases, first_ids=new.known)
         fresh = self.encode_sides(())
         for side in SIDES:
             n_known = new.known[side]

@@ -103,7 +103,12 @@ class Network(nn.Module):
         The word vectors, if there are any.
     biases : Biases or None
         If a subclass sets them, they are added to its scores and start from the ridge solution.
-        A pair with an unknown id then gets the biases alone.
+        A pair with an unknown id then gets the biases alone, unless `reads_known_side` is set.
+    reads_known_side : bool
+        If a subclass with biases sets it, a pair with an unknown id gets the network's score too.
+    hide_ids : float
+        If a subclass sets it above 0, training presents each row's user as an unknown one with this
+        chance, and likewise its item. An id with a single review is then always presented so.
     id_vectors : IdEmbeddings or None
         If a subclass sets them, `fold_in` learns them for new ids. `encode` must add an id's vector
         to the last columns of its encoding.
@@ -118,6 +123,8 @@ class Network(nn.Module):
     reads_own_review: ClassVar[bool] = False
     max_gradient_norm: ClassVar[float | None] = None
     smallest_batch: ClassVar[int] = 1
+    reads_known_side: bool = False
+    hide_ids: float = 0.0
 
     def __init__(
         self,
@@ -152,6 +159,9 @@ class Network(nn.Module):
         return dict(self.state_dict())
 
     # Training.
+
+    def before_epochs(self) -> None:
+        """Fit whatever takes no gradient steps. It runs on the CPU, once any biases are set."""
 
     def forward(self, corpora: Corpora, queries: Sequence[Query]) -> Tensor:
         """The scores of training rows, without the biases."""
@@ -235,9 +245,10 @@ class Network(nn.Module):
         scores = self.rate_ids(corpora, encodings, ids)
         if self.biases is None:
             return scores
-        # The rest of such a network has never seen an id without a vector.
+        if not self.reads_known_side:
+            scores = scores * _both_known(ids)
         biases: Tensor = self.biases(ids[USERS], ids[ITEMS])
-        return scores * _both_known(ids) + biases
+        return scores + biases
 
     def pairs_per_call(self, corpora: Corpora) -> int:
         """How many pairs can be predicted at once in little memory."""
@@ -246,7 +257,7 @@ class Network(nn.Module):
     def explain(self, pair: ExplainedPair) -> ScoreTerms:
         """Split a score into the biases and the rest, and give the evidence for that rest."""
         terms = self.bias_terms(pair)
-        if self.biases is not None and not _both_known(pair.ids):
+        if self.biases is not None and not (self.reads_known_side or _both_known(pair.ids)):
             return ScoreTerms(terms)
         terms["network"] = pair.score - sum(terms.values())
         return ScoreTerms(terms, tuple(self.evidence(pair)))
@@ -267,6 +278,11 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         """Where the weights are."""
         return next(itertools.chain(self.parameters(), self.buffers())).device
+
+    @property
+    def needs_format_4(self) -> bool:
+        """Whether it learned or rates unknown ids in a way that no earlier model file records."""
+        return self.hide_ids > 0 or (self.reads_known_side and self.biases is not None)
 
     def grow(self, sizes: tuple[int, int]) -> None:
         """Make room for new ids, up to these numbers of users and of items."""

@@ -12,6 +12,7 @@ from fastrev.core.training import SIDES, Epochs, Trainer, Training, kernel_seed,
 from fastrev.data.text.vocabulary import word_spans
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.neural.engine.corpus import FIRST_WORD, Query, ReviewCorpus
+from fastrev.models.neural.engine.hiding import IdHider
 from fastrev.models.neural.engine.losses import checked_losses, usual_losses
 from fastrev.models.neural.engine.network import (
     Batch,
@@ -86,6 +87,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
                 ridge = ridge_biases(training, None, None)
                 network.biases.set_values(ridge.biases)
                 network.biases.set_penalties(ridge.penalties, training.grid.counts)
+            network.before_epochs()
             self._start(network, vocabulary)
 
     def run(self, n_epochs: int) -> Epochs:
@@ -128,10 +130,13 @@ class NeuralTrainer(Trainer[NeuralWeights]):
     def _losses(self, rows: Tensor) -> Losses:
         network = self.network
         module = network.as_built()
+        batch = self.batch(rows)
+        if self._hider is not None:
+            batch = batch._replace(queries=self._hider.hide(batch.queries, rows))
         if self._training_loss is None and module is network:
-            return network.losses(self.corpora, self.batch(rows))
-        batch = network.plain_batch(self.corpora, self.batch(rows))
-        return checked_losses((self._training_loss or usual_losses)(module, batch))
+            return network.losses(self.corpora, batch)
+        plain_batch = network.plain_batch(self.corpora, batch)
+        return checked_losses((self._training_loss or usual_losses)(module, plain_batch))
 
     def _starting_word_vectors(self) -> tuple[Strings, Tensor | None]:
         """The vocabulary, and a vector for each token. Tokens before FIRST_WORD get zeros."""
@@ -158,6 +163,9 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         self._ids = [torch.from_numpy(ids).to(device).long() for ids in self._training.ids]
         self._ratings = torch.from_numpy(self._training.ratings).to(device)
         self._excluded = [Query.whole(ids).excluded for ids in self._ids]
+        self._hider: IdHider | None = None
+        if network.hide_ids:
+            self._hider = IdHider(self._training, network.hide_ids, device)
         self._own_reviews: ReviewCorpus | None = None
         self.corpora: list[ReviewCorpus] = []
         if self._text is not None:

@@ -11,7 +11,7 @@ from torch import Tensor
 from fastrev._utils.arrays import Float64s, Int32s, Strings
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fitted import Fitted
-from fastrev.core.model_file import ArrayReader, prefixed, unknown_first, unknown_last
+from fastrev.core.model_file import NEEDS_FORMAT, ArrayReader, prefixed, unknown_first, unknown_last
 from fastrev.core.training import SIDES, other_side
 from fastrev.models.neural.engine.corpus import FIRST_WORD, ReviewCorpus
 from fastrev.models.neural.engine.explaining import ExplainedPair
@@ -125,6 +125,8 @@ class NeuralWeights:
         """The entries of the model file. With the encodings, a loaded model reads no text again."""
         entries = prefixed("network", _stored_network(self.network))
         entries |= self.network.stored_inputs()
+        if self.network.needs_format_4:
+            entries[NEEDS_FORMAT] = np.int64(4)
         for side in SIDES:
             entries[_ENCODINGS_KEYS[side]] = _unknown_first(self.encoded()[side])
         if self.corpora:
@@ -152,6 +154,10 @@ class NeuralWeights:
         # The weights that are drawn here are overwritten, and must not use up the caller's draws.
         with computing_on(1), seeded(0, CPU):
             network = build_network(word_vectors).eval()
+            if NEEDS_FORMAT not in stored:
+                # These weights never learned unknown ids, whatever their class does in a new fit.
+                network.reads_known_side = False
+                network.hide_ids = 0.0
             _restore_network(network, stored.under("network"))
             corpora = []
             if limits is not None:

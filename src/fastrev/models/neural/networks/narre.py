@@ -27,6 +27,9 @@ class NARRENetwork(Network):
         score = b_u + b_i + MLP(x_u * y_i), with the product taken entry by entry
 
     An item's y_i is made in the same way, from q_i and from the vectors p of its reviewers.
+
+    An id without reviews reads one empty review, as in Sachdeva and McAuley's code. Otherwise an
+    unknown user's x_u would be zero, and the product would erase all that is known of the item.
     """
 
     biases: Biases
@@ -98,4 +101,7 @@ class NARRENetwork(Network):
         reviews = self.dropout(nn.functional.embedding(places, encodings))
         other_vectors = self.id_vectors[other_side(side)](corpus.other_ids[slots])
         logits = attention(torch.cat([reviews, other_vectors], 2))[:, :, 0]
-        return reviews, masked_softmax(logits, slots != NO_REVIEW)
+        is_read = slots != NO_REVIEW
+        if self.reads_known_side:
+            is_read[:, 0] = True  # this slot is empty only if all are
+        return reviews, masked_softmax(logits, is_read)

@@ -31,6 +31,7 @@ class RGCLNetwork(nn.Module):
     """
 
     encodes_new_ids = True
+    reads_known_side = True
 
     def __init__(self, graph: ReviewGraph, *, width: int, n_levels: int, dropout: float) -> None:
         super().__init__()
