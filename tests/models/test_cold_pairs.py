@@ -38,7 +38,7 @@ def planted():
     users = np.repeat(np.arange(N_IDS), 3)
     items = rng.permutation(users)
     mood, quality = rng.integers(2, size=(2, N_IDS))
-    ratings = 2 + mood[users] + quality[items] + rng.normal(0, 0.7, len(users))
+    ratings = 2 + mood[users] + quality[items] + rng.normal(0, 1, len(users))
     texts = [
         f"{['grumpy', 'cheerful'][mood[user]]} {['flimsy', 'sturdy'][quality[item]]} w{row % 7}"
         for row, (user, item) in enumerate(zip(users, items, strict=True))
@@ -56,7 +56,7 @@ def fitted(name, shuffled=False):
     train = planted()[0]
     settings = {"epochs": 1}
     if name != "rgcl":
-        settings = {"epochs": 8, "word_vectors": "random", "word_vector_size": 16}
+        settings = {"epochs": 4, "word_vectors": "random", "word_vector_size": 16}
         settings |= {"dropout": 0.1, "learning_rate": 0.01}
         settings |= {"n_factors": 16, "n_reviews": 3} if name == "mpcn" else {"n_filters": 16}
     model = quick(name, patience=None, n_threads=1, **settings)

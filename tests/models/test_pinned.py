@@ -21,6 +21,7 @@ from fastrev.core.registry import MODELS
 PREDICTIONS = Path(__file__).parent / "pinned" / "predictions.json"
 FILE_ENTRIES = Path(__file__).parent / "pinned" / "file_entries.json"
 FORMAT_2_ENTRIES = Path(__file__).parent / "pinned" / "format_2_entries.json"
+FORMAT_4_NETWORK_ENTRIES = Path(__file__).parent / "pinned" / "format_4_network_entries.json"
 OPTIONAL_ENTRIES = Path(__file__).parent / "pinned" / "optional_entries.json"
 
 
@@ -64,9 +65,12 @@ def test_a_file_has_exactly_the_entries_of_its_format(name, small, tmp_path):
         for key, kind in listed["ranker"].items():
             expected[key.replace("weights.", "weights.ranker.", 1)] = kind
     expected |= json.loads(OPTIONAL_ENTRIES.read_text()).get(name, {})
+    in_format_4 = json.loads(FORMAT_4_NETWORK_ENTRIES.read_text()).get(name, {})
+    expected |= in_format_4
     quick(name).fit(small[0]).save(tmp_path / "model")
     assert entries_of(tmp_path / "model") == expected
-    assert model_file.read(tmp_path / "model")[0]["format"] == (2 if name in added else 1)
+    format = 4 if in_format_4 else 2 if name in added else 1
+    assert model_file.read(tmp_path / "model")[0]["format"] == format
 
 
 if __name__ == "__main__":
