@@ -157,7 +157,7 @@ def test_an_outlier_among_the_rows_that_it_holds_out_does_not_spoil_the_fit():
 
 def biases_alone(model, pairs):
     explanations = [model.explain(*pair) for pair in pairs]
-    return [each.prediction - each.terms["reviews"] for each in explanations]
+    return [each.prediction - each.terms.get("reviews", 0) for each in explanations]
 
 
 def test_a_new_user_is_encoded_from_their_reviews(fitted):

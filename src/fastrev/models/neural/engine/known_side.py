@@ -111,7 +111,8 @@ def _fitted_slopes(ids: Int64s, vectors: Float32s, residuals: Float32s, penalty:
     n_others = np.bincount(ids)[ids] - 1
     biases = (np.bincount(ids, residuals)[ids] - residuals) / (n_others + penalty)
     features = _features(_sums_by_id(ids, vectors)[ids] - vectors, biases, n_others, penalty)
-    return _cross_validated_ridge(features, residuals - biases, folds=ids % _N_FOLDS)
+    targets = (residuals - biases).astype(np.float64)
+    return _cross_validated_ridge(features, targets, folds=ids % _N_FOLDS)
 
 
 def _cross_validated_ridge(features: Float32s, targets: Float64s, folds: Int64s) -> Float64s:
@@ -133,7 +134,7 @@ def _cross_validated_ridge(features: Float32s, targets: Float64s, folds: Int64s)
         gain = 0.0
         for held_gram, held_moment in zip(grams, moments, strict=True):
             slopes = _solved(gram - held_gram + penalty * scales, moment - held_moment)
-            gain += slopes @ (2 * held_moment - held_gram @ slopes)
+            gain += float(slopes @ (2 * held_moment - held_gram @ slopes))
         if gain > best_gain:
             best = _solved(gram + penalty * scales, moment)
             best_gain = gain

@@ -145,6 +145,8 @@ class NeuralWeights:
         limits: TextLimits | None,
     ) -> Self:
         """Read back what `stored` gave, onto the CPU. `limits` is None without text."""
+        if stored.format >= 4:
+            stored.within(NEEDS_FORMAT, np.int64, low=4, below=stored.format + 1)
         vocabulary = np.zeros(0, object)
         word_vectors = None
         if limits is not None:
