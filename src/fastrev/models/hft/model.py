@@ -28,7 +28,7 @@ class HFT(FactorModel):
     """Hidden Factors as Topics: matrix factorisation whose item factors also explain the reviews.
 
     All the training reviews of an item form one document, and each of its words w has a topic z.
-    With a number for `l2`, the model predicts and minimises what the paper does:
+    With a number for `l2`, the factors are tied to the topics as in the paper:
 
         r_hat   = alpha + beta_u + beta_i + gamma_u . gamma_i
         theta_i = softmax(kappa * gamma_i)
@@ -45,6 +45,8 @@ class HFT(FactorModel):
 
     An epoch draws every word's topic, sets phi from the counts, and then runs L-BFGS on the rest.
     Ratings are standardised first, so the settings mean the same on every scale.
+    That is not how McAuley's program trains, even with a number for `l2`: this L-BFGS gets much
+    further, and so overfits without penalties. `HFT.from_paper()` follows the program.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ from fastrev.core.tasks import RatingPrediction
 from fastrev.core.training import Size, Trainer, Training
 from fastrev.models.hft.model import HFT
 from fastrev.models.recipes.hft.plain_lbfgs import N_VECTORS
-from fastrev.models.recipes.hft.weights import OffsetTopicFactors
+from fastrev.models.recipes.hft.weights import ShiftedTopicFactors
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -24,7 +24,7 @@ class McAuleyHFT(HFT):
     _keeps_ratings = False  # `update` would solve for the biases, which the program stops short of
     # The loss never rises. But alpha starts at zero, so early rounds can be worse than the mean.
     _task = RatingPrediction(largest_sound_error=math.inf)
-    _weights_class = OffsetTopicFactors
+    _weights_class = ShiftedTopicFactors
 
     l2: float = 0.0
     bias_l2: float = 0.0
@@ -45,7 +45,7 @@ class McAuleyHFT(HFT):
         n_in_tables = 6 * padded(self.n_factors + 1) * (size.ids + n_words)
         return 4 * (N_VECTORS * n_parameters + n_in_tables) + 24 * size.rows + 3 * size.tokens
 
-    def _trainer(self, training: Training) -> Trainer[OffsetTopicFactors]:
+    def _trainer(self, training: Training) -> Trainer[ShiftedTopicFactors]:
         # Imported here, so that `import fastrev` does not load a kernel that few programs use.
         from fastrev.models.recipes.hft.trainer import McAuleyTrainer
 
@@ -63,7 +63,8 @@ class McAuleyHFT(HFT):
     def _account(self, user: int, item: int) -> ScoreTerms:
         account = super()._account(user, item)
         terms = {name: term for name, term in account.terms.items() if "offset" not in name}
-        return account._replace(terms={"alpha less the mean": self._factors.offset, **terms})
+        terms["learned constant less the mean"] = self._factors.offset
+        return account._replace(terms=terms)
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -82,7 +83,7 @@ class SachdevaHFT(PaperRecipe, McAuleyHFT, HFT, paper="sachdeva2020"):
     Parameters
     ----------
     n_factors : int, default 10
-        K, the number of factors and of topics.
+        K, the number of factors and of topics. A single factor stays at zero, as in the program.
     text_weight : float, default 0.1
         mu, which the program calls lambda. It must be above 0.
     topics : {"item", "user"}, default "item"

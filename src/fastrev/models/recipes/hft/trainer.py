@@ -12,11 +12,11 @@ from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.topics import softmax
 from fastrev.models.recipes.hft.objective import JointObjective
 from fastrev.models.recipes.hft.plain_lbfgs import PlainLBFGS
-from fastrev.models.recipes.hft.weights import OffsetTopicFactors
+from fastrev.models.recipes.hft.weights import ShiftedTopicFactors
 from fastrev.models.recipes.stars import Stars
 
 
-class McAuleyTrainer(Trainer[OffsetTopicFactors]):
+class McAuleyTrainer(Trainer[ShiftedTopicFactors]):
     """The settings are those of `HFT`, and `document_side` is the side that `topics` names."""
 
     def __init__(
@@ -65,7 +65,7 @@ class McAuleyTrainer(Trainer[OffsetTopicFactors]):
         # The program takes the words' frequencies here, and not their logarithms.
         self._background[:] = self._sampler.word_counts / self._sampler.word_counts.sum()
 
-    def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, OffsetTopicFactors]:
+    def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, ShiftedTopicFactors]:
         """Run one round of sampling and L-BFGS."""
         self._sample_topics()
         # This leaves phi as it is, but shortens the point, by which L-BFGS decides when to stop.
@@ -85,7 +85,7 @@ class McAuleyTrainer(Trainer[OffsetTopicFactors]):
         )
         self._objective.set_counts(by_document, by_word, self._text_weight)
 
-    def _weights(self) -> OffsetTopicFactors:
+    def _weights(self) -> ShiftedTopicFactors:
         """The point, converted from stars to standardised ratings."""
         deviation = self._stars.deviation
         kappa = self._point.kappa.item()
@@ -95,7 +95,7 @@ class McAuleyTrainer(Trainer[OffsetTopicFactors]):
             np.divide(self._point.biases[side], deviation, out=self._factors.biases(side))
             np.divide(self._point.factors[side], factor_unit, out=self._factors.factors(side))
         offset = (self._point.alpha.item() - self._stars.mean) / deviation
-        return OffsetTopicFactors.extending(
+        return ShiftedTopicFactors.extending(
             dataclasses.replace(self._factors, offset=offset),
             words=self._words,
             phi=softmax(self._background + self._psi),
