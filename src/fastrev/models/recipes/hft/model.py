@@ -76,6 +76,7 @@ class SachdevaHFT(PaperRecipe, McAuleyHFT, HFT, paper="sachdeva2020"):
     L-BFGS with no preconditioner on alpha, kappa, the biases, the factors and the topics' word
     weights together. With no penalties, what limits overfitting is how little L-BFGS gets done,
     and the choice of the round. Without validation rows, a tenth of the training rows chooses it.
+    On small sets the first round is often the best, and the seed moves its error by a few percent.
 
     An unknown id adds nothing to `mean_`, which is the learned alpha and not the mean rating.
     `fold_in` gives new ids a ridge penalty of 5, and there is no `update`.
