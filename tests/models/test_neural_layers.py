@@ -93,7 +93,7 @@ def test_the_convolution_and_all_its_gradients_equal_conv1d(
 
 
 @each_text_path
-@pytest.mark.parametrize("depth", [11, 5])
+@pytest.mark.parametrize("depth", [50, 11, 5])
 def test_sums_and_the_pointers_gradient_equal_autograd(instruction_set, path, depth):
     texts, _, weight = documents(depth)
     table = SparseEmbedding(weight)

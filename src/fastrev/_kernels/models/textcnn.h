@@ -14,10 +14,12 @@
 enum {
     WIDTH = 3,       /* words in a window */
     GAP = WIDTH - 1, /* zeros between two documents */
+    WORDS_AHEAD = 24, /* a word's row is fetched this many words before its turn */
+    FLOATS_PER_CACHE_LINE = 16,
 };
 
 typedef struct {
-    const int32_t *words;  /* (starts[n_documents],) rows of `vectors` */
+    const int32_t *words;  /* (starts[n_documents] + WORDS_AHEAD,) rows of `vectors` */
     const int64_t *starts; /* (n_documents + 1,) document d ends GAP before starts[d + 1] */
     int64_t n_documents;
     int64_t n_words;       /* the distinct words of the batch, and word 0 */
@@ -27,6 +29,13 @@ typedef struct {
 
 /* The position after the last word of document d. */
 INLINE int64_t document_end(const Packed *text, int64_t d) { return text->starts[d + 1] - GAP; }
+
+/* Start to load a row of floats, which need not begin a cache line. Long texts have more distinct
+   words than the nearer caches hold. */
+INLINE void prefetch_floats(const float *row, int64_t length) {
+    for (int64_t k = 0; k < length; k += FLOATS_PER_CACHE_LINE) __builtin_prefetch(row + k);
+    __builtin_prefetch(row + length - 1);
+}
 
 /* out += scale * row. A row that is no whole number of vectors ends with one that overlaps the
    one before, so that last vector is computed first and stored last. */
@@ -186,6 +195,23 @@ typedef struct {
     float *out;            /* zeros, written: (n_documents, depth), or like x for the gradient */
 } SumJob;
 
+enum { MPCN_DEPTH = 50 }; /* the default length of the word vectors that are summed */
+
+/* The sums for one document, at that depth, where they all stay in registers. */
+INLINE void sum_whole_rows(const Packed *text, int64_t d, float *out) {
+    enum { N_VECTORS = (MPCN_DEPTH + LANES - 1) / LANES, LAST = MPCN_DEPTH - LANES };
+    vec sums[N_VECTORS] = {{0}};
+    for (int64_t t = text->starts[d]; t < document_end(text, d); t++) {
+        const int64_t later = text->words[t + WORDS_AHEAD];
+        prefetch_floats(text->vectors + later * MPCN_DEPTH, MPCN_DEPTH);
+        const float *x = text->vectors + (int64_t)text->words[t] * MPCN_DEPTH;
+        for (int v = 0; v < N_VECTORS; v++)
+            sums[v] += *(const vec *)(x + (v * LANES < LAST ? v * LANES : LAST));
+    }
+    for (int v = 0; v < N_VECTORS; v++)
+        *(vec *)(out + (v * LANES < LAST ? v * LANES : LAST)) = sums[v];
+}
+
 /* out[d] = the sum of x[w] over the words w of document d. */
 INLINE double sum_words_body(SumJob *job) {
     const int64_t depth = job->text.depth;
@@ -195,6 +221,10 @@ INLINE double sum_words_body(SumJob *job) {
         const int64_t start = job->text.starts[d];
         const int64_t end = document_end(&job->text, d);
         float *out = job->out + d * depth;
+        if (depth == MPCN_DEPTH) {
+            sum_whole_rows(&job->text, d, out);
+            continue;
+        }
         if (depth < LANES) {
             for (int64_t t = start; t < end; t++)
                 add_scaled(out, 1, vectors + words[t] * depth, depth);
@@ -213,13 +243,22 @@ INLINE double sum_words_body(SumJob *job) {
 DISPATCH(sum_words, SumJob)
 
 /* out[w] += gradient[d], for each word w of each document d. */
-INLINE double add_sum_gradient_body(SumJob *job) {
-    const int64_t depth = job->text.depth;
+INLINE void add_sum_gradient_at_depth(const SumJob *job, const int64_t depth) {
+    const int32_t *words = job->text.words;
+    float *out = job->out;
     for (int64_t d = 0; d < job->text.n_documents; d++) {
         const int64_t end = document_end(&job->text, d);
-        for (int64_t t = job->text.starts[d]; t < end; t++)
-            add_scaled(job->out + job->text.words[t] * depth, 1, job->gradient + d * depth, depth);
+        const float *gradient = job->gradient + d * depth;
+        for (int64_t t = job->text.starts[d]; t < end; t++) {
+            prefetch_floats(out + words[t + WORDS_AHEAD] * depth, depth);
+            add_scaled(out + words[t] * depth, 1, gradient, depth);
+        }
     }
+}
+
+INLINE double add_sum_gradient_body(SumJob *job) {
+    if (job->text.depth == MPCN_DEPTH) add_sum_gradient_at_depth(job, MPCN_DEPTH);
+    else add_sum_gradient_at_depth(job, job->text.depth);
     return 0;
 }
 DISPATCH(add_sum_gradient, SumJob)

@@ -12,6 +12,7 @@ cdef extern from "textcnn.h" nogil:
     enum:
         WIDTH
         GAP
+        WORDS_AHEAD
     ctypedef struct Packed:
         const int32_t *words
         const int64_t *starts
@@ -97,7 +98,7 @@ cdef class Documents:
         self.n_documents = spans.shape[0]
         self.starts = np.cumsum(np.concatenate([[GAP], lengths + GAP]))
         require(self.starts[self.n_documents] < 2**31, "the batch is too long")
-        self.words = np.zeros(self.starts[self.n_documents], np.int32)
+        self.words = np.zeros(self.starts[self.n_documents] + WORDS_AHEAD, np.int32)
         self.distinct = self.copy_words(tokens, spans, n_words)
 
     cdef copy_words(self, const int32_t[::1] tokens, const int64_t[:, ::1] spans, int32_t n_words):
@@ -203,7 +204,7 @@ cdef class Documents:
         cdef int64_t n_filters = gradient.shape[1]
         shape = self.n_documents, n_filters
         require(np.shape(gradient) == np.shape(winners) == shape, "gradient and winners differ")
-        require_indexes(winners, self.words.shape[0] - WIDTH + 1, "winners")
+        require_indexes(winners, self.starts[self.n_documents] - WIDTH + 1, "winners")
         return BackwardJob(
             text=self.packed(vectors),
             first_filter=0,
