@@ -1,4 +1,4 @@
-/* One step of Adam on some rows of a table. For each weight w of those rows:
+/* One step of Adam on some rows of a table, or on all of it. For each weight w that is moved:
 
        g = scale * gradient + l2 * w
        m = beta1 * m + (1 - beta1) * g
@@ -30,6 +30,19 @@ enum {
     FLOATS_PER_CACHE_LINE = 16,
 };
 
+/* Move `width` weights, from the table's entry number `at` on. */
+INLINE void move_weights(const AdamJob job, int64_t at, const float *restrict gradient) {
+    float *restrict w = job.weights + at;
+    float *restrict m = job.first_moments + at;
+    float *restrict v = job.second_moments + at;
+    for (int64_t k = 0; k < job.width; k++) {
+        const float g = job.scale * gradient[k] + job.l2 * w[k];
+        m[k] = g + job.beta1 * (m[k] - g);
+        v[k] = g * g + job.beta2 * (v[k] - g * g);
+        w[k] -= job.rate * m[k] / (sqrtf(v[k]) + job.epsilon);
+    }
+}
+
 INLINE double adam_rows_body(AdamJob *shared) {
     const AdamJob job = *shared; /* a copy, which the compiler knows that no store changes */
     for (int64_t n = 0; n < job.n_rows; n++) {
@@ -40,19 +53,15 @@ INLINE double adam_rows_body(AdamJob *shared) {
             __builtin_prefetch(job.first_moments + ahead + k);
             __builtin_prefetch(job.second_moments + ahead + k);
         }
-
-        const int64_t at = job.rows[n] * job.width;
-        float *restrict w = job.weights + at;
-        float *restrict m = job.first_moments + at;
-        float *restrict v = job.second_moments + at;
-        const float *restrict gradient = job.gradients + n * job.width;
-        for (int64_t k = 0; k < job.width; k++) {
-            const float g = job.scale * gradient[k] + job.l2 * w[k];
-            m[k] = g + job.beta1 * (m[k] - g);
-            v[k] = g * g + job.beta2 * (v[k] - g * g);
-            w[k] -= job.rate * m[k] / (sqrtf(v[k]) + job.epsilon);
-        }
+        move_weights(job, job.rows[n] * job.width, job.gradients + n * job.width);
     }
     return 0;
 }
 DISPATCH(adam_rows, AdamJob)
+
+/* The same for `width` weights that lie end to end, as do their gradients. `rows` is not read. */
+INLINE double adam_run_body(AdamJob *job) {
+    move_weights(*job, 0, job->gradients);
+    return 0;
+}
+DISPATCH(adam_run, AdamJob)

@@ -1,4 +1,4 @@
-"""Adam on only those rows of a table that a batch used."""
+"""Adam on a table of which a batch used only some rows."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from fastrev._utils.arrays import Float32s, Int64s
 from fastrev._utils.threads import ThreadPool
 
 class RowAdam:
-    """Adam's two moments for one table. A row without a gradient keeps its weights and moments.
+    """Adam's two moments for one table.
 
     Parameters
     ----------
@@ -14,9 +14,12 @@ class RowAdam:
         The table. Every step writes to it.
     fixed_row : int
         The index whose gradients are ignored: 0 for padding, or -1 for an unknown id.
+    every_row : bool, default False
+        Whether a row without a gradient moves too, by its momentum and weight decay, as it does in
+        `torch.optim.Adam`. Otherwise it keeps its weights and moments.
     """
 
-    def __init__(self, weights: Float32s, fixed_row: int) -> None: ...
+    def __init__(self, weights: Float32s, fixed_row: int, every_row: bool = False) -> None: ...
     def step(
         self,
         lookups: Sequence[tuple[Int64s, Float32s]],
@@ -29,7 +32,7 @@ class RowAdam:
         epsilon: float,
         team: ThreadPool,
     ) -> None:
-        """Sum each row's gradients, and move the rows that have one. adam.h has the equations.
+        """Sum each row's gradients, and take a step. adam.h has the equations.
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""Adam on only those rows of a table that a batch used. adam.pyi gives the shapes."""
+"""Adam on a table of which a batch used only some rows. adam.pyi gives the shapes."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -24,6 +24,7 @@ cdef extern from "adam.h" nogil:
         float rate
         float epsilon
     double adam_rows(AdamJob *job, bint avx2)
+    double adam_run(AdamJob *job, bint avx2)
 
 cdef enum:
     # Below this many weights, waking a thread costs more than it saves.
@@ -39,8 +40,10 @@ cdef class RowAdam:
     cdef int64_t fixed_row
     # While gradients are summed: for each row of the table, 1 + its place among the sums, or 0.
     cdef int32_t[::1] places
+    # If every row is moved: the whole table's gradient, which is zeros between steps.
+    cdef object table_gradient
 
-    def __cinit__(self, float[:, ::1] weights not None, int64_t fixed_row):
+    def __cinit__(self, float[:, ::1] weights not None, int64_t fixed_row, bint every_row=False):
         require(fixed_row in (0, -1), "the fixed row is the first or the last")
         self.weights = weights
         moments = np.zeros((2, weights.shape[0], weights.shape[1]), np.float32)
@@ -48,6 +51,8 @@ cdef class RowAdam:
         self.second_moments = moments[1]
         self.fixed_row = fixed_row
         self.places = np.zeros(weights.shape[0], np.int32)
+        if every_row:
+            self.table_gradient = np.zeros_like(weights)
 
     cdef Py_ssize_t count_checked(self, lookups) except -1:
         """The number of rows that were looked up, with repeats, once all are found to be sound."""
@@ -99,6 +104,25 @@ cdef class RowAdam:
             self.places[distinct[n]] = 0
         return distinct[:n_distinct], np.asarray(sums[:n_distinct])
 
+    cdef move_every_row(self, AdamJob whole, rows, sums, team):
+        """Take the step of `whole` on all the table, in runs that threads do not change."""
+        cdef const float[:, ::1] gradients = self.table_gradient
+        cdef int64_t size = self.table_gradient.size
+
+        def move_run(int64_t first):
+            cdef AdamJob job = whole
+            job.weights += first
+            job.first_moments += first
+            job.second_moments += first
+            job.gradients = &gradients[0, 0] + first
+            job.width = min(<int64_t> WORTH_THREADS, size - first)
+            with nogil:
+                adam_run(&job, use_avx2())
+
+        self.table_gradient[rows] = sums
+        team.map(move_run, range(0, size, WORTH_THREADS))
+        self.table_gradient[rows] = 0
+
     def step(
         self,
         lookups,
@@ -111,7 +135,7 @@ cdef class RowAdam:
         float epsilon,
         team,
     ):
-        """Sum each row's gradients, and move the rows that have one."""
+        """Sum each row's gradients, and move the rows that have one, or else every row."""
         cdef const int64_t[::1] rows
         rows, sums = self.summed(lookups)
         cdef const float[:, ::1] gradients = sums
@@ -134,6 +158,9 @@ cdef class RowAdam:
             rate=rate,
             epsilon=epsilon,
         )
+        if self.table_gradient is not None:
+            self.move_every_row(whole, np.asarray(rows), sums, team)
+            return
         n_parts = team.size if sums.size > WORTH_THREADS else 1
 
         def move_part(part):

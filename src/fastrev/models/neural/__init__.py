@@ -2,9 +2,10 @@
 
 The modules here hold the settings classes, and import torch only when a model is made. Below them:
 
-    networks/   one `nn.Module` for each paper, with its equations
-    engine/     training, prediction, fold-in and files, for any network
-    layers/     embeddings, the text CNN, the factorisation machine and other parts
+    reviews4rec/  the starting weights and the training of Sachdeva and McAuley's code
+    networks/     one `nn.Module` for each paper, with its equations
+    engine/       training, prediction, fold-in and files, for any network
+    layers/       embeddings, the text CNN, the factorisation machine and other parts
 
 Each of those imports only from the ones listed after it.
 """

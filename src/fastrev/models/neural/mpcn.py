@@ -5,7 +5,12 @@ import os
 from typing import TYPE_CHECKING, ClassVar
 
 from fastrev._utils.settings import IntRange, Rules
-from fastrev.models.neural.engine.text_options import TextLimits
+from fastrev.models.neural.engine.text_options import (
+    LONGEST_REVIEW,
+    MOST_REVIEWS,
+    Limits,
+    TextLimits,
+)
 from fastrev.models.neural.text_models import TextModel
 
 if TYPE_CHECKING:
@@ -107,8 +112,8 @@ class MPCN(TextModel):
 
     _setting_rules: ClassVar[Rules] = {
         "n_pointers": IntRange(1, 16),
-        "n_reviews": IntRange(1, 1000),
-        "review_length": IntRange(1, 10_000),
+        "n_reviews": IntRange(1, MOST_REVIEWS),
+        "review_length": IntRange(1, LONGEST_REVIEW),
     }
 
     def build_network(
@@ -134,5 +139,5 @@ class MPCN(TextModel):
             dropout=self.dropout,
         )
 
-    def _text_limits(self) -> TextLimits:
+    def _text_limits(self) -> Limits:
         return TextLimits(max_length=self.review_length, n_reviews=self.n_reviews)

@@ -4,7 +4,12 @@ import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
 from fastrev._utils.settings import IntRange, Rules
-from fastrev.models.neural.engine.text_options import TextLimits
+from fastrev.models.neural.engine.text_options import (
+    LONGEST_REVIEW,
+    MOST_REVIEWS,
+    Limits,
+    TextLimits,
+)
 from fastrev.models.neural.text_models import ConvolutionalModel
 
 if TYPE_CHECKING:
@@ -100,8 +105,8 @@ class NARRE(ConvolutionalModel):
     review_length: int = 100
 
     _setting_rules: ClassVar[Rules] = {
-        "n_reviews": IntRange(1, 1000),
-        "review_length": IntRange(1, 10_000),
+        "n_reviews": IntRange(1, MOST_REVIEWS),
+        "review_length": IntRange(1, LONGEST_REVIEW),
     }
 
     def build_network(
@@ -128,5 +133,5 @@ class NARRE(ConvolutionalModel):
             dropout=self.dropout,
         )
 
-    def _text_limits(self) -> TextLimits:
+    def _text_limits(self) -> Limits:
         return TextLimits(max_length=self.review_length, n_reviews=self.n_reviews)

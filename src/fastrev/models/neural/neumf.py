@@ -1,8 +1,9 @@
 """Neural Matrix Factorisation (He et al., 2017)."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
+from fastrev.core.tasks import Task
 from fastrev.models.neural.torch_model import FROM_SMALL_WEIGHTS, TorchModel
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class NeuMF(TorchModel):
     He, Liao, Zhang, Nie, Hu and Chua, "Neural Collaborative Filtering", WWW 2017.
     """
 
-    _task = FROM_SMALL_WEIGHTS
+    _task: ClassVar[Task] = FROM_SMALL_WEIGHTS
 
     epochs: int = 5
 

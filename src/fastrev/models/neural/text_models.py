@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from fastrev._kernels.common.arrays import MAX_WIDTH
 from fastrev._utils.settings import Flag, FloatRange, IntRange, Rules, Text
 from fastrev.core.model_file import NEEDS_FORMAT, ArrayReader
-from fastrev.models.neural.engine.text_options import TextLimits, TextOptions
+from fastrev.core.tasks import Task
+from fastrev.models.neural.engine.text_options import Limits, TextLimits, TextOptions
 from fastrev.models.neural.torch_model import FROM_SMALL_WEIGHTS, TorchModel
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class TextModel(TorchModel):
     """A model that reads words, also those of a pair's known side if the other id is unknown."""
 
     needs_text = True
-    _task = FROM_SMALL_WEIGHTS
+    _task: ClassVar[Task] = FROM_SMALL_WEIGHTS
 
     vocabulary_size: int = 50_000
     word_vectors: str | os.PathLike[str] = "word2vec"
@@ -55,7 +56,7 @@ class TextModel(TorchModel):
             limits=self._text_limits(),
         )
 
-    def _text_limits(self) -> TextLimits:
+    def _text_limits(self) -> Limits:
         raise NotImplementedError
 
     def _network(

@@ -6,8 +6,8 @@ The engine is imported inside the methods, so that `import fastrev` does not imp
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 
@@ -58,11 +58,21 @@ class _FromAnyWeights(RatingPrediction):
         return not math.isfinite(training_loss)
 
 
+FROM_ANY_WEIGHTS = _FromAnyWeights()
+"""The task of any other network, which has diverged only once its error is not finite."""
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class _WatchedTraining(Training):
+class WatchedTraining(Training):
     """The training rows with the fit's history so far, which a schedule of rates may follow."""
 
     history: Sequence[Epoch]
+
+    @classmethod
+    def of(cls, training: Training, history: History, **more: Any) -> Self:
+        """The same rows with this history, and with any fields of a subclass."""
+        rows = {field.name: getattr(training, field.name) for field in dataclasses.fields(Training)}
+        return cls(**rows, history=history.epochs, **more)
 
 
 class _Replay(History):
@@ -161,7 +171,7 @@ class TorchModel(Model):
     reads_vectors: ClassVar[bool] = False
     refits: ClassVar[bool] = False
     max_gradient_norm: ClassVar[float | None] = None
-    _task: ClassVar[Task] = _FromAnyWeights()
+    _task: ClassVar[Task] = FROM_ANY_WEIGHTS
 
     epochs: int = 10
     patience: int | None = 3
@@ -458,13 +468,12 @@ class TorchModel(Model):
     def _run_epochs(
         self, training: Training, scale: RatingScale, held_out: HeldOut | None, history: History
     ) -> Any:
-        rows = {field.name: getattr(training, field.name) for field in dataclasses.fields(training)}
-        watched = _WatchedTraining(**rows, history=history.epochs)
-        return super()._run_epochs(watched, scale, held_out, history)
+        if not isinstance(training, WatchedTraining):
+            training = WatchedTraining.of(training, history)
+        return super()._run_epochs(training, scale, held_out, history)
 
     def _trainer(self, training: Training) -> "NeuralTrainer":
         from fastrev.models.neural.engine.stepping import StepOptions
-        from fastrev.models.neural.engine.trainer import NeuralTrainer
 
         needs_torchs = self._writes("build_optimizer") or self._writes("build_scheduler")
         steps = StepOptions(
@@ -474,18 +483,24 @@ class TorchModel(Model):
             build_optimizer=self.build_optimizer if needs_torchs else None,
             build_scheduler=self.build_scheduler,
         )
-        return NeuralTrainer(
+        return self._trainer_class(training)(
             training,
             build_network=self._builder_for_training(training),
             text=self._token_options(),
             before_training=self.before_training,
             training_loss=self.training_loss if self._writes("training_loss") else None,
             steps=steps,
-            history=training.history if isinstance(training, _WatchedTraining) else (),
+            history=training.history if isinstance(training, WatchedTraining) else (),
             batch_size=self.batch_size,
             device=self.device,
             n_threads=self.n_threads,
         )
+
+    def _trainer_class(self, training: Training) -> Callable[..., "NeuralTrainer"]:
+        """What makes the trainer from `NeuralTrainer`'s arguments. A recipe has its own."""
+        from fastrev.models.neural.engine.trainer import NeuralTrainer
+
+        return NeuralTrainer
 
     def _builder_for_training(self, training: Training) -> "NetworkBuilder":
         from fastrev.models.neural.engine.graph_adapter import GraphAdapter

@@ -15,7 +15,13 @@ from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Bools, Int32s, Int64s
 from fastrev.core.model_file import ArrayReader
 from fastrev.data.ids import UNKNOWN
-from fastrev.models.neural.engine.text_options import TextLimits
+from fastrev.models.neural.engine.text_options import (
+    LONGEST_REVIEW,
+    MOST_REVIEWS,
+    Limits,
+    PercentileLimits,
+    TextLimits,
+)
 from fastrev.models.neural.layers.embeddings import PADDING
 from fastrev.models.neural.layers.words import Texts
 
@@ -64,6 +70,8 @@ class ReviewCorpus:
         The item of each of the users' reviews, or the user of each of the items' reviews.
     limits : TextLimits
         How much is read for one id.
+    is_measured : bool
+        Whether those limits came from `PercentileLimits`, so that a model file must hold them.
     """
 
     tokens: Tensor
@@ -71,6 +79,7 @@ class ReviewCorpus:
     first_review: Tensor
     other_ids: Tensor
     limits: TextLimits
+    is_measured: bool = False
 
     @property
     def n_reviews(self) -> int:
@@ -117,23 +126,23 @@ class ReviewCorpus:
 
     def to(self, device: torch.device) -> Self:
         """The same corpus on a device."""
-        return type(self)(
+        return dataclasses.replace(
+            self,
             tokens=self.tokens.to(device),
             first_token=self.first_token.to(device),
             first_review=self.first_review.to(device),
             other_ids=self.other_ids.to(device),
-            limits=self.limits,
         )
 
     def joined(self, later: Self) -> Self:
         """A corpus that has another's ids after these."""
         n_tokens = len(self.tokens) - 1
-        return type(self)(
+        return dataclasses.replace(
+            self,
             tokens=torch.cat([self.tokens[:-1], later.tokens]),
             first_token=torch.cat([self.first_token[:-2], later.first_token + n_tokens]),
             first_review=torch.cat([self.first_review[:-2], later.first_review + self.n_reviews]),
             other_ids=torch.cat([self.other_ids[:-1], later.other_ids]),
-            limits=self.limits,
         )
 
     def stored(self) -> dict[str, Any]:
@@ -141,18 +150,25 @@ class ReviewCorpus:
 
         A file has the empty id and the empty review first, so it counts the others from 1.
         """
-        return {
+        entries = {
             "tokens": self.tokens.cpu().numpy(),
             "first_token": np.r_[0, self.first_token[:-1].cpu().numpy()],
             "first_review": np.r_[0, self.first_review[:-1].cpu().numpy()] + 1,
             "partners": np.r_[UNKNOWN, self.other_ids[:-1].cpu().numpy()] + 1,
         }
+        if self.is_measured:
+            entries["max_length"] = np.array(self.limits.max_length, np.int64)
+            entries["n_reviews"] = np.array(self.limits.n_reviews, np.int64)
+        return entries
 
     @classmethod
     def restored(
-        cls, stored: ArrayReader, *, n_ids: int, n_other_ids: int, n_words: int, limits: TextLimits
+        cls, stored: ArrayReader, *, n_ids: int, n_other_ids: int, n_words: int, limits: Limits
     ) -> Self:
         """Read back what `stored` gave. `n_words` is the size of the vocabulary."""
+        is_measured = isinstance(limits, PercentileLimits)
+        if isinstance(limits, PercentileLimits):
+            limits = _restored_limits(stored)
         tokens = stored.within("tokens", np.int32, None, below=FIRST_WORD + n_words)
         other_ids = stored.within("partners", np.int64, None, below=n_other_ids + 1)
         n_reviews = len(other_ids)  # with the empty one
@@ -165,7 +181,8 @@ class ReviewCorpus:
         stored.require(tokens[:-1].all() and lengths_fit, "tokens")
         is_sorted = (np.diff(first_review) >= 0).all()
         stored.require(is_sorted and first_review[-1] == n_reviews, "first_review")
-        return cls._of(tokens, first_token[1:], first_review[1:] - 1, other_ids[1:] - 1, limits)
+        corpus = cls._of(tokens, first_token[1:], first_review[1:] - 1, other_ids[1:] - 1, limits)
+        return dataclasses.replace(corpus, is_measured=is_measured)
 
     @classmethod
     def build(
@@ -176,7 +193,7 @@ class ReviewCorpus:
         other_ids: Int32s,
         twin_groups: Int64s,
         n_ids: int,
-        limits: TextLimits,
+        limits: Limits,
     ) -> tuple[Self, Tensor]:
         """Gather the text of some rows, in their order, but for reviews that no query can reach.
 
@@ -195,6 +212,10 @@ class ReviewCorpus:
         excluded : Tensor of shape (n_rows, 2)
             For each row, the `Query.excluded` that leaves out its review and that review's twins.
         """
+        is_measured = isinstance(limits, PercentileLimits)
+        if isinstance(limits, PercentileLimits):
+            limits = limits.measured(spans.lengths, row_ids)
+
         # From here on, rows are sorted by id and then by group of twins.
         order = np.lexsort((twin_groups, row_ids))
         ids = row_ids[order]
@@ -219,7 +240,7 @@ class ReviewCorpus:
             other_ids=other_ids[kept_rows],
             limits=limits,
         )
-        return corpus, torch.from_numpy(excluded)
+        return dataclasses.replace(corpus, is_measured=is_measured), torch.from_numpy(excluded)
 
     @classmethod
     def _of(
@@ -238,6 +259,13 @@ class ReviewCorpus:
             other_ids=torch.from_numpy(np.r_[other_ids, UNKNOWN].astype(np.int64)),
             limits=limits,
         )
+
+
+def _restored_limits(stored: ArrayReader) -> TextLimits:
+    return TextLimits(
+        max_length=int(stored.within("max_length", np.int64, low=1, below=LONGEST_REVIEW + 1)),
+        n_reviews=int(stored.within("n_reviews", np.int64, low=1, below=MOST_REVIEWS + 1)),
+    )
 
 
 def _ranges(offsets: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,6 +24,7 @@ Corpora = Sequence[ReviewCorpus]
 
 _TOKENS_PER_CALL = 1 << 19
 _IDS_PER_CALL_WITHOUT_TEXT = 1 << 16
+_SLOTS_PER_CALL = 1 << 16
 _PAIRS_PER_CALL = 4096
 
 
@@ -223,7 +224,10 @@ class Network(nn.Module):
         """How many ids can be encoded at once in little memory."""
         if not corpora:
             return _IDS_PER_CALL_WITHOUT_TEXT
-        return max(1, _TOKENS_PER_CALL // corpora[USERS].limits.n_tokens)
+        if corpora[USERS].is_measured and self.device.type == "cpu":
+            # Such limits are far above the usual text, and the kernels pad nothing.
+            return _SLOTS_PER_CALL // max(corpus.limits.n_reviews or 1 for corpus in corpora)
+        return max(1, _TOKENS_PER_CALL // max(corpus.limits.n_tokens for corpus in corpora))
 
     def _encode_from(self, first: int, side: int, corpora: Corpora) -> list[Tensor]:
         rows = torch.arange(first, self.n_encodings(side, corpora), device=self.device)
@@ -290,6 +294,12 @@ class Network(nn.Module):
         for layer in self.modules():
             if isinstance(layer, IdEmbeddings):
                 layer.grow(sizes)
+
+    def rescale(self, scale: float, shift: float) -> None:
+        """Make `rate` give scale * score + shift. Only a paper's recipe asks for this."""
+        raise SettingError(
+            f"A paper's recipe trains in stars, so {type(self).__name__} needs a method `rescale`."
+        )
 
     def with_new_rows(self, new: FoldInData, encodings: list[Tensor]) -> list[Tensor]:
         """Take in whatever else a fold-in's rows hold, as its last step, and give the encodings."""

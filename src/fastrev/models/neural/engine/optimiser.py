@@ -82,11 +82,11 @@ class _DenseParameters:
 
 
 class _RowsByKernel:
-    """A table on the CPU, of which a step updates only the rows that the batch used."""
+    """A table on the CPU, of which a step updates the rows that the batch used, or every row."""
 
-    def __init__(self, table: SparseEmbedding) -> None:
+    def __init__(self, table: SparseEmbedding, every_row: bool) -> None:
         self._table = table
-        self._kernel = RowAdam(table.weight.numpy(), table.fixed_row)
+        self._kernel = RowAdam(table.weight.numpy(), table.fixed_row, every_row)
 
     def update(self, step: _Step) -> None:
         lookups = [
@@ -108,15 +108,26 @@ class _RowsByKernel:
 class _RowsByTorch:
     """The same for a table on any device, in plain PyTorch."""
 
-    def __init__(self, table: SparseEmbedding) -> None:
+    def __init__(self, table: SparseEmbedding, every_row: bool) -> None:
         self._table = table
+        self._every_row = every_row
         self._m, self._v = table.weight.new_zeros(2, *table.weight.shape)
 
     def update(self, step: _Step) -> None:
         lookups = self._table.take_gradients()
-        if not lookups:
-            return
-        rows, sums = self._table.summed(lookups)
+        if self._every_row:
+            self._update_every_row(step, lookups)
+        elif lookups:
+            self._update_rows(step, *self._table.summed(lookups))
+
+    def _update_every_row(self, step: _Step, lookups: list[tuple[Tensor, Tensor]]) -> None:
+        gradient = torch.zeros_like(self._table.weight)
+        if lookups:
+            rows, sums = self._table.summed(lookups)
+            gradient[rows] = step.clip(sums)
+        step.move(self._table.weight, gradient, self._m, self._v)
+
+    def _update_rows(self, step: _Step, rows: Tensor, sums: Tensor) -> None:
         w = self._table.weight[rows]
         m = self._m[rows]
         v = self._v[rows]
@@ -131,6 +142,7 @@ class Adam:
 
     The module must be on its device already. If `max_norm` is given, each parameter's and each
     table's gradient is clipped to it separately. `tables_only` leaves the parameters alone.
+    With `every_row`, a step also moves the rows of a table that its batch did not use.
     """
 
     def __init__(
@@ -141,6 +153,7 @@ class Adam:
         l2: float,
         max_norm: float | None,
         tables_only: bool = False,
+        every_row: bool = False,
     ) -> None:
         self.learning_rate = learning_rate
         self._l2 = l2
@@ -153,8 +166,8 @@ class Adam:
             self._groups.append(_DenseParameters(parameters))
         for layer in network.modules():
             if isinstance(layer, SparseEmbedding) and layer.trainable:
-                rows = _RowsByKernel(layer) if layer.weight.is_cpu else _RowsByTorch(layer)
-                self._groups.append(rows)
+                kind = _RowsByKernel if layer.weight.is_cpu else _RowsByTorch
+                self._groups.append(kind(layer, every_row))
 
     @torch.no_grad()
     def step(self) -> None:

@@ -19,7 +19,8 @@ from fastrev.models.neural.layers.embeddings import SparseEmbedding
 class StepOptions:
     """A `TorchModel`'s settings and methods of the same names.
 
-    `build_optimizer` is None for fastrev's Adam, which has no schedule.
+    `build_optimizer` is None for fastrev's Adam, which has no schedule. `every_row` is the argument
+    of that Adam.
     """
 
     learning_rate: float
@@ -27,6 +28,7 @@ class StepOptions:
     max_gradient_norm: float | None
     build_optimizer: Callable[[nn.Module], torch.optim.Optimizer] | None
     build_scheduler: Callable[[torch.optim.Optimizer], LRScheduler | None]
+    every_row: bool = False
 
 
 class Stepper:
@@ -54,6 +56,7 @@ class Stepper:
             l2=options.l2,
             max_norm=network.max_gradient_norm,
             tables_only=self._optimizer is not None,
+            every_row=options.every_row,
         )
 
     def step(self) -> None:

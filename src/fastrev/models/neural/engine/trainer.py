@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fastrev._utils.arrays import Strings
+from fastrev._utils.arrays import Int64s, Strings
 from fastrev.core.fitted import Epoch
-from fastrev.core.training import SIDES, Epochs, Trainer, Training, kernel_seed, other_side
+from fastrev.core.training import SIDES, USERS, Epochs, Trainer, Training, kernel_seed, other_side
 from fastrev.data.text.vocabulary import word_spans
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.neural.engine.corpus import FIRST_WORD, Query, ReviewCorpus
@@ -24,9 +24,10 @@ from fastrev.models.neural.engine.network import (
 from fastrev.models.neural.engine.optimiser import separate_parameters
 from fastrev.models.neural.engine.runtime import CPU, computing, resolve_device, seeded
 from fastrev.models.neural.engine.stepping import StepOptions, Stepper
-from fastrev.models.neural.engine.text_options import TextLimits, TextOptions
+from fastrev.models.neural.engine.text_options import Limits, TextLimits, TextOptions
 from fastrev.models.neural.engine.weights import NeuralWeights
 from fastrev.models.neural.engine.word_vectors import word_vectors
+from fastrev.models.neural.layers.biases import Biases
 from fastrev.models.neural.layers.text_cnn import REMEMBERED_TEXTS, Standardiser
 
 # With so few rows, the running averages would reach back to the filters' first, fast-moving steps.
@@ -83,10 +84,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
             vocabulary, vectors = self._starting_word_vectors()
             network = self._new_network(vectors)
             if network.biases is not None:
-                # Adam would need dozens of epochs to move a rare id's bias as far as it belongs.
-                ridge = ridge_biases(training, None, None)
-                network.biases.set_values(ridge.biases)
-                network.biases.set_penalties(ridge.penalties, training.grid.counts)
+                self._start_biases(network.biases)
             network.before_epochs()
             self._start(network, vocabulary)
 
@@ -96,10 +94,10 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         separate_parameters(self.network)
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, NeuralWeights]:
-        """Visit every row once, in a new order."""
+        """Visit every row once."""
         if epoch and self._history:
             self._stepper.after_epoch(self._history[epoch - 1])
-        order = torch.from_numpy(self._rng.permutation(len(self._training.ratings)))
+        order = torch.from_numpy(self._next_order())
         seed = kernel_seed(self._rng)
         with computing(self._training.team, training=True), seeded(seed, self._device):
             mse = self.train_on(order.to(self._device))
@@ -126,6 +124,15 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         if self._own_reviews is not None:
             own_reviews = self._own_reviews.documents(Query.whole(rows))
         return Batch(queries, self._ratings[rows], own_reviews, rows)
+
+    def _next_order(self) -> Int64s:
+        return self._rng.permutation(len(self._training.ratings))
+
+    def _start_biases(self, biases: Biases) -> None:
+        """Adam would need dozens of epochs to move a rare id's bias as far as it belongs."""
+        ridge = ridge_biases(self._training, None, None)
+        biases.set_values(ridge.biases)
+        biases.set_penalties(ridge.penalties, self._training.grid.counts)
 
     def _losses(self, rows: Tensor) -> Losses:
         network = self.network
@@ -171,7 +178,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         if self._text is not None:
             self._gather_text(self._text.limits)
 
-    def _gather_text(self, limits: TextLimits) -> None:
+    def _gather_text(self, limits: Limits) -> None:
         training = self._training
         assert training.reviews.text_column is not None
         spans = word_spans(self.vocabulary, training.reviews.text_column)
@@ -196,7 +203,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
                 other_ids=rows,
                 twin_groups=twin_groups,
                 n_ids=len(rows),
-                limits=TextLimits(limits.max_length),
+                limits=TextLimits(self.corpora[USERS].limits.max_length),
             )
             self._own_reviews = corpus.to(self._device)
 

@@ -18,7 +18,7 @@ from fastrev.models.neural.engine.explaining import ExplainedPair
 from fastrev.models.neural.engine.network import Network, NetworkBuilder
 from fastrev.models.neural.engine.optimiser import separate_parameters
 from fastrev.models.neural.engine.runtime import CPU, computing_on, resolve_device, seeded
-from fastrev.models.neural.engine.text_options import TextLimits
+from fastrev.models.neural.engine.text_options import Limits
 from fastrev.models.neural.layers.embeddings import PADDING, IdEmbedding
 
 _WIDEST_VECTORS = 16_384
@@ -142,7 +142,7 @@ class NeuralWeights:
         stored: ArrayReader,
         sizes: tuple[int, int],
         build_network: NetworkBuilder,
-        limits: TextLimits | None,
+        limits: Limits | None,
     ) -> Self:
         """Read back what `stored` gave, onto the CPU. `limits` is None without text."""
         if stored.format >= 4:
@@ -206,7 +206,7 @@ def _restored_word_vectors(stored: ArrayReader, n_words: int) -> Tensor:
 
 
 def _restored_corpora(
-    stored: ArrayReader, sizes: tuple[int, int], n_words: int, limits: TextLimits
+    stored: ArrayReader, sizes: tuple[int, int], n_words: int, limits: Limits
 ) -> list[ReviewCorpus]:
     return [
         ReviewCorpus.restored(

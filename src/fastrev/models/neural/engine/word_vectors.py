@@ -43,22 +43,27 @@ def word_vectors(train: Reviews, options: TextOptions, seed: int) -> tuple[Vocab
     texts = train.text_column
     assert texts is not None
     vocabulary = Vocabulary.of(texts, options.vocabulary_size)
-    size = options.word_vector_size
 
     if options.word_vectors == "random":
-        rng = np.random.default_rng([seed, _RANDOM_STREAM])
-        deviation = size**-0.5 if options.random_deviation is None else options.random_deviation
-        vectors = rng.standard_normal((len(vocabulary), size), np.float32) * np.float32(deviation)
+        vectors = _random(len(vocabulary), options, seed)
     elif options.word_vectors == "word2vec":
-        vectors = cached(
-            train,
-            ("word2vec", len(vocabulary), size, seed),
-            lambda: _standardised(_word2vec(texts, vocabulary, size, seed), vocabulary),
-        )
+        key = "word2vec", len(vocabulary), options.word_vector_size, options.plain_vectors, seed
+        vectors = cached(train, key, lambda: _word2vec(texts, vocabulary, options, seed))
     else:
         vectors = read_vectors(os.fspath(options.word_vectors), vocabulary.words.tolist())
-        vectors = _standardised(vectors, vocabulary)
+        if not options.plain_vectors:
+            vectors = _standardised(vectors, vocabulary)
     return vocabulary, vectors
+
+
+def _random(n_words: int, options: TextOptions, seed: int) -> Float32s:
+    rng = np.random.default_rng([seed, _RANDOM_STREAM])
+    size = options.word_vector_size
+    if options.plain_vectors:
+        bound = (6 / (n_words + size)) ** 0.5
+        return rng.uniform(-bound, bound, (n_words, size)).astype(np.float32)
+    deviation = size**-0.5 if options.random_deviation is None else options.random_deviation
+    return rng.standard_normal((n_words, size), np.float32) * np.float32(deviation)
 
 
 class _Sentences:
@@ -79,21 +84,27 @@ class _Sentences:
                 yield store.words[tokens].tolist()
 
 
-def _word2vec(texts: TextColumn, vocabulary: Vocabulary, size: int, seed: int) -> Float32s:
+def _word2vec(
+    texts: TextColumn, vocabulary: Vocabulary, options: TextOptions, seed: int
+) -> Float32s:
     gensim = import_extra("gensim.models", "neural", "Training word vectors")
     words = vocabulary.words.tolist()
     n_tokens = int(vocabulary.counts.sum())
-    n_passes = min(max(_WORDS_TO_TRAIN_ON // n_tokens, _FEWEST_PASSES), _MOST_PASSES)
+    settings: dict[str, float] = {"vector_size": options.word_vector_size}
+    if not options.plain_vectors:
+        n_passes = min(max(_WORDS_TO_TRAIN_ON // n_tokens, _FEWEST_PASSES), _MOST_PASSES)
+        settings |= {"alpha": 0.05, "epochs": n_passes}
 
     # Only a single worker repeats its result.
-    model = gensim.Word2Vec(vector_size=size, min_count=1, workers=1, seed=seed % 2**32, alpha=0.05)
+    model = gensim.Word2Vec(min_count=1, workers=1, seed=seed % 2**32, **settings)
     model.build_vocab_from_freq(dict(zip(words, vocabulary.counts.tolist(), strict=True)))
     sentences = _Sentences(texts)
     try:
-        model.train(sentences, total_words=n_tokens, epochs=n_passes)
+        model.train(sentences, total_words=n_tokens, epochs=model.epochs)
     finally:
         sentences.stopped = True  # after Ctrl-C, gensim's threads run until their input ends
-    return np.array(model.wv[words], np.float32)
+    vectors = np.array(model.wv[words], np.float32)
+    return vectors if options.plain_vectors else _standardised(vectors, vocabulary)
 
 
 def _standardised(vectors: Float32s, vocabulary: Vocabulary) -> Float32s:

@@ -86,6 +86,19 @@ class FactorisationMachine(nn.Module):
         return {"factors": self.factors, **prefixed("linear", stored_linear(self.linear))}
 
 
+def rescale_output(
+    layer: nn.Linear | Perceptron | FactorisationMachine, scale: float, shift: float
+) -> None:
+    """Change a layer's weights so that it gives scale * output + shift. `scale` is positive."""
+    if isinstance(layer, Perceptron):
+        layer = layer.output
+    elif isinstance(layer, FactorisationMachine):
+        layer.factors.mul_(scale**0.5)
+        layer = layer.linear
+    layer.weight.mul_(scale)
+    layer.bias.mul_(scale).add_(shift)
+
+
 def stored_linear(layer: nn.Linear) -> Entries:
     """The entries of the model file for a linear layer, which may have no bias."""
     entries: Entries = {"weight": layer.weight}

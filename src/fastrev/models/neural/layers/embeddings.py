@@ -81,9 +81,9 @@ class IdEmbedding(SparseEmbedding):
     fixed_row = UNKNOWN
 
     def grow(self, n_ids: int) -> None:
-        """Add rows of zeros, up to this many ids."""
-        n_new = n_ids + 1 - len(self.weight)
-        self.weight = nn.functional.pad(self.weight, (0, 0, 0, n_new))
+        """Add rows of zeros, up to this many ids. The row for UNKNOWN stays the last."""
+        new_rows = self.weight.new_zeros(n_ids + 1 - len(self.weight), self.width)
+        self.weight = torch.cat([self.weight[:-1], new_rows, self.weight[-1:]])
 
     def _look_up(self, rows: Tensor) -> Tensor:
         return self.weight[rows]  # `embedding` refuses a negative row

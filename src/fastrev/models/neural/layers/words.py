@@ -77,11 +77,13 @@ class PackedWords:
         sums: Tensor = _Sum.apply(self._vectors, self._documents)
         return sums
 
-    def align(self, slots: Tensor, probes: Tensor) -> Tensor:
-        """out[r, s] = sum over t of probes[r, t] . the vector of word t in text slots[r, s]."""
-        products = self._documents.align(
-            _array(self._vectors), _array(slots), _array(probes), self._team
-        )
+    def align(self, slots: Tensor, probes: Tensor, matrix: Tensor | None = None) -> Tensor:
+        """out[r, s] = sum over t of probes[r, t] . the vector of word t in text slots[r, s].
+
+        A `matrix` of shape (the probes' width, depth) multiplies each word vector first.
+        """
+        vectors = _array(_projected(self._vectors, matrix))
+        products = self._documents.align(vectors, _array(slots), _array(probes), self._team)
         return torch.from_numpy(products)
 
 
@@ -114,9 +116,9 @@ class PaddedWords:
         """The same as `PackedWords.sums`."""
         return self._vectors.sum(1)
 
-    def align(self, slots: Tensor, probes: Tensor) -> Tensor:
+    def align(self, slots: Tensor, probes: Tensor, matrix: Tensor | None = None) -> Tensor:
         """The same as `PackedWords.align`."""
-        return torch.einsum("rstd,rtd->rs", self._vectors.detach()[slots], probes)
+        return torch.einsum("rstd,rtd->rs", _projected(self._vectors, matrix)[slots], probes)
 
 
 Words = PackedWords | PaddedWords
@@ -140,6 +142,10 @@ def embed(table: SparseEmbedding, texts: Texts) -> Words:
     if table.weight.is_cpu:
         return PackedWords(table, texts)
     return PaddedWords(table, texts)
+
+
+def _projected(vectors: Tensor, matrix: Tensor | None) -> Tensor:
+    return vectors.detach() if matrix is None else vectors.detach() @ matrix.detach().T
 
 
 def _array(tensor: Tensor) -> Any:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from fastrev.core.model_file import prefixed
 from fastrev.models.neural.layers.biases import Biases
-from fastrev.models.neural.layers.dense import FactorisationMachine, Perceptron
+from fastrev.models.neural.layers.dense import FactorisationMachine, Perceptron, rescale_output
 from fastrev.models.neural.layers.embeddings import Entries
 from fastrev.models.neural.networks.towers import MACHINE_RANK, DocumentTowers
 
@@ -49,6 +49,10 @@ class DeepCoNNNetwork(DocumentTowers):
         """The factorisation machine or the perceptron, over [x_u; y_i]."""
         scores: Tensor = self.head(torch.cat([users, items], 1))
         return scores.flatten()
+
+    def rescale(self, scale: float, shift: float) -> None:
+        """Rescale the last layer."""
+        rescale_output(self.head, scale, shift)
 
     def stored(self) -> Entries:
         """The entries of the model file."""

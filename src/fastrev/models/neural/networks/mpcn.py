@@ -1,7 +1,7 @@
 """MPCN's network (Tay, Luu and Hui, 2018)."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from fastrev.models.neural.layers.dense import (
     Dropout,
     FactorisationMachine,
     masked_softmax,
+    rescale_output,
     stored_linear,
 )
 from fastrev.models.neural.layers.embeddings import PADDING, Entries
@@ -25,6 +26,7 @@ from fastrev.models.neural.layers.words import Words, embed
 _TEMPERATURE = 0.5
 _MACHINE_RANK = 10
 _SMALLEST_DRAW = 1e-20  # keeps the logarithm finite
+_FLOATS_PER_CALL = 1 << 25
 
 
 class _ReviewSlots(NamedTuple):
@@ -49,18 +51,24 @@ class _ReviewSlots(NamedTuple):
 
 
 class _StraightThrough(torch.autograd.Function):
-    """The chosen review's words, with the gradient of (one-hot choice) @ (every review's words)."""
+    """The chosen review's words, with the gradient of (one-hot choice) @ (every review's words).
+
+    `matrix` is None, or what all those words' vectors are multiplied by.
+    """
 
     @staticmethod
-    def forward(ctx: Any, chosen: Tensor, chances: Tensor, words: Words, places: Tensor) -> Tensor:
-        ctx.words = words
-        ctx.places = places
+    def forward(
+        ctx: Any, chosen: Tensor, chances: Tensor, slots: _ReviewSlots, matrix: Tensor | None
+    ) -> Tensor:
+        ctx.words = slots.words
+        ctx.places = slots.places
+        ctx.matrix = matrix
         return chosen.view_as(chosen)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         [for_chosen] = gradients
-        for_chances = ctx.words.align(ctx.places, for_chosen)
+        for_chances = ctx.words.align(ctx.places, for_chosen, ctx.matrix)
         return for_chosen, for_chances, None, None
 
 
@@ -142,6 +150,13 @@ class MPCNNetwork(Network):
         """The scores of pairs of ids."""
         return self._compare(corpora, _slots_of(corpora, encodings, ids))
 
+    def pairs_per_call(self, corpora: Corpora) -> int:
+        """Fewer than usual, if a pair has many reviews or long ones."""
+        n_users, n_items = (corpus.limits.n_reviews or 1 for corpus in corpora)
+        n_vectors = n_users + n_items + 2 * corpora[USERS].limits.max_length
+        n_floats = n_users * n_items + n_vectors * max(self.gate.weight.shape)
+        return max(1, min(super().pairs_per_call(corpora), _FLOATS_PER_CALL // n_floats))
+
     def evidence(self, pair: ExplainedPair) -> Iterator[Evidence]:
         """The two reviews that each pointer picks."""
         sides = _slots_of(pair.corpora, pair.encodings, pair.ids)
@@ -151,6 +166,10 @@ class MPCNNetwork(Network):
                 review = sides[side].reviews[0, logits[side].argmax()]
                 if review != NO_REVIEW:
                     yield pair.quote(side, review, "pointed", None)
+
+    def rescale(self, scale: float, shift: float) -> None:
+        """Rescale the last layer."""
+        rescale_output(self.head, scale, shift)
 
     def stored(self) -> Entries:
         """The entries of the model file."""
@@ -176,8 +195,10 @@ class MPCNNetwork(Network):
             keys = []
             masks = []
             for side in SIDES:
-                vectors, is_word = self._pointed_words(corpora[side], sides[side], logits[side])
-                keys.append(torch.relu(self.word_keys[pointer](vectors)))
+                projected, is_word = self._pointed_words(
+                    self.word_keys[pointer], corpora[side], sides[side], logits[side]
+                )
+                keys.append(torch.relu(projected))
                 masks.append(is_word)
             for side, attended in enumerate(_co_attend(keys, masks)):
                 summaries[side].append(self.dropout(attended))
@@ -200,16 +221,31 @@ class MPCNNetwork(Network):
         ]
 
     def _pointed_words(
-        self, corpus: ReviewCorpus, slots: _ReviewSlots, logits: Tensor
+        self, layer: nn.Module, corpus: ReviewCorpus, slots: _ReviewSlots, logits: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The padded word vectors of the review with the highest logit, and which are words."""
+        """A linear layer of the words of the review with the highest logit, and their mask."""
         chosen = slots.reviews.gather(1, logits.argmax(1, keepdim=True))[:, 0]
         tokens = corpus.reviews(chosen).padded()
-        vectors = self.words(tokens)
-        if slots.words is not None:
-            chances = (logits / _TEMPERATURE).softmax(1)
-            vectors = _StraightThrough.apply(vectors, chances, slots.words, slots.places)
-        return vectors, tokens != PADDING
+        is_word = tokens != PADDING
+        if not corpus.is_measured:
+            return layer(_pointed_at(self.words(tokens), logits, slots, None)), is_word
+        # At a percentile's length, most of a text is padding. So only the words are looked up, and
+        # the layer comes first, which leaves narrower vectors to the pointer's gradient.
+        packed = layer(self.words(tokens[is_word]))
+        padded = packed.new_zeros(*tokens.shape, packed.shape[1])
+        padded[is_word] = packed
+        return _pointed_at(padded, logits, slots, cast(Tensor, layer.weight)), is_word
+
+
+def _pointed_at(
+    chosen: Tensor, logits: Tensor, slots: _ReviewSlots, matrix: Tensor | None
+) -> Tensor:
+    """The chosen words as they are. In training, their gradient also reaches the logits."""
+    if slots.words is None:
+        return chosen
+    chances = (logits / _TEMPERATURE).softmax(1)
+    pointed: Tensor = _StraightThrough.apply(chosen, chances, slots, matrix)
+    return pointed
 
 
 def _slots_of(

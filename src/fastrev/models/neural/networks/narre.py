@@ -12,7 +12,7 @@ from fastrev.models.neural.engine.corpus import NO_REVIEW, Query, ReviewCorpus
 from fastrev.models.neural.engine.explaining import EVIDENCE_SHOWN, ExplainedPair
 from fastrev.models.neural.engine.network import Corpora, Network
 from fastrev.models.neural.layers.biases import Biases
-from fastrev.models.neural.layers.dense import Dropout, Perceptron, masked_softmax
+from fastrev.models.neural.layers.dense import Dropout, Perceptron, masked_softmax, rescale_output
 from fastrev.models.neural.layers.embeddings import Entries, IdEmbeddings
 from fastrev.models.neural.layers.text_cnn import TextCNN
 from fastrev.models.neural.layers.words import embed
@@ -78,6 +78,10 @@ class NARRENetwork(Network):
                 review = slots[0, slot]
                 if review != NO_REVIEW:
                     yield pair.quote(side, review, "attended", float(attention[slot]))
+
+    def rescale(self, scale: float, shift: float) -> None:
+        """Rescale the last layer."""
+        rescale_output(self.head, scale, shift)
 
     def stored(self) -> Entries:
         """The entries of the model file."""

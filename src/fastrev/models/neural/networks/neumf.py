@@ -7,7 +7,7 @@ from fastrev.core.model_file import prefixed
 from fastrev.models.neural.engine.corpus import Query
 from fastrev.models.neural.engine.network import Corpora, Network
 from fastrev.models.neural.layers.biases import Biases
-from fastrev.models.neural.layers.dense import Dropout, Perceptron, stored_linear
+from fastrev.models.neural.layers.dense import Dropout, Perceptron, rescale_output, stored_linear
 from fastrev.models.neural.layers.embeddings import Entries, IdEmbeddings
 
 
@@ -45,6 +45,10 @@ class NeuMFNetwork(Network):
         phi_gmf = p_gmf * q_gmf
         scores: Tensor = self.output(torch.cat([phi_gmf, phi_mlp], 1))
         return scores[:, 0]
+
+    def rescale(self, scale: float, shift: float) -> None:
+        """Rescale the last layer."""
+        rescale_output(self.output, scale, shift)
 
     def stored(self) -> Entries:
         """The entries of the model file."""

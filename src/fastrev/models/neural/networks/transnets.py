@@ -8,7 +8,7 @@ from fastrev.core.model_file import prefixed
 from fastrev.core.training import ITEMS, USERS
 from fastrev.models.neural.engine.corpus import Query
 from fastrev.models.neural.engine.network import Batch, Corpora, Losses
-from fastrev.models.neural.layers.dense import FactorisationMachine, Perceptron
+from fastrev.models.neural.layers.dense import FactorisationMachine, Perceptron, rescale_output
 from fastrev.models.neural.layers.embeddings import Entries, IdEmbeddings
 from fastrev.models.neural.layers.text_cnn import TextCNN
 from fastrev.models.neural.layers.words import embed
@@ -25,9 +25,16 @@ class TransNetsNetwork(DocumentTowers):
 
     With `plus`, the score is FM_S([omega_u; omega_i; z]), and each id's vector omega follows its
     document's encoding. Prediction uses only the source network.
+
+    Attributes
+    ----------
+    imitates_with_dropout : bool
+        Whether z imitates x_T after dropout has acted on both, as in Sachdeva and McAuley's code.
+        Otherwise dropout acts only on the inputs of the two machines.
     """
 
     reads_own_review = True
+    imitates_with_dropout = False
 
     def __init__(
         self,
@@ -80,7 +87,9 @@ class TransNetsNetwork(DocumentTowers):
         """
         assert batch.own_reviews is not None
         x_target = self.target_tower(embed(self.words, batch.own_reviews))
-        target_mse = mse_loss(self.target_head(self.dropout(x_target)), batch.ratings)
+        if self.imitates_with_dropout:
+            x_target = self.dropout(self.dropout(x_target))  # the encoder's, and then the target's
+        target_mse = mse_loss(self.target_head(self._machine_input(x_target)), batch.ratings)
 
         users = self.encode(USERS, corpora, batch.queries[USERS])
         items = self.encode(ITEMS, corpora, batch.queries[ITEMS])
@@ -89,6 +98,10 @@ class TransNetsNetwork(DocumentTowers):
 
         source_mse = mse_loss(self._rate_imitation(users, items, z.detach()), batch.ratings)
         return Losses(total=target_mse + squared_distance + source_mse, mse=source_mse)
+
+    def rescale(self, scale: float, shift: float) -> None:
+        """Rescale the last layer."""
+        rescale_output(self.source_head, scale, shift)
 
     def stored(self) -> Entries:
         """The entries of the model file."""
@@ -107,11 +120,18 @@ class TransNetsNetwork(DocumentTowers):
         x_u = users[:, : self.n_factors]
         y_i = items[:, : self.n_factors]
         z: Tensor = self.transform(torch.cat([x_u, y_i], 1))
+        if self.imitates_with_dropout:
+            z = self.dropout(z)
         return z
+
+    def _machine_input(self, encoding: Tensor) -> Tensor:
+        """x_T or z, with dropout unless it has had that already."""
+        dropped: Tensor = encoding if self.imitates_with_dropout else self.dropout(encoding)
+        return dropped
 
     def _rate_imitation(self, users: Tensor, items: Tensor, z: Tensor) -> Tensor:
         # Without id vectors, these two have no columns.
         omega_u = users[:, self.n_factors :]
         omega_i = items[:, self.n_factors :]
-        scores: Tensor = self.source_head(torch.cat([omega_u, omega_i, self.dropout(z)], 1))
+        scores: Tensor = self.source_head(torch.cat([omega_u, omega_i, self._machine_input(z)], 1))
         return scores
