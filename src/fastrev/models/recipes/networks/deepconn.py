@@ -44,7 +44,7 @@ class SachdevaDeepCoNN(PaperRecipe, ConvolutionalRecipe, DeepCoNN, paper="sachde
         The number of rows in a step.
     device : str, default "cpu"
         Where to compute.
-    epochs : int, default 20
+    epochs : int, default 40
         The most passes over the training rows.
     patience : int or None, default 3
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.
@@ -94,7 +94,7 @@ class SachdevaDeepCoNNPlus(PaperRecipe, ConvolutionalRecipe, DeepCoNNPlus, paper
         The number of rows in a step.
     device : str, default "cpu"
         Where to compute.
-    epochs : int, default 20
+    epochs : int, default 40
         The most passes over the training rows.
     patience : int or None, default 3
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.

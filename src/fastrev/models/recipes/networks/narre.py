@@ -48,7 +48,7 @@ class SachdevaNARRE(PaperRecipe, ConvolutionalRecipe, NARRE, paper="sachdeva2020
         The number of rows in a step.
     device : str, default "cpu"
         Where to compute.
-    epochs : int, default 20
+    epochs : int, default 40
         The most passes over the training rows.
     patience : int or None, default 3
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.

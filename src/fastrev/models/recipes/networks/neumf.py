@@ -55,7 +55,7 @@ class SachdevaNeuMF(PaperRecipe, NetworkRecipe, NeuMF, paper="sachdeva2020"):
         The number of rows in a step.
     device : str, default "cpu"
         Where to compute.
-    epochs : int, default 20
+    epochs : int, default 40
         The most passes over the training rows, in each of the three fits.
     patience : int or None, default 3
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.

@@ -30,7 +30,7 @@ class NetworkRecipe(TorchModel):
     _task: ClassVar[Task] = FROM_ANY_WEIGHTS
     _learns_mu: ClassVar[bool] = True
 
-    epochs: int = 20
+    epochs: int = 40
     patience: int | None = 3
     dropout: float = 0.6
     clip: bool = False

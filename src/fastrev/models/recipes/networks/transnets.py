@@ -70,7 +70,7 @@ class SachdevaTransNets(PaperRecipe, _TransNetsRecipe, TransNets, paper="sachdev
         The number of rows in a step.
     device : str, default "cpu"
         Where to compute.
-    epochs : int, default 20
+    epochs : int, default 40
         The most passes over the training rows.
     patience : int or None, default 3
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.
@@ -119,7 +119,7 @@ class SachdevaTransNetsPlus(PaperRecipe, _TransNetsRecipe, TransNetsPlus, paper=
         The number of rows in a step.
     device : str, default "cpu"
         Where to compute.
-    epochs : int, default 20
+    epochs : int, default 40
         The most passes over the training rows.
     patience : int or None, default 3
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.
