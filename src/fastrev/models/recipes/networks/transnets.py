@@ -1,6 +1,7 @@
 """TransNets and TransNets++ as Sachdeva & McAuley train them."""
 
 import dataclasses
+import os
 from typing import TYPE_CHECKING, Any, cast
 
 from fastrev.core.recipes import PaperRecipe
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(kw_only=True, eq=False)
 class _TransNetsRecipe(ConvolutionalRecipe):
     """What the two variants share."""
+
+    word_vectors: str | os.PathLike[str] = "random"
+    dropout: float = 0.2
+    patience: int | None = 5  # its error stays at the mean's for a few epochs before it falls
 
     def build_network(self, n_users: int, n_items: int, word_vectors: Any) -> "TransNetsNetwork":
         """Build the network, with dropout where reviews4rec has it.
@@ -40,6 +45,10 @@ class SachdevaTransNets(PaperRecipe, _TransNetsRecipe, TransNets, paper="sachdev
     their distance is taken. The paper's three optimisers hold separate weights, so one step on the
     sum of their losses is the same as a step of each.
 
+    The word vectors are the code's noise. With gensim's, the first epochs make z a constant, and
+    the text has no effect from then on. The dropout is the lowest of the paper's grid, since at
+    its code's 0.6 the model hardly leaves the mean.
+
     Parameters
     ----------
     n_factors : int, default 10
@@ -52,7 +61,7 @@ class SachdevaTransNets(PaperRecipe, _TransNetsRecipe, TransNets, paper="sachdev
         Whether the CNNs' pooled features are centred and scaled.
     vocabulary_size : int, default 50000
         How many of the most frequent training words get a vector.
-    word_vectors : str or path, default "word2vec"
+    word_vectors : str or path, default "random"
         "word2vec" has gensim's own settings, and "random" is the Xavier noise of the paper's code.
     word_vector_size : int, default 64
         The length of a word vector, unless they come from a file.
@@ -60,7 +69,7 @@ class SachdevaTransNets(PaperRecipe, _TransNetsRecipe, TransNets, paper="sachdev
         Whether the word vectors are trained with the rest of the network.
     hide_ids : float, default 0.0
         The chance that training presents an id as an unknown one.
-    dropout : float, default 0.6
+    dropout : float, default 0.2
         The share of units that is dropped. The paper tunes it.
     learning_rate : float, default 0.002
         Adam's step size, for ratings in stars.
@@ -72,7 +81,7 @@ class SachdevaTransNets(PaperRecipe, _TransNetsRecipe, TransNets, paper="sachdev
         Where to compute.
     epochs : int, default 40
         The most passes over the training rows.
-    patience : int or None, default 3
+    patience : int or None, default 5
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.
     clip : bool, default False
         Whether predictions are kept within the range of the training ratings.
@@ -101,7 +110,7 @@ class SachdevaTransNetsPlus(PaperRecipe, _TransNetsRecipe, TransNetsPlus, paper=
         Whether the CNNs' pooled features are centred and scaled.
     vocabulary_size : int, default 50000
         How many of the most frequent training words get a vector.
-    word_vectors : str or path, default "word2vec"
+    word_vectors : str or path, default "random"
         "word2vec" has gensim's own settings, and "random" is the Xavier noise of the paper's code.
     word_vector_size : int, default 64
         The length of a word vector, unless they come from a file.
@@ -109,7 +118,7 @@ class SachdevaTransNetsPlus(PaperRecipe, _TransNetsRecipe, TransNetsPlus, paper=
         Whether the word vectors are trained with the rest of the network.
     hide_ids : float, default 0.0
         The chance that training presents an id as an unknown one.
-    dropout : float, default 0.6
+    dropout : float, default 0.2
         The share of units that is dropped. The paper tunes it.
     learning_rate : float, default 0.002
         Adam's step size, for ratings in stars.
@@ -121,7 +130,7 @@ class SachdevaTransNetsPlus(PaperRecipe, _TransNetsRecipe, TransNetsPlus, paper=
         Where to compute.
     epochs : int, default 40
         The most passes over the training rows.
-    patience : int or None, default 3
+    patience : int or None, default 5
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.
     clip : bool, default False
         Whether predictions are kept within the range of the training ratings.
