@@ -169,10 +169,10 @@ class Model(Predictor):
         validation : Reviews or None, default None
             Rows that choose the epoch: the one that predicts them best is kept, and training
             stops after `patience` epochs without a better one. Without them the last epoch is
-            kept, except by DeepCoNN, TransNets(++) and MPCN. Unless `patience` is None, those
-            choose the epoch on a tenth of the training rows, and then fold that tenth in. RGCL
-            does so too, but then trains again on all the rows. A top-N model has no epoch to
-            choose, and does not read them.
+            kept, except by DeepCoNN, TransNets(++), MPCN and most recipes of `from_paper`. Unless
+            `patience` is None, those choose the epoch on a tenth of the training rows, and then
+            fold that tenth in. RGCL does so too, but then trains again on all the rows. A top-N
+            model has no epoch to choose, and does not read them.
         on_epoch : callable or None, default None
             Called after each epoch with its line of `history_`.
 

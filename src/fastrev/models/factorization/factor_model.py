@@ -159,8 +159,7 @@ class FactorModel(Model):
                 terms[f"{SIDE_NAMES[side]} bias"] = float(weights.biases(side)[row])
         if UNKNOWN not in (user, item):
             terms |= _factor_terms(weights, user, item)
-            reason = "learns its own mean" if weights.has_biases else "does not add the mean"
-            terms[f"offset (this model {reason})"] = weights.offset
+        terms |= weights.offset_terms(are_both_known=UNKNOWN not in (user, item))
         return ScoreTerms(terms, tuple(self._evidence(user, item)))
 
     def _top_items(self, request: ListRequest) -> TopLists:

@@ -113,6 +113,13 @@ class Factors:
             scores += self.offset * ((users != UNKNOWN) & (items != UNKNOWN))
         return scores
 
+    def offset_terms(self, *, are_both_known: bool) -> dict[str, float]:
+        """The offset as it stands in the explanation of one pair."""
+        if not are_both_known:
+            return {}
+        reason = "learns its own mean" if self.has_biases else "does not add the mean"
+        return {f"offset (this model {reason})": self.offset}
+
     def grown(self, sizes: tuple[int, int]) -> Self:
         """A copy with rows of zeros added, up to these numbers of users and items."""
         rows = _grown(self.rows[USERS], sizes[USERS]), _grown(self.rows[ITEMS], sizes[ITEMS])

@@ -5,7 +5,6 @@ import math
 from typing import ClassVar
 
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
-from fastrev.core.explanation import ScoreTerms
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.recipes import PaperRecipe
@@ -18,7 +17,7 @@ from fastrev.models.factorization.factor_model import FactorModel
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.mf import MF
 from fastrev.models.recipes.adam.trainer import AdamTrainer
-from fastrev.models.recipes.adam.weights import ShiftedFactors
+from fastrev.models.recipes.shifted import ShiftedFactors
 
 _WEIGHT_DECAYS: SearchSpace = {"l2": (1e-7, 1e-4)}
 
@@ -67,12 +66,6 @@ class _AdamModel(FactorModel):
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> Factors:
         return ShiftedFactors.extending(super()._restore(stored, sizes))
-
-    def _account(self, user: int, item: int) -> ScoreTerms:
-        """The base class has an offset only where both ids are known, and words it for PMF."""
-        terms = super()._account(user, item).terms
-        own_terms = {name: term for name, term in terms.items() if not name.startswith("offset")}
-        return ScoreTerms(own_terms | {"learned constant less the mean": self._factors.offset})
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)

@@ -11,7 +11,7 @@ from fastrev._utils.arrays import Float32s
 from fastrev.core.training import ITEMS, SIDES, USERS, Trainer, Training, kernel_seed
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.recipes.adam.optimiser import MU_ROW, DenseAdam
-from fastrev.models.recipes.adam.weights import ShiftedFactors
+from fastrev.models.recipes.shifted import ShiftedFactors
 from fastrev.models.recipes.stars import Stars
 
 _INITIAL_MU = 4.0

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from fastrev._kernels.common.arrays import MAX_WIDTH, padded
 from fastrev._utils.settings import FloatRange, IntRange, Rules
-from fastrev.core.explanation import ScoreTerms
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.recipes import PaperRecipe
 from fastrev.core.tasks import RatingPrediction
@@ -59,12 +58,6 @@ class McAuleyHFT(HFT):
             vocabulary_size=self.vocabulary_size,
             lbfgs_iterations=self.lbfgs_iterations,
         )
-
-    def _account(self, user: int, item: int) -> ScoreTerms:
-        account = super()._account(user, item)
-        terms = {name: term for name, term in account.terms.items() if "offset" not in name}
-        terms["learned constant less the mean"] = self._factors.offset
-        return account._replace(terms=terms)
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)

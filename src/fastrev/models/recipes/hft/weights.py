@@ -3,7 +3,7 @@
 import dataclasses
 
 from fastrev.models.hft.weights import TopicFactors
-from fastrev.models.recipes.adam.weights import ShiftedFactors
+from fastrev.models.recipes.shifted import ShiftedFactors
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -14,3 +14,7 @@ class ShiftedFactors(Factors):
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         """Standardised predictions for pairs of rows. An unknown id, -1, adds nothing."""
         return mf.score(*self.rows, users, items) + self.offset
+
+    def offset_terms(self, *, are_both_known: bool) -> dict[str, float]:
+        """The offset as it stands in the explanation of any pair."""
+        return {"learned constant less the mean": self.offset}
