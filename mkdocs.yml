@@ -54,6 +54,7 @@ nav:
       - From a model to a paper's table: paper.md
       - Measuring a model: metrics.md
       - Comparisons and studies: studies.md
+      - The papers' own recipes: recipes.md
       - Protocols: protocols.md
       - Tables and figures: reports.md
       - Your own embeddings: vectors.md

@@ -16,6 +16,15 @@ from fastrev.errors import MissingExtraError
 # One file for each recipe, with its predictions for the pairs of format 1. Never write them again.
 FIXTURES = Path(__file__).parent / "recipe_files"
 PAIRS = json.loads((FIXTURES.parent / "format_1" / "predictions.json").read_text())["pairs"]
+# At the paper's sizes and rate, a network takes many seconds to learn the planted biases.
+SMALL = {
+    "word_vectors": "random",
+    "word_vector_size": 8,
+    "n_filters": 8,
+    "n_reviews": 5,
+    "batch_size": 256,
+    "learning_rate": 0.01,
+}
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning")
 
 
@@ -29,6 +38,8 @@ def recipe(request):
 
 
 def test_it_passes_the_shipped_checks(recipe):
+    if isinstance(recipe, fr.TorchModel):
+        recipe.set_params(**{name: SMALL[name] for name in SMALL.keys() & recipe.get_params()})
     fr.testing.check_model(recipe)
 
 

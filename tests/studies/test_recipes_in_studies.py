@@ -61,6 +61,8 @@ def test_both_recipes_stand_side_by_side(both, reviews):
 def test_the_control_with_shuffled_texts_follows_the_recipe_too(both, reviews):
     shuffled = by_hand(fr.HFT.from_paper(epochs=2), reviews, SplitSpec(shuffled=True))
     assert rows_of(both[0]["verdict-paper"])["hft"][2] == pytest.approx(shuffled)
+    assert "not clipped" in both[0]["verdict-paper"].details[0]
+    assert "are clipped" in both[0]["verdict"].details[0]
 
 
 def test_the_report_and_its_exports_keep_the_recipes_apart(both):

@@ -10,7 +10,7 @@ from fastrev.evaluation.paired import Difference
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.grid import MINUS, Column
-from fastrev.studies.report.notes import counted
+from fastrev.studies.report.notes import counted, listed
 from fastrev.studies.report.plots import Dots, Panel, Point
 from fastrev.studies.report.score import Score
 from fastrev.studies.report.summary import Summary
@@ -105,6 +105,18 @@ def _summary(plan: Plan, n_models: int, verdicts: dict[str, str]) -> str:
     return f"Text helps {len(helped)} of {counted(len(verdicts), 'model')}: {', '.join(helped)}."
 
 
+def _clipping_note(all_runs: list[Runs]) -> str:
+    firsts = [runs.experiments[0] for runs in all_runs if runs.experiments]
+    clipped = [experiment.title for experiment in firsts if experiment.tuner.model.clip]
+    if len(clipped) == len(firsts):
+        return "Predictions are clipped."
+    return (
+        f"Predictions are not clipped, but for {listed(clipped)}."
+        if clipped
+        else "Predictions are not clipped."
+    )
+
+
 def _verdict_table(
     plan: Plan,
     tests: dict[str, _TextTest],
@@ -131,8 +143,8 @@ def _verdict_table(
     of_bias = results_of(plan.data.name, {"bias": bias}, MSE, "bias")
     together = f"hold together at {_CONFIDENCE:.0%}, by Bonferroni's correction."
     twins = "" if plan.data.given else "Twins are kept together. "
-    clipping = " only where a paper's code clips them" if plan.by_paper else ""
-    details = [f"{twins}Predictions are clipped{clipping}.", intervals_note([bias])]
+    clipping = _clipping_note([bias, *(test.real for test in tests.values())])
+    details = [f"{twins}{clipping}", intervals_note([bias])]
     if left_out:
         details.append(f"These read no text, and were left out: {', '.join(left_out)}.")
     return Table(

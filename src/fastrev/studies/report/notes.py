@@ -107,7 +107,8 @@ def tuning_notes(budget: int | str, searches: Iterable[SearchSummary]) -> list[s
         counts.append(f"{label} {_trial_counts(own_searches)}")
         edges += _edge_phrases(label, own_searches)
 
-    space = "Sachdeva & McAuley's grid" if budget == "grid" else "its search space"
+    grid = "Sachdeva & McAuley's grid or, where that does not fit it, a grid over its search space"
+    space = grid if budget == "grid" else "its search space"
     notes = [
         f"Tuned on each split's validation rows, among each model's given settings and {space}.",
         f"Trials on each split: {'; '.join(counts)}.",
