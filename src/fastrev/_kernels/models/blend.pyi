@@ -17,13 +17,16 @@ def ridge_by_id(
     penalties: Float32s,
     team: ThreadPool,
     out: Float32s | None = None,
+    row_regressors: Float32s | None = None,
+    most_steps: int = 12,
 ) -> Float32s:
     """For each id, find the coefficients c that minimise, over its rows and their others j,
 
-        sum weights[j] * (target - regressors[j] . c)^2 + penalty * |c|^2
+        sum weights[j] * (target - x . c)^2 + penalty * |c|^2
 
-    It takes at most 12 steps of conjugate gradients. That is exact for an id with few rows, and
-    the cost is linear in the number of rows for any id. Only `out` is written.
+    where x is the row's own regressors, if it has any, followed by `regressors[j]`. It takes a few
+    steps of conjugate gradients. That is exact for an id with few rows, and the cost is linear in
+    the number of rows for any id. Only `out` is written.
 
     Parameters
     ----------
@@ -31,8 +34,8 @@ def ridge_by_id(
         Id n has the rows from `starts[n]` up to `starts[n + 1]`.
     other_ids, targets : ndarray of shape (n_rows,)
         Each row's other, and the value to predict.
-    regressors : ndarray of shape (n_others, width)
-        The width is a positive multiple of `LANES`.
+    regressors : ndarray of shape (n_others, other_width)
+        Each width is a multiple of `LANES`, and the two add up to a positive `width`.
     weights : ndarray of shape (n_others,)
         How much a row with each other counts.
     penalties : ndarray of shape (n_ids,)
@@ -40,12 +43,30 @@ def ridge_by_id(
     team : ThreadPool
         The threads.
     out : ndarray of shape (n_ids, width) or None
-        Zeros, into which the result is written.
+        Where the steps start, and where the result is written. None starts from zero.
+    row_regressors : ndarray of shape (n_rows, row_width) or None
+        The regressors that differ among the rows of one other.
+    most_steps : int
+        The most steps for one id.
 
     Returns
     -------
     ndarray of shape (n_ids, width)
         Each id's coefficients.
+    """
+
+def fitted_values(
+    ids: Int32s,
+    other_ids: Int32s,
+    coefficients: Float32s,
+    regressors: Float32s,
+    row_regressors: Float32s,
+    team: ThreadPool,
+) -> Float32s:
+    """For each row, x . c, where c is the coefficients of the row's id.
+
+    `ids` has the shape (n_rows,), and `coefficients` the shape (n_ids, width). x and the other
+    arguments are those of `ridge_by_id`.
     """
 
 class NeighbourSums(NamedTuple):

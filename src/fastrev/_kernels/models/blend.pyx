@@ -65,50 +65,94 @@ cdef require_lists(starts, entries, n_values, name):
     require_indexes(entries, n_values, name)
 
 
-# One id's ridge regression. With X its others' regressors and W their weights, the coefficients c
+# The regressors of some rows. A row's x is its own numbers, if any, followed by its other's.
+cdef struct Design:
+    Py_ssize_t row_width
+    Py_ssize_t other_width
+    const int32_t *other_ids  # (n_rows,)
+    const float *of_rows  # (n_rows, row_width)
+    const float *of_others  # (n_others, other_width)
+
+
+cdef Design design_of(
+    const int32_t[::1] other_ids,
+    const float[:, ::1] regressors,
+    const float[:, ::1] row_regressors,
+) except *:
+    """The caller keeps the arrays alive."""
+    cdef Design design
+    design.row_width = row_regressors.shape[1]
+    design.other_width = regressors.shape[1]
+    for width in design.row_width, design.other_width:
+        require(width % LANES == 0, "rows are not whole vectors")
+    require(row_regressors.shape[0] == other_ids.shape[0], "each row needs its regressors")
+    require_indexes(other_ids, regressors.shape[0], "other ids")
+    design.other_ids = &other_ids[0]
+    design.of_rows = &row_regressors[0, 0]
+    design.of_others = &regressors[0, 0]
+    return design
+
+
+cdef inline float row_dot(const Design *design, Py_ssize_t row, const float *c) noexcept nogil:
+    """x . c, for one row's x."""
+    cdef const float *of_other = design.of_others + design.other_ids[row] * design.other_width
+    cdef float total = dot(of_other, c + design.row_width, design.other_width)
+    if design.row_width:
+        total += dot(design.of_rows + row * design.row_width, c, design.row_width)
+    return total
+
+
+cdef inline void add_row(float *y, float a, const Design *design, Py_ssize_t row) noexcept nogil:
+    """y += a * x, for one row's x."""
+    cdef const float *of_other = design.of_others + design.other_ids[row] * design.other_width
+    axpy(y, a, design.of_rows + row * design.row_width, design.row_width)
+    axpy(y + design.row_width, a, of_other, design.other_width)
+
+
+# One id's ridge regression. With X its rows' regressors and W their weights, the coefficients c
 # solve A c = b, where A = X' W X + penalty * I and b = X' W targets.
 cdef struct Regression:
-    Py_ssize_t n_rows
-    Py_ssize_t width
-    const int32_t *other_ids  # (n_rows,)
+    Py_ssize_t first_row
+    Py_ssize_t stop_row
+    Py_ssize_t most_steps
+    const Design *design
     const float *targets  # (n_rows,)
-    const float *regressors  # (n_others, width)
     const float *weights  # (n_others,)
     float penalty
 
 
 cdef void conjugate_gradients(Regression problem, float *c, float *scratch) noexcept nogil:
-    """Solve into c, of shape (width,), which starts at zero. `scratch` is (3, width)."""
-    cdef Py_ssize_t width = problem.width
+    """Move c, of shape (width,), towards the solution. `scratch` is (3, width)."""
+    cdef const Design *design = problem.design
+    cdef Py_ssize_t width = design.row_width + design.other_width
     cdef float *residual = scratch  # b - A c
     cdef float *direction = scratch + width
     cdef float *product = scratch + 2 * width  # A direction
-    cdef const float *x
     cdef Py_ssize_t n, k, _
-    cdef int32_t other
-    cdef float squared_norm, step_size
+    cdef float squared_norm, step_size, error, weight
     cdef float last_squared_norm = 1
+    cdef bint is_warm = dot(c, c, width) > 0
 
     for k in range(width):
-        residual[k] = 0
+        residual[k] = -problem.penalty * c[k]
         direction[k] = 0
-    for n in range(problem.n_rows):
-        other = problem.other_ids[n]
-        x = problem.regressors + other * width
-        axpy(residual, problem.weights[other] * problem.targets[n], x, width)
+    for n in range(problem.first_row, problem.stop_row):
+        error = problem.targets[n]
+        if is_warm:
+            error -= row_dot(design, n, c)
+        add_row(residual, problem.weights[design.other_ids[n]] * error, design, n)
 
-    # The solution lies in the span of the rows, so it takes no more steps than there are rows.
-    for _ in range(min(problem.n_rows, MOST_STEPS)):
+    # The solution lies in the span of the rows and the start, which bounds the steps that it takes.
+    for _ in range(min(problem.stop_row - problem.first_row + is_warm, problem.most_steps)):
         squared_norm = dot(residual, residual, width)
         if not squared_norm > TOLERANCE:
             break
         for k in range(width):
             direction[k] = residual[k] + squared_norm / last_squared_norm * direction[k]
             product[k] = problem.penalty * direction[k]
-        for n in range(problem.n_rows):
-            other = problem.other_ids[n]
-            x = problem.regressors + other * width
-            axpy(product, problem.weights[other] * dot(x, direction, width), x, width)
+        for n in range(problem.first_row, problem.stop_row):
+            weight = problem.weights[design.other_ids[n]]
+            add_row(product, weight * row_dot(design, n, direction), design, n)
         step_size = squared_norm / dot(direction, product, width)
         axpy(c, step_size, direction, width)
         axpy(residual, -step_size, product, width)
@@ -124,11 +168,16 @@ def ridge_by_id(
     const float[::1] penalties not None,
     team,
     float[:, ::1] out=None,
+    const float[:, ::1] row_regressors=None,
+    Py_ssize_t most_steps=MOST_STEPS,
 ):
-    """For each id, a weighted ridge regression of its targets on its others' regressors."""
-    cdef Py_ssize_t width = regressors.shape[1]
+    """For each id, a weighted ridge regression of its targets on its rows' regressors."""
+    if row_regressors is None:
+        row_regressors = np.zeros((other_ids.shape[0], 0), np.float32)
+    cdef Design design = design_of(other_ids, regressors, row_regressors)
+    cdef Py_ssize_t width = design.row_width + design.other_width
     require_lists(starts, other_ids, regressors.shape[0], "other ids")
-    require(width and width % LANES == 0, "rows are not whole vectors")
+    require(width, "there are no regressors")
     require(weights.shape[0] == regressors.shape[0], "each other needs a weight")
     require(targets.shape[0] == other_ids.shape[0], "each row needs a target")
     require(penalties.shape[0] == starts.shape[0] - 1, "each id needs a penalty")
@@ -141,20 +190,47 @@ def ridge_by_id(
         cdef Py_ssize_t first, stop, n
         cdef Regression problem
         first, stop = cut
-        problem.width = width
-        problem.regressors = &regressors[0, 0]
+        problem.most_steps = most_steps
+        problem.design = &design
+        problem.targets = &targets[0]
         problem.weights = &weights[0]
         with nogil:
             for n in range(first, stop):
-                problem.n_rows = starts[n + 1] - starts[n]
-                problem.other_ids = &other_ids[starts[n]]
-                problem.targets = &targets[starts[n]]
+                problem.first_row = starts[n]
+                problem.stop_row = starts[n + 1]
                 problem.penalty = penalties[n]
                 conjugate_gradients(problem, &out[n, 0], &scratch[0, 0])
 
     n_tasks = 1 + other_ids.shape[0] // ROWS_PER_TASK
     team.map(solve, even_cuts(np.asarray(starts), n_tasks))
     return np.asarray(out)
+
+
+def fitted_values(
+    const int32_t[::1] ids not None,
+    const int32_t[::1] other_ids not None,
+    const float[:, ::1] coefficients not None,
+    const float[:, ::1] regressors not None,
+    const float[:, ::1] row_regressors not None,
+    team,
+):
+    """What each row's id predicts for it, by coefficients such as those of `ridge_by_id`."""
+    cdef Design design = design_of(other_ids, regressors, row_regressors)
+    cdef Py_ssize_t n_rows = ids.shape[0]
+    require(other_ids.shape[0] == n_rows, "columns are uneven")
+    require(coefficients.shape[1] == design.row_width + design.other_width, "widths differ")
+    require_indexes(ids, coefficients.shape[0], "ids")
+    values = np.empty(n_rows, np.float32)
+    cdef float[::1] out = values
+
+    def evaluate(Py_ssize_t first):
+        cdef Py_ssize_t n
+        with nogil:
+            for n in range(first, min(first + ROWS_PER_TASK, n_rows)):
+                out[n] = row_dot(&design, n, &coefficients[ids[n], 0])
+
+    team.map(evaluate, range(0, n_rows, ROWS_PER_TASK))
+    return values
 
 
 cdef class NeighbourFeatures:

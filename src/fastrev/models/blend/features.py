@@ -14,6 +14,8 @@ from fastrev._kernels.models.blend import NeighbourFeatures
 from fastrev._utils.arrays import Float32s, Int32s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.training import ITEMS, SIDES, USERS, other_side
+from fastrev.models.blend.joint import JointModel
+from fastrev.models.blend.periods import N_PERIODS, NO_PERIOD, LikelyPeriods, Periods
 from fastrev.models.blend.profiles import Profiles, Statistic
 
 PAIRS_PER_CALL = 32_768
@@ -24,6 +26,8 @@ N_MODERATORS = 4
 """So many of the first features also scale every other feature in the linear model."""
 
 _LEADING_DIRECTIONS = 4
+# The network alone reads the directions from those up to this one.
+_NETWORK_DIRECTIONS = 16
 # An id counts as a shared rater by 1 / (its count + this), since a busy one says little.
 _RATER_PSEUDO_COUNT = 2
 # Added to the divisors of the means over neighbours, to shrink those that rest on little.
@@ -42,6 +46,7 @@ class Group(enum.Enum):
     RATER_NEIGHBOURS = "similar items and users, by who rated what"
     TEXT_NEIGHBOURS = "similar items and users, by review text"
     TEXT = "what their reviews talk about"
+    TIMES = "when the user and the item were active"
 
 
 # The statistics that are features as they stand.
@@ -73,16 +78,27 @@ class FeatureTable(NamedTuple):
     values: Float32s
 
 
+class FeatureCounts(NamedTuple):
+    """The network reads all the features, and the other two models the first `shared` ones."""
+
+    total: int
+    shared: int
+
+
 class _Feature(NamedTuple):
     group: Group
     values: NDArray[Any]
 
 
 class PairFeatures:
-    """Computes features from both sides' profiles. A saved stacker depends on their order."""
+    """Computes features from the profiles and the joint model, which formats 1 to 3 lack.
 
-    def __init__(self, profiles: list[Profiles]) -> None:
+    A saved stacker depends on their order.
+    """
+
+    def __init__(self, profiles: list[Profiles], joint: JointModel | None) -> None:
         self._profiles = profiles
+        self._joint = joint
         self._neighbours = [
             _neighbour_kernel(profiles[side], profiles[other_side(side)]) for side in SIDES
         ]
@@ -94,16 +110,21 @@ class PairFeatures:
             features += self._of_profile(side, ids)
             features += self._of_regressions(side, ids, targets)
             features += self._of_neighbours(side, ids, targets, team)
+        if self._joint is not None:
+            features += self._of_joint_model(self._joint, users, items)
+            features += self._of_further_directions(users, items)
         return FeatureTable(
             groups=[feature.group for feature in features],
             values=np.stack([feature.values for feature in features], axis=1, dtype=np.float32),
         )
 
-    def n_features(self) -> int:
-        """The number of features, which is lower without text."""
+    def counts(self) -> FeatureCounts:
+        """The numbers of features, which are lower without text and without times."""
         no_ids = np.zeros(0, np.int32)
         with ThreadPool(1) as team:
-            return len(self.table(no_ids, no_ids, team).groups)
+            n_features = len(self.table(no_ids, no_ids, team).groups)
+        n_further = len(self._of_further_directions(no_ids, no_ids)) if self._joint else 0
+        return FeatureCounts(total=n_features, shared=n_features - n_further)
 
     def _of_both_sides(self, users: Int32s, items: Int32s) -> list[_Feature]:
         """These come first, so they include `BIAS_SUM` and the moderators."""
@@ -164,6 +185,48 @@ class PairFeatures:
             _Feature(Group.TEXT_NEIGHBOURS, sums.t_bias / t_total),
             _Feature(Group.RATER_NEIGHBOURS, sums.s_squared_residual / s_squared_total),
         ]
+
+    def _of_joint_model(self, joint: JointModel, users: Int32s, items: Int32s) -> list[_Feature]:
+        """Its terms and their sum, beyond the two biases. The sum comes last."""
+        likely = joint.periods.likely(users, items) if joint.periods else None
+        terms = joint.terms(self._profiles, users, items, likely.chances if likely else None)
+        user_biases = self._profiles[USERS].biases[users]
+        item_biases = self._profiles[ITEMS].biases[items]
+        features = [
+            _Feature(Group.RATINGS, terms.user_level - user_biases),
+            _Feature(Group.RATINGS, terms.quality - item_biases),
+            _Feature(Group.RATINGS, np.log(joint.user_noise[users])),
+            _Feature(Group.REGRESSIONS, joint.slopes(self._profiles, users)),
+            _Feature(Group.REGRESSIONS, terms.from_slope),
+            _Feature(Group.REGRESSIONS, terms.from_taste),
+        ]
+        if joint.periods and likely:
+            features.append(_Feature(Group.TIMES, terms.user_drift))
+            features.append(_Feature(Group.TIMES, terms.item_drift))
+            features += _of_periods(joint.periods, likely, items)
+        features.append(_Feature(Group.REGRESSIONS, sum(terms) - user_biases - item_biases))
+        return features
+
+    def _of_further_directions(self, users: Int32s, items: Int32s) -> list[_Feature]:
+        further = slice(_LEADING_DIRECTIONS, _NETWORK_DIRECTIONS)
+        return [
+            _Feature(Group.TEXT, direction)
+            for side, ids in ((USERS, users), (ITEMS, items))
+            for direction in self._profiles[side].vectors[ids, further].T
+        ]
+
+
+def _of_periods(periods: Periods, likely: LikelyPeriods, items: Int32s) -> list[_Feature]:
+    """When the rating was likely given, and how old the item then was."""
+    expected = (likely.chances * np.arange(N_PERIODS, dtype=np.float32)).sum(axis=1)
+    first = periods.first_of_items(items)
+    first = np.where(first == NO_PERIOD, expected, first)
+    return [
+        _Feature(Group.TIMES, expected),
+        _Feature(Group.TIMES, first),
+        _Feature(Group.TIMES, np.log1p(np.maximum(expected - first, 0))),
+        _Feature(Group.TIMES, np.log(likely.overlap)),
+    ]
 
 
 def _neighbour_kernel(own: Profiles, other: Profiles) -> NeighbourFeatures:

@@ -7,6 +7,9 @@ from fastrev._utils.threads import ThreadPool
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, USERS, Training
 from fastrev.models.blend.features import BIAS_SUM, PAIRS_PER_CALL, PairFeatures
+from fastrev.models.blend.joint import JointModel
+from fastrev.models.blend.joint_fitting import with_new_coefficients
+from fastrev.models.blend.periods import Periods, periods_of
 from fastrev.models.blend.profiles import Profiles
 from fastrev.models.blend.profiling import with_new_profiles
 from fastrev.models.blend.review_encoder import ReviewEncoder
@@ -38,20 +41,33 @@ def fit_weights(
     thresholds = RatingThresholds.of(training.ratings)
     rng = training.rng("folds")
     order = rng.permutation(len(training.ratings))
-    rows = ShuffledRows.of(_with_no_id_known(training), order, thresholds, ReviewVectors(vectors))
+    periods = Periods.learn(training.reviews)
+    row_periods = periods_of(training.reviews, periods)
+    texts = ReviewVectors(vectors)
+    rows = ShuffledRows.of(_with_no_id_known(training), order, thresholds, texts, row_periods)
 
     bias_penalties = ridge_biases(training, user_l2=None, item_l2=None).penalties
     empty = [Profiles.empty(vectors.shape[1], penalty) for penalty in bias_penalties]
+    no_joint = JointModel.empty(vectors.shape[1], periods)
     # Twins share a fold, so that none can give away another's rating.
     fold_of_group = rng.permutation(len(training.ratings)) % n_folds
     folds = fold_of_group[training.reviews.twin_groups[rows.order]]
 
-    x, residuals = _cross_fitted(empty, rows, folds)
-    stacker = Stacker.learn(x, residuals, rng, training.team)
+    x, residuals = _cross_fitted(empty, no_joint, rows, folds)
+    n_shared = PairFeatures(empty, no_joint).counts().shared
+    stacker = Stacker.learn(x, residuals, n_shared, rng, training.team)
     mse = _sampled_mse(stacker, x, residuals, training.team)
     del x
     profiles = with_new_profiles(empty, rows)
-    return mse, BlendWeights(profiles, stacker, encoder, thresholds, n_fit_rows=len(order))
+    return mse, BlendWeights(
+        profiles=profiles,
+        joint=with_new_coefficients(no_joint, profiles, rows),
+        stacker=stacker,
+        encoder=encoder,
+        thresholds=thresholds,
+        n_fit_rows=len(order),
+        row_periods=row_periods if periods else None,
+    )
 
 
 def _with_no_id_known(training: Training) -> FoldInData:
@@ -68,7 +84,7 @@ def _with_no_id_known(training: Training) -> FoldInData:
 
 
 def _cross_fitted(
-    empty: list[Profiles], rows: ShuffledRows, folds: Int64s
+    empty: list[Profiles], no_joint: JointModel, rows: ShuffledRows, folds: Int64s
 ) -> tuple[Float32s, Float32s]:
     """Each row's features, and its rating less its two biases, both from the other folds' rows."""
     data = rows.data
@@ -76,13 +92,15 @@ def _cross_fitted(
     residuals = []
     for fold in np.unique(folds):
         is_held_out = folds == fold
-        features = PairFeatures(with_new_profiles(empty, rows.hiding(is_held_out)))
+        others = rows.hiding(is_held_out)
+        profiles = with_new_profiles(empty, others)
+        features = PairFeatures(profiles, with_new_coefficients(no_joint, profiles, others))
         held_out = np.flatnonzero(is_held_out[:_MOST_STACKER_ROWS])
         for part in np.array_split(held_out, 1 + len(held_out) // PAIRS_PER_CALL):
             x = features.table(data.ids[USERS][part], data.ids[ITEMS][part], data.team).values
             tables.append(x)
             residuals.append(data.ratings[part] - x[:, BIAS_SUM])
-        del features  # or two folds' profiles would be in memory at once
+        del profiles, features  # or two folds' profiles would be in memory at once
     return np.concatenate(tables), np.concatenate(residuals)
 
 

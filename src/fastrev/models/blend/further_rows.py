@@ -8,13 +8,17 @@ import numpy as np
 
 from fastrev._kernels.common.arrays import row_slices
 from fastrev._kernels.common.pairs import find_pairs
-from fastrev._utils.arrays import Float32s, Float64s, Int64s
+from fastrev._utils.arrays import Bytes, Float32s, Float64s, Int64s
 from fastrev._utils.memory import require_memory
 from fastrev.core.fitted import Fitted
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.core.update import UpdateData
 from fastrev.data.text.bags import row_sums
+from fastrev.errors import ModelFileError
+from fastrev.models.blend.joint import JointModel
+from fastrev.models.blend.joint_fitting import with_new_coefficients
+from fastrev.models.blend.periods import NO_PERIOD, periods_of
 from fastrev.models.blend.profiles import Profiles
 from fastrev.models.blend.profiling import bytes_for_profiles, with_new_profiles
 from fastrev.models.blend.rows import RatingThresholds, ReviewVectors, ShuffledRows, SummedVectors
@@ -28,15 +32,22 @@ _USUAL_COSINE = 0.15
 
 
 def folded_in(weights: BlendWeights, new: FoldInData) -> BlendWeights:
-    """New ids get profiles as in a fit."""
+    """New ids get profiles and coefficients as in a fit."""
     order = new.rng("folds").permutation(len(new.ratings))
     texts = ReviewVectors(weights.encoder.encode(new))
-    rows = ShuffledRows.of(new, order, weights.thresholds, texts)
-    return dataclasses.replace(weights, profiles=with_new_profiles(weights.profiles, rows))
+    periods = periods_of(new.reviews, weights.periods)
+    rows = ShuffledRows.of(new, order, weights.thresholds, texts, periods)
+    profiles = with_new_profiles(weights.profiles, rows)
+    return dataclasses.replace(
+        weights,
+        profiles=profiles,
+        joint=weights.joint and with_new_coefficients(weights.joint, profiles, rows),
+        row_periods=None if weights.row_periods is None else np.r_[weights.row_periods, periods],
+    )
 
 
 def updated(weights: BlendWeights, new: UpdateData) -> BlendWeights:
-    """Every id's profile is made again from all the rows, as in the last step of a fit."""
+    """The profiles and the joint model are made again from all the rows, as at the end of a fit."""
     n_fit_rows = min(weights.n_fit_rows or new.earlier.n_ratings, new.earlier.n_ratings)
     ids, ratings = new.learned
     width = weights.profiles[USERS].vectors.shape[1]
@@ -55,15 +66,35 @@ def updated(weights: BlendWeights, new: UpdateData) -> BlendWeights:
     vectors = weights.encoder.encode(new) * new.is_fresh[:, None]
     texts = SummedVectors(functools.partial(_text_sums, weights.profiles, new, vectors))
     thresholds = RatingThresholds.of(every_row.ratings)
-    rows = ShuffledRows.of(
-        every_row, _order_with_later_rows(every_row, n_fit_rows), thresholds, texts
-    )
+    order = _order_with_later_rows(every_row, n_fit_rows)
+    periods = _periods_of_every_row(weights, new)
+    rows = ShuffledRows.of(every_row, order, thresholds, texts, periods)
 
     empty = [Profiles.empty(width, old.scales.bias_penalty) for old in weights.profiles]
     profiles = with_new_profiles(empty, rows)
+    no_joint = JointModel.empty(width, weights.periods)
     return dataclasses.replace(
-        weights, profiles=profiles, thresholds=thresholds, n_fit_rows=n_fit_rows
+        weights,
+        profiles=profiles,
+        joint=weights.joint and with_new_coefficients(no_joint, profiles, rows),
+        thresholds=thresholds,
+        n_fit_rows=n_fit_rows,
+        row_periods=periods if weights.periods else None,
     )
+
+
+def _periods_of_every_row(weights: BlendWeights, new: UpdateData) -> Bytes:
+    """In the order of `new.learned`. A row that replaces another brings its own period."""
+    assert new.all_ratings is not None
+    periods = np.full(len(new.all_ratings), NO_PERIOD, np.uint8)
+    if weights.row_periods is not None:
+        assert new.earlier.ratings is not None
+        learned_earlier = np.flatnonzero(~np.isnan(new.earlier.ratings))
+        if len(learned_earlier) != len(weights.row_periods):
+            raise ModelFileError("The model's file does not hold a period for each of its ratings.")
+        periods[learned_earlier] = weights.row_periods
+        periods[new.positions] = periods_of(new.reviews, weights.periods)
+    return periods[~np.isnan(new.all_ratings)]
 
 
 def _order_with_later_rows(every_row: FoldInData, n_fit_rows: int) -> Int64s:

@@ -99,6 +99,14 @@ class Histories(NamedTuple):
     residuals: Float32s
 
 
+def with_room_for(n_new: int, table: Float32s) -> Float32s:
+    """A table's known ids, followed by rows of zeros for the new ids and for UNKNOWN."""
+    # Unlike np.pad, this takes no memory for the zeros until they are written over.
+    extended = np.zeros((len(table) + n_new, table.shape[1]), np.float32)
+    extended[: len(table) - 1] = table[:-1]
+    return extended
+
+
 @dataclasses.dataclass(eq=False)
 class Profiles:
     """One side's profiles. Each table's last row, which UNKNOWN finds, is an id with no ratings.
@@ -149,19 +157,12 @@ class Profiles:
 
     def extended(self, n_new: int) -> Self:
         """A copy of the known ids, followed by rows of zeros for the new ids and for UNKNOWN."""
-
-        def extend(table: Float32s) -> Float32s:
-            # Unlike np.pad, this takes no memory for the zeros until they are written over.
-            extended = np.zeros((len(table) + n_new, table.shape[1]), np.float32)
-            extended[: len(table) - 1] = table[:-1]
-            return extended
-
         return dataclasses.replace(
             self,
-            statistics=extend(self.statistics),
-            vectors=extend(self.vectors),
+            statistics=with_room_for(n_new, self.statistics),
+            vectors=with_room_for(n_new, self.vectors),
             text_lengths=np.pad(self.text_lengths[:-1], (0, n_new + 1)),
-            coefficients=extend(self.coefficients),
+            coefficients=with_room_for(n_new, self.coefficients),
         )
 
     def column(self, statistic: Statistic) -> Float32s:

@@ -43,7 +43,7 @@ _EPSILON = 1e-9
 
 def bytes_for_profiles(n_rows: int, n_ids: int, width: int) -> int:
     """About the most memory that making every profile takes, with text vectors of this width."""
-    return (200 + 4 * width) * n_rows + (120 + 14 * width) * n_ids
+    return (200 + 4 * width) * n_rows + (250 + 17 * width) * n_ids
 
 
 def with_new_profiles(old: list[Profiles], rows: ShuffledRows) -> list[Profiles]:

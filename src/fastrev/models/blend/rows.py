@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastrev._utils.arrays import Bools, Float32s, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Bytes, Float32s, Int32s, Int64s
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, USERS
 from fastrev.data.ids import UNKNOWN
@@ -89,12 +89,15 @@ class ShuffledRows:
         As `RatingThresholds.responses` gives them. Each id learns a bias on each column.
     texts : ReviewVectors or SummedVectors
         What the rows' reviews say.
+    periods : ndarray of shape (n_rows,)
+        When each row was written, as `periods_of` gives it.
     """
 
     data: FoldInData
     order: Int64s
     responses: Float32s
     texts: ReviewVectors | SummedVectors
+    periods: Bytes
 
     @classmethod
     def of(
@@ -103,6 +106,7 @@ class ShuffledRows:
         order: Int64s,
         thresholds: RatingThresholds,
         texts: ReviewVectors | SummedVectors,
+        periods: Bytes,
     ) -> Self:
         """Put these rows in this order. `texts` stay in the order that they have."""
         shuffled = dataclasses.replace(
@@ -111,7 +115,7 @@ class ShuffledRows:
             ids=(data.ids[USERS][order], data.ids[ITEMS][order]),
             ratings=data.ratings[order],
         )
-        return cls(shuffled, order, thresholds.responses(shuffled.ratings), texts)
+        return cls(shuffled, order, thresholds.responses(shuffled.ratings), texts, periods[order])
 
     def hiding(self, is_hidden: Bools) -> Self:
         """The same rows, where the hidden ones have unknown ids and so count in no profile."""

@@ -1,4 +1,4 @@
-"""From features to a correction of the biases: the mean of a linear model and boosted trees."""
+"""From features to a correction of the biases: a linear model, boosted trees and a network."""
 
 import dataclasses
 from typing import Any, NamedTuple, Self
@@ -8,8 +8,9 @@ import numpy as np
 from fastrev._kernels.common.arrays import row_slices
 from fastrev._utils.arrays import Float32s, Float64s
 from fastrev._utils.threads import ThreadPool
-from fastrev.core.model_file import ArrayReader
-from fastrev.models.blend.features import N_MODERATORS
+from fastrev.core.model_file import ArrayReader, prefixed
+from fastrev.models.blend.features import N_MODERATORS, FeatureCounts
+from fastrev.models.blend.network import Network, slope_through_zero
 from fastrev.models.blend.trees import Trees
 
 _RIDGE_PENALTY = 5000
@@ -91,27 +92,50 @@ class ModeratedRidge:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stacker:
-    """Predicts what the biases leave of a rating, as the mean of two models of the features x."""
+    """Predicts what the biases leave of a rating, from the features x.
+
+        joint_share * j + (linear(x) + trees(x)) / 4 + network(x) / 2
+
+    j is what the joint model adds to the biases, which is the last feature that all three read.
+    A file of formats 1 to 3 has neither it nor a network, and takes the mean of the other two.
+    """
 
     linear: ModeratedRidge
     trees: Trees
+    network: Network | None = None
+    joint_share: float = 0.0
 
     @classmethod
     def learn(
-        cls, x: Float32s, targets: Float32s, rng: np.random.Generator, team: ThreadPool
+        cls,
+        x: Float32s,
+        targets: Float32s,
+        n_shared: int,
+        rng: np.random.Generator,
+        team: ThreadPool,
     ) -> Self:
-        """Fit each model by itself. `x` has a row for each target."""
-        linear = ModeratedRidge.learn(x, targets, team)
-        trees = Trees.learn(x, targets, rng, team)
-        return cls(linear, trees)
+        """Fit each model by itself to what the joint model leaves. `x` has a row for each target."""
+        joint_share = slope_through_zero(x[:, n_shared - 1], targets)
+        targets = targets - joint_share * x[:, n_shared - 1]
+        linear = ModeratedRidge.learn(x[:, :n_shared], targets, team)
+        trees = Trees.learn(np.ascontiguousarray(x[:, :n_shared]), targets, rng, team)
+        return cls(linear, trees, Network.learn(x, targets, rng, team), joint_share)
+
+    @property
+    def _n_shared(self) -> int:
+        return len(self.linear.means)
 
     def predict(self, x: Float32s, team: ThreadPool) -> Float64s:
         """The correction for each row of features."""
 
         def predict_from(start: int) -> Float64s:
-            part = np.ascontiguousarray(x[start : start + _ROWS_PER_TASK])
-            linear: Float64s = self.linear.terms(part).sum(axis=1)
-            return (linear + self.trees.predict(part)) / 2
+            part = x[start : start + _ROWS_PER_TASK]
+            shared = np.ascontiguousarray(part[:, : self._n_shared])
+            linear: Float64s = self.linear.terms(shared).sum(axis=1)
+            of_two = (linear + self.trees.predict(shared)) / 2
+            if self.network is None:
+                return of_two
+            return (of_two + self.network.predict(part)) / 2 + self.joint_share * shared[:, -1]
 
         # Even no rows make one task, since there must be something to concatenate.
         starts = range(0, max(len(x), 1), _ROWS_PER_TASK)
@@ -119,25 +143,40 @@ class Stacker:
 
     def contributions(self, row: Float32s) -> Float64s:
         """Each feature's part of one row's correction, and last the part that belongs to none."""
-        contributions: Float64s = self.linear.terms(row[None])[0]
-        self.trees.add_contributions(row, contributions)
-        return contributions / 2
+        shared = row[: self._n_shared]
+        of_two: Float64s = self.linear.terms(shared[None])[0]
+        self.trees.add_contributions(shared, of_two)
+        of_two /= 2
+        if self.network is None:
+            return of_two
+        of_two = np.insert(of_two, -1, np.zeros(len(row) - len(shared)))
+        contributions = (of_two + self.network.contributions(row)) / 2
+        contributions[len(shared) - 1] += self.joint_share * shared[-1]
+        return contributions
 
     def stored(self) -> dict[str, Any]:
         """The entries of the model file."""
-        return {
+        entries = {
             "means": self.linear.means,
             "deviations": self.linear.deviations,
             "weights": self.linear.weights,
             **self.trees.stored(),
         }
+        if self.network is not None:
+            entries |= prefixed("network", self.network.stored())
+            entries["joint_share"] = np.float64(self.joint_share)
+        return entries
 
     @classmethod
-    def restored(cls, stored: ArrayReader, n_features: int) -> Self:
+    def restored(cls, stored: ArrayReader, counts: FeatureCounts) -> Self:
         """Read back what `stored` gave."""
         linear = ModeratedRidge(
-            means=stored.array("means", np.float64, n_features),
-            deviations=stored.within("deviations", np.float64, n_features, low=1e-9),
-            weights=stored.array("weights", np.float64, n_features + 1, 1 + N_MODERATORS),
+            means=stored.array("means", np.float64, counts.shared),
+            deviations=stored.within("deviations", np.float64, counts.shared, low=1e-9),
+            weights=stored.array("weights", np.float64, counts.shared + 1, 1 + N_MODERATORS),
         )
-        return cls(linear, Trees.restored(stored, n_features))
+        trees = Trees.restored(stored, counts.shared)
+        if stored.format < 4:
+            return cls(linear, trees)
+        network = Network.restored(stored.under("network"), counts.total)
+        return cls(linear, trees, network, stored.number("joint_share"))

@@ -16,7 +16,7 @@ from fastrev.core.model_file import ArrayReader
 from fastrev.errors import MissingExtraError
 
 _N_BOOSTERS = 2
-_TREES_PER_BOOSTER = 150
+_TREES_PER_BOOSTER = 100
 _SMALLEST_LEAF = 100
 _BOOSTING = {
     "objective": "l2",
