@@ -67,7 +67,7 @@ def _extended(old: JointModel, profiles: list[Profiles], rows: ShuffledRows) -> 
 
 
 def _direction_weights(of_items: Profiles) -> Float32s:
-    """Weights that favour the directions in which items differ, and keep the vectors' usual size."""
+    """Weights that favour the directions in which items differ, and keep the vectors' size."""
     variances = np.einsum("nk,nk->k", of_items.vectors, of_items.vectors, dtype=np.float64)
     if not variances.any():
         return np.ones(len(variances), np.float32)

@@ -25,8 +25,6 @@ _DECAY_TIMES_ROWS = 8000
 _MOST_DECAY = 30
 # Each step's noise and dropout are a slice of one random table, since drawing them is slow.
 _ROWS_OF_NOISE = 4096
-# The members' mean is steadier than any one of them, so it needs less shrinking by this factor.
-_GAIN_OF_AVERAGING = 1.2
 _MOST_ROWS_FOR_TRUST = 50_000
 _SMALLEST_DEVIATION = 1e-6
 _INPUT_LIMIT = 4
@@ -100,8 +98,7 @@ class Network:
 
         z = _inputs(x, means, deviations)
         members, predicted, actual = zip(*team.map(train, range(_N_MEMBERS)), strict=True)
-        slope = slope_through_zero(np.concatenate(predicted), np.concatenate(actual))
-        trust = min(_GAIN_OF_AVERAGING * slope, 1)
+        trust = slope_through_zero(np.concatenate(predicted), np.concatenate(actual))
         layers = Layers(
             hidden=np.hstack([member.hidden for member in members]),
             output=np.hstack([member.output for member in members]) * trust / _N_MEMBERS,

@@ -94,7 +94,7 @@ class ModeratedRidge:
 class Stacker:
     """Predicts what the biases leave of a rating, from the features x.
 
-        joint_share * j + (linear(x) + trees(x)) / 4 + network(x) / 2
+        joint_share * j + (linear(x) + trees(x)) / 4 + network(x)
 
     j is what the joint model adds to the biases, which is the last feature that all three read.
     A file of formats 1 to 3 has neither it nor a network, and takes the mean of the other two.
@@ -114,7 +114,7 @@ class Stacker:
         rng: np.random.Generator,
         team: ThreadPool,
     ) -> Self:
-        """Fit each model by itself to what the joint model leaves. `x` has a row for each target."""
+        """Fit each model by itself to what the joint model leaves of the targets."""
         joint_share = slope_through_zero(x[:, n_shared - 1], targets)
         targets = targets - joint_share * x[:, n_shared - 1]
         linear = ModeratedRidge.learn(x[:, :n_shared], targets, team)
@@ -135,7 +135,7 @@ class Stacker:
             of_two = (linear + self.trees.predict(shared)) / 2
             if self.network is None:
                 return of_two
-            return (of_two + self.network.predict(part)) / 2 + self.joint_share * shared[:, -1]
+            return of_two / 2 + self.network.predict(part) + self.joint_share * shared[:, -1]
 
         # Even no rows make one task, since there must be something to concatenate.
         starts = range(0, max(len(x), 1), _ROWS_PER_TASK)
@@ -150,7 +150,7 @@ class Stacker:
         if self.network is None:
             return of_two
         of_two = np.insert(of_two, -1, np.zeros(len(row) - len(shared)))
-        contributions = (of_two + self.network.contributions(row)) / 2
+        contributions = of_two / 2 + self.network.contributions(row)
         contributions[len(shared) - 1] += self.joint_share * shared[-1]
         return contributions
 
