@@ -78,11 +78,17 @@ class Network:
 
     @classmethod
     def learn(
-        cls, x: Float32s, targets: Float32s, rng: np.random.Generator, team: ThreadPool
+        cls,
+        x: Float32s,
+        targets: Float32s,
+        share: float,
+        rng: np.random.Generator,
+        team: ThreadPool,
     ) -> Self:
-        """Train the members, and shrink their mean by how they do on the rows that they left out.
+        """Train the members, and multiply their mean by `share`.
 
-        So the network says next to nothing where the rows are few or hold only noise.
+        The factor is lower if a lower one does better on the rows that the members left out. So
+        the network says next to nothing where the rows hold only noise.
         """
         means = x.mean(axis=0, dtype=np.float64).astype(np.float32)
         deviations = x.std(axis=0) + np.float32(_SMALLEST_DEVIATION)
@@ -98,7 +104,7 @@ class Network:
 
         z = _inputs(x, means, deviations)
         members, predicted, actual = zip(*team.map(train, range(_N_MEMBERS)), strict=True)
-        trust = slope_through_zero(np.concatenate(predicted), np.concatenate(actual))
+        trust = min(share, slope_through_zero(np.concatenate(predicted), np.concatenate(actual)))
         layers = Layers(
             hidden=np.hstack([member.hidden for member in members]),
             output=np.hstack([member.output for member in members]) * trust / _N_MEMBERS,

@@ -13,6 +13,10 @@ from fastrev.models.blend.features import N_MODERATORS, FeatureCounts
 from fastrev.models.blend.network import Network, slope_through_zero
 from fastrev.models.blend.trees import Trees
 
+_NETWORK_SHARE = 0.6
+# With fewer rows than this, the network's share falls in proportion.
+_ENOUGH_ROWS_FOR_NETWORK = 15_000
+
 _RIDGE_PENALTY = 5000
 _SMALLEST_DEVIATION = 1e-6
 # Features and moderators are clipped to this many deviations.
@@ -94,16 +98,17 @@ class ModeratedRidge:
 class Stacker:
     """Predicts what the biases leave of a rating, from the features x.
 
-        joint_share * j + (linear(x) + trees(x)) / 4 + network(x)
+        joint_share * j + (1 - network_share) * (linear(x) + trees(x)) / 2 + network(x)
 
     j is what the joint model adds to the biases, which is the last feature that all three read.
-    A file of formats 1 to 3 has neither it nor a network, and takes the mean of the other two.
+    The network's output is already scaled by its share. A file of formats 1 to 3 has neither.
     """
 
     linear: ModeratedRidge
     trees: Trees
     network: Network | None = None
     joint_share: float = 0.0
+    network_share: float = 0.0
 
     @classmethod
     def learn(
@@ -119,7 +124,9 @@ class Stacker:
         targets = targets - joint_share * x[:, n_shared - 1]
         linear = ModeratedRidge.learn(x[:, :n_shared], targets, team)
         trees = Trees.learn(np.ascontiguousarray(x[:, :n_shared]), targets, rng, team)
-        return cls(linear, trees, Network.learn(x, targets, rng, team), joint_share)
+        network_share = _NETWORK_SHARE * min(len(x) / _ENOUGH_ROWS_FOR_NETWORK, 1)
+        network = Network.learn(x, targets, network_share, rng, team)
+        return cls(linear, trees, network, joint_share, network_share)
 
     @property
     def _n_shared(self) -> int:
@@ -132,10 +139,10 @@ class Stacker:
             part = x[start : start + _ROWS_PER_TASK]
             shared = np.ascontiguousarray(part[:, : self._n_shared])
             linear: Float64s = self.linear.terms(shared).sum(axis=1)
-            of_two = (linear + self.trees.predict(shared)) / 2
+            of_two = (1 - self.network_share) * (linear + self.trees.predict(shared)) / 2
             if self.network is None:
                 return of_two
-            return of_two / 2 + self.network.predict(part) + self.joint_share * shared[:, -1]
+            return of_two + self.network.predict(part) + self.joint_share * shared[:, -1]
 
         # Even no rows make one task, since there must be something to concatenate.
         starts = range(0, max(len(x), 1), _ROWS_PER_TASK)
@@ -146,11 +153,11 @@ class Stacker:
         shared = row[: self._n_shared]
         of_two: Float64s = self.linear.terms(shared[None])[0]
         self.trees.add_contributions(shared, of_two)
-        of_two /= 2
+        of_two *= (1 - self.network_share) / 2
         if self.network is None:
             return of_two
         of_two = np.insert(of_two, -1, np.zeros(len(row) - len(shared)))
-        contributions = of_two / 2 + self.network.contributions(row)
+        contributions = of_two + self.network.contributions(row)
         contributions[len(shared) - 1] += self.joint_share * shared[-1]
         return contributions
 
@@ -165,6 +172,7 @@ class Stacker:
         if self.network is not None:
             entries |= prefixed("network", self.network.stored())
             entries["joint_share"] = np.float64(self.joint_share)
+            entries["network_share"] = np.float64(self.network_share)
         return entries
 
     @classmethod
@@ -179,4 +187,5 @@ class Stacker:
         if stored.format < 4:
             return cls(linear, trees)
         network = Network.restored(stored.under("network"), counts.total)
-        return cls(linear, trees, network, stored.number("joint_share"))
+        shares = stored.number("joint_share"), stored.number("network_share")
+        return cls(linear, trees, network, *shares)
