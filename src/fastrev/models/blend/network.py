@@ -12,13 +12,13 @@ from fastrev.core.model_file import ArrayReader
 
 # The network is the mean of this many narrower ones. Each leaves out another part of the rows.
 _N_MEMBERS = 4
-_UNITS_PER_MEMBER = 64
+_UNITS_PER_MEMBER = 96
 _ROWS_PER_STEP = 256
-_EPOCHS = 16
-_MOST_STEPS = 3000
+_EPOCHS = 10
+_MOST_STEPS = 2200
 _LEARNING_RATE = 0.003
 _FIRST_DEVIATION = 0.05
-_DROPOUT = 0.3
+_DROPOUT = 0.15
 _INPUT_NOISE = 0.2
 # The weight decay is this number over the number of rows.
 _DECAY_TIMES_ROWS = 8000
