@@ -116,7 +116,8 @@ class VectorEncoder:
     @classmethod
     def restored(cls, stored: ArrayReader) -> Self | None:
         """Read back what `stored` gave, or give None if the fit had no vectors."""
-        if stored.format < 3:
+        # A file has format 3 only if it holds an encoder. A later one may do without.
+        if stored.format < 3 or (stored.format > 3 and f"{VECTORS_PREFIX}.basis" not in stored):
             return None
         stored = stored.under(VECTORS_PREFIX)
         log_scales = stored.within("log_scales", np.float64, None, low=-200, below=200)
