@@ -4,7 +4,12 @@ import lightgbm
 import numpy as np
 import pytest
 
-from fastrev._kernels.models.blend import NeighbourFeatures, ridge_by_id
+from fastrev._kernels.models.blend import (
+    NeighbourFeatures,
+    fitted_values,
+    network_outputs,
+    ridge_by_id,
+)
 from fastrev._kernels.models.trees import leaf_sums
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.blend.profiles import Histories
@@ -59,6 +64,28 @@ def test_each_ids_ridge_equals_the_normal_equations(team):
         np.testing.assert_allclose(solved[user], expected, atol=5e-3)
 
 
+@pytest.mark.parametrize("other_width", [0, 16])
+def test_a_ridge_with_row_regressors_goes_from_any_start_to_the_solution(other_width, team):
+    regressors = floats(N_ITEMS, other_width)
+    of_rows = floats(RATED.sum(), 8)
+    weights = 1 + floats(N_ITEMS)
+    penalties = 1 + floats(N_USERS)
+    solved = floats(N_USERS, 8 + other_width)
+    for _ in range(10):
+        ridge_by_id(*OF_USERS, regressors, weights, penalties, team, solved, of_rows, most_steps=3)
+
+    users, items = np.int32(np.nonzero(RATED))
+    x = np.c_[of_rows, regressors[items]]
+    for user in range(N_USERS):
+        rows = users == user
+        weighted = x[rows].T * weights[items[rows]]
+        gram = weighted @ x[rows] + penalties[user] * np.eye(x.shape[1])
+        expected = np.linalg.solve(gram, weighted @ OF_USERS.residuals[rows])
+        np.testing.assert_allclose(solved[user], expected, atol=1e-3)
+    values = fitted_values(users.copy(), items.copy(), solved, regressors, of_rows, team)
+    np.testing.assert_allclose(values, (x * solved[users]).sum(axis=1), atol=1e-5)
+
+
 def test_neighbour_sums_equal_their_definition(team):
     users, targets = np.indices(RATED.shape, np.int32).reshape(2, -1)
     sums = neighbour_features().sums(users, targets, team)
@@ -101,12 +128,29 @@ def test_trees_in_arrays_predict_the_mean_of_lightgbms_boosters(n_boosters):
     np.testing.assert_allclose(Trees.mean_of(boosters).predict(x), expected, atol=1e-9)
 
 
+def test_the_networks_outputs_equal_their_definition():
+    inputs, hidden, output = floats(11, 5) - 0.4, floats(5, 64), floats(64)
+    expected = np.maximum(inputs @ hidden, 0) @ output
+    np.testing.assert_allclose(network_outputs(inputs, hidden, output), expected, atol=1e-5)
+
+
 def test_bad_input_is_refused(team):
     def descend_two_nodes(lefts):
         zeros = np.int32([0, 0])
         return leaf_sums(floats(1, 1), zeros, zeros, np.int32(lefts), np.zeros(2), np.zeros(2))
 
+    def evaluate_one_row(user=0, item=0, width=16, n_rows=1):
+        ids = np.int32([user]), np.int32([item])
+        return fitted_values(*ids, floats(1, width), floats(1, 8), floats(n_rows, 8), team)
+
+    evaluate_one_row()
     for call in (
+        lambda: network_outputs(floats(1, 5), floats(5, 8), floats(8)),
+        lambda: network_outputs(floats(1, 4), floats(5, 32), floats(32)),
+        lambda: evaluate_one_row(user=1),
+        lambda: evaluate_one_row(item=-1),
+        lambda: evaluate_one_row(width=8),
+        lambda: evaluate_one_row(n_rows=0),
         lambda: ridge_by_id(*OF_USERS, floats(3, 8), floats(3), floats(N_USERS), team),
         lambda: neighbour_features(of_items=OF_USERS),
         lambda: neighbour_features().sums(np.int32([-2]), np.int32([0]), team),

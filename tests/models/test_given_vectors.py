@@ -168,8 +168,7 @@ def test_blend_without_text_leaves_the_vectors_out_too(tmp_path):
     model = fr.Blend(use_text=False).fit(train).update(test)
     assert not model.reads_text
     model.save(tmp_path / "model")
-    header, stored = model_file.read(tmp_path / "model")
-    assert header["format"] == 2
+    _, stored = model_file.read(tmp_path / "model")
     assert not any("given_vectors" in name for name in stored._arrays)
 
 
@@ -179,7 +178,7 @@ def test_a_saved_model_lists_explains_and_learns_as_the_original_does(model, has
     train, test = planted(has_text)
     original = fitted(model, has_text)
     original.save(tmp_path / "model")
-    assert model_file.read(tmp_path / "model")[0]["format"] == 3
+    assert model_file.read(tmp_path / "model")[0]["format"] == (4 if model is fr.Blend else 3)
     outcomes = []
     for each in original, fr.load(tmp_path / "model"):
         each.fold_in(test[::2]).update(test[1::2])

@@ -22,6 +22,7 @@ PREDICTIONS = Path(__file__).parent / "pinned" / "predictions.json"
 FILE_ENTRIES = Path(__file__).parent / "pinned" / "file_entries.json"
 FORMAT_2_ENTRIES = Path(__file__).parent / "pinned" / "format_2_entries.json"
 FORMAT_4_NETWORK_ENTRIES = Path(__file__).parent / "pinned" / "format_4_network_entries.json"
+FORMAT_4_BLEND_ENTRIES = Path(__file__).parent / "pinned" / "format_4_blend_entries.json"
 OPTIONAL_ENTRIES = Path(__file__).parent / "pinned" / "optional_entries.json"
 
 
@@ -66,6 +67,8 @@ def test_a_file_has_exactly_the_entries_of_its_format(name, small, tmp_path):
             expected[key.replace("weights.", "weights.ranker.", 1)] = kind
     expected |= json.loads(OPTIONAL_ENTRIES.read_text()).get(name, {})
     in_format_4 = json.loads(FORMAT_4_NETWORK_ENTRIES.read_text()).get(name, {})
+    if name == "blend":
+        in_format_4 = json.loads(FORMAT_4_BLEND_ENTRIES.read_text())
     expected |= in_format_4
     quick(name).fit(small[0]).save(tmp_path / "model")
     assert entries_of(tmp_path / "model") == expected

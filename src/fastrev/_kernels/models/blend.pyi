@@ -1,12 +1,14 @@
-"""Blend's loops over each id's own rows: a ridge regression, and sums over neighbours.
+"""Blend's loops: each id's ridge regression, sums over its neighbours, and the network's output.
 
-Each serves users and items alike. The ids of the opposite side are called the others.
+The first two serve users and items alike. The ids of the opposite side are called the others.
 """
 
 from typing import NamedTuple
 
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
 from fastrev._utils.threads import ThreadPool
+
+UNITS_PER_BLOCK: int
 
 def ridge_by_id(
     starts: Int64s,
@@ -67,6 +69,13 @@ def fitted_values(
 
     `ids` has the shape (n_rows,), and `coefficients` the shape (n_ids, width). x and the other
     arguments are those of `ridge_by_id`.
+    """
+
+def network_outputs(inputs: Float32s, hidden: Float32s, output: Float32s) -> Float32s:
+    """relu(inputs @ hidden) @ output. Unlike BLAS, it rounds a row alike wherever the row stands.
+
+    The shapes are (n_rows, n_inputs), (n_inputs, n_units) and (n_units,), where `n_units` is a
+    multiple of `UNITS_PER_BLOCK`.
     """
 
 class NeighbourSums(NamedTuple):

@@ -1,4 +1,4 @@
-"""Blend's loops over each id's own rows: a ridge regression, and sums over neighbours."""
+"""Blend's loops: each id's ridge regression, sums over its neighbours, and the network's output."""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -15,6 +15,9 @@ cdef enum:
     MOST_STEPS = 12
     ROWS_PER_TASK = 8192
     PAIRS_PER_TASK = 1024
+    UNITS_AT_ONCE = 32
+
+UNITS_PER_BLOCK = UNITS_AT_ONCE
 
 # Conjugate gradients stop once the squared norm of the residual is this small.
 cdef double TOLERANCE = 1e-12
@@ -231,6 +234,33 @@ def fitted_values(
 
     team.map(evaluate, range(0, n_rows, ROWS_PER_TASK))
     return values
+
+
+def network_outputs(
+    const float[:, ::1] inputs not None,
+    const float[:, ::1] hidden not None,
+    const float[::1] output not None,
+):
+    """relu(inputs @ hidden) @ output."""
+    require(inputs.shape[1] == hidden.shape[0], "each input needs its weights")
+    require(hidden.shape[1] == output.shape[0], "each unit needs a weight")
+    require(output.shape[0] % UNITS_AT_ONCE == 0, "units are not whole blocks")
+    outputs = np.zeros(inputs.shape[0], np.float32)
+    cdef float[::1] out = outputs
+    cdef float[UNITS_AT_ONCE] sums  # few enough to stay in registers
+    cdef Py_ssize_t block, first, n, k, unit
+    with nogil:
+        for block in range(output.shape[0] // UNITS_AT_ONCE):
+            first = block * UNITS_AT_ONCE
+            for n in range(inputs.shape[0]):
+                for unit in range(UNITS_AT_ONCE):
+                    sums[unit] = 0
+                for k in range(inputs.shape[1]):
+                    axpy(sums, inputs[n, k], &hidden[k, first], UNITS_AT_ONCE)
+                for unit in range(UNITS_AT_ONCE):
+                    sums[unit] = max(sums[unit], <float> 0)
+                out[n] += dot(sums, &output[first], UNITS_AT_ONCE)
+    return outputs
 
 
 cdef class NeighbourFeatures:

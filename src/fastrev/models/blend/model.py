@@ -33,34 +33,38 @@ _BYTES_FOR_VECTORS = 1_500_000_000
 class Blend(Model):
     """The two biases, plus a correction learned from features of the user, the item and the pair.
 
-    Blend is fastrev's own model. It has nothing that needs tuning, uses review text if there is
-    any, and sees only the two ids when it predicts. Each user and each item gets a profile from
-    its training ratings and reviews, and two profiles give a vector x of features for the pair.
-    The prediction is
+    Blend is fastrev's own model. It has nothing that needs tuning, uses the training rows' text
+    and times if there are any, and sees only the two ids when it predicts. Each user and each item
+    gets a profile from its training rows, and two profiles give a vector x of features for the
+    pair. The prediction is
 
-        r_hat = alpha + beta_u + beta_i + (linear(x) + trees(x)) / 2
+        r_hat = alpha + beta_u + beta_i + correction(x)
 
     The biases minimise
 
         sum (r - alpha - beta_u - beta_i)^2 + lambda_u * sum beta_u^2 + lambda_i * sum beta_i^2
 
-    with both penalties chosen by leave-one-out error, as in `Bias`. `linear` is a ridge regression
-    and `trees` are LightGBM's boosted trees. Each is fitted separately, under squared error, to
-    what the biases leave of the ratings.
+    with both penalties chosen by leave-one-out error, as in `Bias`. Some features come from a joint
+    model of each user's level, scale, tastes, drift and noise, and each item's quality and drift.
+    The correction is a share of what that model adds to the biases, plus a weighted mean of a ridge
+    regression, LightGBM's boosted trees and a small network. Each of the three is fitted
+    separately, under squared error, to what is left of the ratings.
 
-    The features fall into six groups, by which `explain` splits the correction:
+    The features fall into seven groups, by which `explain` splits the correction:
 
     - **number and spread of their ratings**: each side's bias, count, mean, variance and noise,
       and its tendency to top and to low ratings.
     - **what the user rates and who rates the item**: the average bias and popularity of the items
       that the user rated, and likewise of the users who rated the item.
     - **the user's tastes and the item's appeal**: each side's own regression of its ratings on the
-      other side's bias, popularity and text.
+      other side's bias, popularity and text, and what the joint model adds to the biases.
     - **similar items and users, by who rated what**: how the user rated items that share raters
       with this item, and how the item was rated by users who share items with this user.
     - **similar items and users, by review text**: the same, for neighbours with similar text.
     - **what their reviews talk about**: the main directions of each side's text, found by latent
       semantic analysis, and the bias that the text predicts.
+    - **when the user and the item were active**: when the rating is likely to fall, how old the
+      item is then, and how both sides' ratings have drifted by that time.
 
     If the reviews have vectors, as from `Reviews.with_vectors`, up to 64 directions of those stand
     beside the directions of the text, or in their place if there is no text.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastrev._kernels.models.blend import UNITS_PER_BLOCK, network_outputs
 from fastrev._utils.arrays import Float32s, Float64s, Int64s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader
@@ -46,10 +47,7 @@ class Layers(NamedTuple):
 
     def predict(self, z: Float32s) -> Float32s:
         """The output for each row of inputs."""
-        # einsum, unlike BLAS, rounds a row in the same way wherever it stands in a batch.
-        units = np.maximum(np.einsum("nk,kh->nh", z, self.hidden), 0)
-        outputs: Float32s = np.einsum("nh,h->n", units, self.output)
-        return outputs
+        return network_outputs(z, self.hidden, self.output)
 
     def gradients(self, z: Float32s, targets: Float32s, kept: Float32s) -> "Layers":
         """Of half the sum of squared errors, where `kept` multiplies each row's units."""
@@ -133,6 +131,7 @@ class Network:
     def restored(cls, stored: ArrayReader, n_features: int) -> Self:
         """Read back what `stored` gave."""
         output = stored.array("output", np.float32, None)
+        stored.require(len(output) % UNITS_PER_BLOCK == 0, "output")
         return cls(
             means=stored.array("means", np.float32, n_features),
             deviations=stored.within("deviations", np.float32, n_features, low=1e-9),

@@ -154,6 +154,7 @@ class BlendWeights:
         joint = None
         row_periods = None
         if stored.format >= 4:
+            stored.within(NEEDS_FORMAT, np.int64, low=4, below=stored.format + 1)
             joint = JointModel.restored(stored.under("joint"), sizes, width)
             if joint.periods is not None:
                 row_periods = stored.within("row_periods", np.uint8, None, below=NO_PERIOD + 1)
