@@ -3,10 +3,12 @@
 Each figure is a mean test MSE over five splits. It is compared with a Bias whose two penalties are
 tuned on validation rows. "Next best" is the best of fastrev's other models, leaving aside the
 networks that read text, with the 95% interval of its difference from Blend. A row that says
-"without" blanks one [group of features](blend.md#the-features). Blend is fitted without its Ranker,
-which changes no prediction.
+"without" blanks one [group of features](blend.md#the-features). The joint model's sum is in the group
+of tastes, and stays when another group is blanked. Blend is fitted without its Ranker, which
+changes no prediction.
 """
 
+import dataclasses
 from unittest import mock
 
 import numpy as np
@@ -44,11 +46,12 @@ def blanking(blanked_group):
     return mock.patch.object(PairFeatures, "table", table_without_group)
 
 
-def errors(name, model):
-    """The model's test MSE on each split."""
+def errors(name, model, **blanked):
+    """The model's test MSE on each split. `blanked` replaces columns of the training rows."""
     found = []
     for seed in SEEDS:
         train, validation, test = real_set(name).split(seed)
+        train = dataclasses.replace(train, **blanked)
         found.append(mse(model.fit(train, validation=validation), test))
     return np.array(found)
 
@@ -83,6 +86,9 @@ def test_ablation(report, name):
     if has_text:
         found = errors(name, fr.Blend(use_text=False, ranker=False))
         report(f"{name} without any text", beside_bias(name, found))
+    if real_set(name).times is not None:
+        found = errors(name, fr.Blend(ranker=False), time_column=None)
+        report(f"{name} without any times", beside_bias(name, found))
 
 
 def test_fit(race, report):

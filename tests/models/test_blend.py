@@ -40,7 +40,7 @@ def test_no_feature_leaks_a_rows_own_rating():
 
 def test_use_text_false_ignores_the_text(small):
     train, _, test = small
-    without = fr.Blend().fit(rebuilt(train, texts=None)).predict(test)
+    without = fr.Blend().fit(rebuilt(train, texts=None, times=train.times)).predict(test)
     np.testing.assert_array_equal(fr.Blend(use_text=False).fit(train).predict(test), without)
 
 
@@ -78,7 +78,7 @@ def test_the_docstring_and_the_manual_describe_every_term_of_an_explanation(fitt
         assert name in manual
 
 
-@pytest.mark.parametrize(("name", "gain"), [("imdb_5_core", 0.04), ("instant_video", 0.02)])
+@pytest.mark.parametrize(("name", "gain"), [("imdb_5_core", 0.05), ("instant_video", 0.02)])
 def test_it_beats_a_tuned_bias_on_real_reviews(name, gain):
     train, _, test = real_set(name).split(0)
     assert mse(fr.Blend().fit(train), test) < (1 - gain) * tuned_bias_error(name, 0)

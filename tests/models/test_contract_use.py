@@ -72,7 +72,9 @@ def test_every_inconsistent_array_is_refused(fitted, tmp_path):
         arrays = {name: file.get_tensor(name) for name in names}
     for name, array in arrays.items():
         faults = [np.stack([array, array]), np.zeros(array.shape, np.float16)]
-        if array.size and array.dtype not in (bool, np.int8):  # any value of those is sound
+        # Any boolean or int8 is sound, and so is a zero among Blend's periods.
+        is_of_periods = "periods" in name and array.dtype == np.uint8
+        if array.size and array.dtype not in (bool, np.int8) and not is_of_periods:
             faults.append(
                 np.full_like(array, {"f": np.nan, "i": -(2**30), "u": 0}[array.dtype.kind])
             )

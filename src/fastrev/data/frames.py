@@ -148,7 +148,7 @@ def unrated_rows(pairs: Any) -> Reviews:
     )
 
 
-def reviews_from(pairs: Any, ratings: Any) -> Reviews:
+def reviews_from(pairs: Any, ratings: Any, times: Any = None) -> Reviews:
     """Make `Reviews` of scikit-learn's `X` and `y`. `X` has the users, the items and any texts."""
     if isinstance(pairs, Reviews):
         ratings = as_ratings(ratings)
@@ -156,5 +156,5 @@ def reviews_from(pairs: Any, ratings: Any) -> Reviews:
         return dataclasses.replace(pairs, ratings=ratings, usual_range=usual, has_ratings=True)
     columns = _raw_columns(pairs, with_texts=True)
     return Reviews.from_arrays(
-        columns.users, columns.items, ratings, columns.texts, vectors=columns.vectors
+        columns.users, columns.items, ratings, columns.texts, times=times, vectors=columns.vectors
     )

@@ -1,7 +1,7 @@
 """Blend, the model for whoever wants the best prediction with no tuning."""
 
 import dataclasses
-from typing import ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 from fastrev._kernels.common.arrays import LANES, MAX_WIDTH, padded
 from fastrev._utils.arrays import Float64s
@@ -14,6 +14,8 @@ from fastrev.core.model_file import ArrayReader
 from fastrev.core.predictor import Predictor
 from fastrev.core.training import ITEMS, USERS, Epochs, Size, Training
 from fastrev.core.update import UpdateData
+from fastrev.data.columns import choose_columns
+from fastrev.data.frames import frame_header, reviews_from
 from fastrev.data.reviews import Reviews
 from fastrev.models.blend.fitting import fit_weights
 from fastrev.models.blend.further_rows import folded_in, implied_ratings, updated
@@ -186,6 +188,13 @@ class Blend(Model):
         """
         super().check(train)
         import_lightgbm()
+
+    def _training_rows(self, X: Any, y: Any) -> Any:
+        """As for any model, but a frame's column of times is read too."""
+        names = choose_columns(frame_header(X) or [], {"time": None}, required=())
+        if y is None or not names:
+            return super()._training_rows(X, y)
+        return reviews_from(X, y, times=X[names["time"]])
 
     @property
     def _blend(self) -> BlendWeights:
