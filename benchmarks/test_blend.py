@@ -3,8 +3,8 @@
 Each figure is a mean test MSE over five splits. It is compared with a Bias whose two penalties are
 tuned on validation rows. "Next best" is the best of fastrev's other models, leaving aside the
 networks that read text, with the 95% interval of its difference from Blend. A row that says
-"without" blanks one [group of features](blend.md#the-features). The joint model's sum is in the group
-of tastes, and stays when another group is blanked. Blend is fitted without its Ranker, which
+"without" blanks one [group of features](blend.md#the-features). The joint model's sum is in the
+group of tastes, and stays when another group is blanked. Blend is fitted without its Ranker, which
 changes no prediction.
 """
 

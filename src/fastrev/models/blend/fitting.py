@@ -1,4 +1,4 @@
-"""Fits Blend: encode the text, cross-fit the features, learn the stacker, and profile every id."""
+"""Fits Blend: encode the text, cross-fit the features, learn the stacker, and learn every id."""
 
 import numpy as np
 

@@ -11,6 +11,7 @@ taken out, and a noisy user says less about an item.
 """
 
 import dataclasses
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -57,12 +58,12 @@ WAVES = _cosines()
 
 def level_deviation(profiles: list[Profiles], side: int) -> float:
     """The prior deviation of b_u, or of q_i."""
-    return _LEVEL_OVER_BIAS[side] / float(profiles[side].scales.bias_penalty) ** 0.5
+    return _LEVEL_OVER_BIAS[side] / math.sqrt(profiles[side].scales.bias_penalty)
 
 
 def slope_deviation(profiles: list[Profiles]) -> float:
     """The prior deviation of s_u."""
-    return _SLOPE_DEVIATION / float(profiles[USERS].scales.noise) ** 0.5
+    return _SLOPE_DEVIATION / math.sqrt(profiles[USERS].scales.noise)
 
 
 class JointTerms(NamedTuple):
@@ -128,11 +129,13 @@ class JointModel:
 
     def slopes(self, profiles: list[Profiles], users: Int32s) -> Float32s:
         """s_u, for each of these users."""
-        return slope_deviation(profiles) * self.coefficients[USERS][users, SLOPE]
+        slopes: Float32s = slope_deviation(profiles) * self.coefficients[USERS][users, SLOPE]
+        return slopes
 
     def levels(self, profiles: list[Profiles], side: int, ids: Int32s) -> Float32s:
         """b_u or q_i, for each of these ids."""
-        return level_deviation(profiles, side) * self.coefficients[side][ids, LEVEL]
+        levels: Float32s = level_deviation(profiles, side) * self.coefficients[side][ids, LEVEL]
+        return levels
 
     def terms(
         self, profiles: list[Profiles], users: Int32s, items: Int32s, chances: Float32s | None

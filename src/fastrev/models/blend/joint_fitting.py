@@ -131,7 +131,7 @@ class _Solver:
             other_ids=self._users[self._by_item],
             targets=targets[self._by_item],
             regressors=np.zeros((len(model.user_noise), 0), np.float32),
-            weights=1 / model.user_noise,
+            weights=np.reciprocal(model.user_noise),
             penalties=np.ones(len(self._item_starts) - 1 - first, np.float32),
             team=self._team,
             out=model.coefficients[ITEMS][first:],

@@ -164,8 +164,8 @@ def _trained(z: Float32s, targets: Float32s, rows: Int64s, rng: np.random.Genera
     if not n_steps:
         return layers
     noise = _INPUT_NOISE * rng.standard_normal((_ROWS_OF_NOISE, z.shape[1]), np.float32)
-    kept = rng.random((_ROWS_OF_NOISE, _UNITS_PER_MEMBER)) >= _DROPOUT
-    kept = kept / np.float32(1 - _DROPOUT)
+    is_kept = rng.random((_ROWS_OF_NOISE, _UNITS_PER_MEMBER)) >= _DROPOUT
+    kept = (is_kept / np.float32(1 - _DROPOUT)).astype(np.float32)
     starts = rng.integers(_ROWS_OF_NOISE - _ROWS_PER_STEP, size=n_steps)
     decay = min(_DECAY_TIMES_ROWS / len(z), _MOST_DECAY)
     moments = [(np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
