@@ -163,7 +163,8 @@ class Model(Predictor):
         ----------
         X : Reviews, data frame or array
             The training rows. With `y`, it has the columns user, item and any text, as in
-            scikit-learn. A top-N model also takes a frame without `y`.
+            scikit-learn, and Blend also reads any times. A top-N model also takes a frame without
+            `y`.
         y : array of shape (n_rows,) or None, default None
             The ratings, if `X` is not `Reviews`.
         validation : Reviews or None, default None
