@@ -46,7 +46,7 @@ class SachdevaDeepCoNN(PaperRecipe, ConvolutionalRecipe, DeepCoNN, paper="sachde
         Where to compute.
     epochs : int, default 40
         The most passes over the training rows.
-    patience : int or None, default 3
+    patience : int or None, default 10
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.
     clip : bool, default False
         Whether predictions are kept within the range of the training ratings.
@@ -55,6 +55,8 @@ class SachdevaDeepCoNN(PaperRecipe, ConvolutionalRecipe, DeepCoNN, paper="sachde
     random_state : int or None, default 0
         The seed.
     """
+
+    patience: int | None = 10  # its error can stand still for several epochs before it falls
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
