@@ -50,7 +50,7 @@ class SachdevaNARRE(PaperRecipe, ConvolutionalRecipe, NARRE, paper="sachdeva2020
         Where to compute.
     epochs : int, default 40
         The most passes over the training rows.
-    patience : int or None, default 3
+    patience : int or None, default 10
         Epochs without a gain before it stops. Without validation rows, it holds out a tenth.
     clip : bool, default False
         Whether predictions are kept within the range of the training ratings.
@@ -62,6 +62,7 @@ class SachdevaNARRE(PaperRecipe, ConvolutionalRecipe, NARRE, paper="sachdeva2020
 
     n_reviews: int | None = None  # type: ignore[assignment]
     review_length: int | None = None  # type: ignore[assignment]
+    patience: int | None = 10  # its error wavers by more than its biases gain in a few epochs
 
     def _text_limits(self) -> Limits:
         return PercentileLimits(max_length=self.review_length, n_reviews=self.n_reviews)
