@@ -1,15 +1,26 @@
 """Ratings on five stars, the scale for which the papers chose their rates and initial values."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastrev._utils.arrays import Float64s
-from fastrev.core.tasks import RatingScale
+from fastrev.core.tasks import RatingPrediction, RatingScale
 from fastrev.core.training import Training
 
 _FEWEST_STARS = 1.0
 _MOST_STARS = 5.0
+# Predicting no stars at all has a squared error of at most 25.
+_DIVERGED_MSE = 100.0
+
+
+class JudgedInStars(RatingPrediction):
+    """A sound fit may start from a fixed number of stars, which can be many deviations off."""
+
+    def has_diverged(self, training_loss: float, n_rows: int) -> bool:
+        """Whether `Stars.loss_of` has marked the epoch as failed."""
+        return not math.isfinite(training_loss)
 
 
 class Stars(NamedTuple):
@@ -43,3 +54,7 @@ class Stars(NamedTuple):
             mean=_FEWEST_STARS + stars_per_point * (scale.mean - scale.low),
             deviation=stars_per_point * scale.deviation or 1.0,
         )
+
+    def loss_of(self, mse: float) -> float:
+        """An epoch's MSE in stars as one of scores, or infinity if the fit has diverged."""
+        return mse / self.deviation**2 if mse < _DIVERGED_MSE else math.inf

@@ -110,11 +110,9 @@ def _clipping_note(all_runs: list[Runs]) -> str:
     clipped = [experiment.title for experiment in firsts if experiment.tuner.model.clip]
     if len(clipped) == len(firsts):
         return "Predictions are clipped."
-    return (
-        f"Predictions are not clipped, but for {listed(clipped)}."
-        if clipped
-        else "Predictions are not clipped."
-    )
+    if not clipped:
+        return "Predictions are not clipped."
+    return f"Predictions are not clipped, but for {listed(clipped)}."
 
 
 def _verdict_table(

@@ -1,14 +1,12 @@
 """The settings of Sachdeva & McAuley's Bias and MF."""
 
 import dataclasses
-import math
 from typing import ClassVar
 
 from fastrev._utils.settings import FloatRange, IntRange, OneOf, Rules
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.recipes import PaperRecipe
-from fastrev.core.tasks import RatingPrediction
 from fastrev.core.training import Size, Trainer, Training
 from fastrev.data.reviews import Reviews
 from fastrev.errors import SettingError
@@ -18,16 +16,9 @@ from fastrev.models.factorization.factors import Factors
 from fastrev.models.mf import MF
 from fastrev.models.recipes.adam.trainer import AdamTrainer
 from fastrev.models.recipes.shifted import ShiftedFactors
+from fastrev.models.recipes.stars import JudgedInStars
 
 _WEIGHT_DECAYS: SearchSpace = {"l2": (1e-7, 1e-4)}
-
-
-class _FromFourStars(RatingPrediction):
-    """A fit that starts at four stars can be far worse than the mean, and still be sound."""
-
-    def has_diverged(self, training_loss: float, n_rows: int) -> bool:
-        """Whether the trainer has said so."""
-        return not math.isfinite(training_loss)
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -36,7 +27,7 @@ class _AdamModel(FactorModel):
 
     overfits = True
     divergence_remedy = "Lower learning_rate."
-    _task = _FromFourStars()
+    _task = JudgedInStars()
     # `update` solves for ridge biases, which would leave nothing of this recipe.
     _keeps_ratings = False
     _other_penalties: ClassVar[tuple[str, ...]]

@@ -19,8 +19,6 @@ _INITIAL_BIAS = 0.1
 # reviews4rec keeps a row for each id that only held-out rows have. Nothing but weight decay moves
 # their biases, so this one row stands for them all.
 _UNKNOWN_ROW = MU_ROW + 1
-# A sound fit is never off by ten stars.
-_DIVERGED_MSE = 100.0
 _NO_MASK = np.zeros(0, np.float32)
 
 
@@ -75,9 +73,10 @@ class AdamTrainer(Trainer[Factors]):
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:
         """Take every batch once. The error of an epoch that has diverged is infinite."""
         mse = self._adam.run_epoch(self._draw_mask, self._training.team)
-        if not mse < _DIVERGED_MSE:
-            return math.inf, self._weights
-        return mse / self._stars.deviation**2, self._standardised()
+        loss = self._stars.loss_of(mse)
+        if math.isinf(loss):
+            return loss, self._weights
+        return loss, self._standardised()
 
     def _draw_mask(self, size: int) -> Float32s:
         if not size:

@@ -5,22 +5,11 @@ import math
 from typing import Any, ClassVar
 
 from fastrev.core.model import Model
-from fastrev.core.tasks import RatingPrediction, Task
+from fastrev.core.tasks import Task
 from fastrev.core.training import SIDES, Epochs, Training
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.fold_in import FoldInPenalties, PenaltiesBySide
-from fastrev.models.recipes.stars import Stars
-
-# Predicting no stars at all has a squared error of at most 25.
-_DIVERGED_MSE = 100.0
-
-
-class _JudgedInStars(RatingPrediction):
-    """A sound fit may start from predictions of zero stars, which is many deviations off."""
-
-    def has_diverged(self, training_loss: float, n_rows: int) -> bool:
-        """Whether `TrainedInStars` has marked the epoch as failed."""
-        return math.isinf(training_loss)
+from fastrev.models.recipes.stars import JudgedInStars, Stars
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -29,14 +18,13 @@ class TrainedInStars(Model):
 
     # The grid of weight decays is the other paper's, so a grid covers `search_space` instead.
     l2_form = None
-    _task: ClassVar[Task] = _JudgedInStars()
+    _task: ClassVar[Task] = JudgedInStars()
 
     def _train(self, training: Training) -> Epochs:
         stars = Stars.of(training)
         for mse, weights in super()._train(training):
             assert mse is not None
-            loss = mse / stars.deviation**2 if mse < _DIVERGED_MSE else math.inf
-            yield loss, self._standardised(weights, stars)
+            yield stars.loss_of(mse), self._standardised(weights, stars)
 
     def _standardised(self, weights: Any, stars: Stars) -> Any:
         """Weights that make the same predictions as scores. Training goes on with the old ones."""
