@@ -14,6 +14,8 @@ SHARED_MODULE = "fastrev._kernels._shared"
 
 # No -march and no -ffast-math: instructions are chosen at run time, and NaN must stay visible.
 KERNEL_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-Wno-psabi"]
+# A kernel's `cdef inline` helpers must take the instruction set of their caller.
+KERNEL_FLAGS.append("-DCYTHON_INLINE=inline __attribute__((always_inline))")
 
 if sys.platform == "win32":
     # The kernels use GCC's vector types, so Windows builds with MinGW-w64 and not with MSVC.

@@ -3,18 +3,44 @@
 from libc.stdint cimport int64_t
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
+from fastrev._kernels.common.simd cimport first_lane, splat, total, vec
 
 from fastrev._kernels.common.arrays import require
 
-cdef extern from "vectors.h" nogil:
-    ctypedef struct AxpyDotJob:
-        float *out
-        const float *base
-        const float *step
-        const float *probe
-        float scale
-        int64_t vectors
-    double c_axpy_dot "axpy_dot"(AxpyDotJob *job, bint avx2)
+cdef enum:
+    # To limit rounding, a float sum covers this many vectors and is then added to a double.
+    VECTORS_PER_SUM = 64
+
+# Each array has `vectors` vectors. Any of them may be the same array.
+ctypedef struct AxpyDotJob:
+    vec *out
+    const vec *base
+    const vec *step
+    const vec *probe
+    float scale
+    int64_t vectors
+
+cdef extern from * nogil:
+    "DISPATCH_CYTHON(run_axpy_dot)"
+    double run_axpy_dot(void *job, bint avx2)
+
+
+cdef inline double axpy_dot_body "run_axpy_dot_body"(void *task) noexcept nogil:
+    cdef AxpyDotJob job = (<AxpyDotJob *>task)[0]
+    cdef double dot = 0
+    cdef int64_t start = 0
+    cdef int64_t stop, v
+    cdef vec updated, partial_dot
+    while start < job.vectors:
+        stop = min(start + VECTORS_PER_SUM, job.vectors)
+        partial_dot = splat(0)
+        for v in range(start, stop):
+            updated = job.base[v] + job.scale * job.step[v]
+            job.out[v] = updated
+            partial_dot += updated * job.probe[v]
+        dot += first_lane(total(partial_dot))
+        start = stop
+    return dot
 
 
 def axpy_dot(
@@ -31,14 +57,14 @@ def axpy_dot(
     if size % LANES or not same_sizes:
         require(False, "vectors are uneven or not padded")
     cdef AxpyDotJob job = AxpyDotJob(
-        out=&out[0],
-        base=&base[0],
-        step=&step[0],
-        probe=&probe[0],
+        out=<vec *>&out[0],
+        base=<const vec *>&base[0],
+        step=<const vec *>&step[0],
+        probe=<const vec *>&probe[0],
         scale=scale,
         vectors=size // LANES,
     )
     cdef double dot
     with nogil:
-        dot = c_axpy_dot(&job, use_avx2())
+        dot = run_axpy_dot(&job, use_avx2())
     return dot

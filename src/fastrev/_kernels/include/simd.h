@@ -35,6 +35,10 @@ typedef int32_t ivec __attribute__((vector_size(32), aligned(4), may_alias));
 /* x in every lane. */
 INLINE vec splat(float x) { return x - (vec){0}; }
 
+/* x[0] and a > b, for Cython, which cannot write them. */
+INLINE float first_lane(vec x) { return x[0]; }
+INLINE ivec above(vec a, vec b) { return a > b; }
+
 /* mask ? x : 0 */
 INLINE vec keep_where(ivec mask, vec x) { return (vec)(mask & (ivec)x); }
 
@@ -227,3 +231,8 @@ INLINE void restore_float_mode(unsigned mode) { (void)mode; }
         restore_float_mode(mode);                                               \
         return result;                                                          \
     }
+
+/* The same for a body that is written in Cython, which defines it later. See simd.pxd. */
+#define DISPATCH_CYTHON(name)             \
+    static double name##_body(void *job); \
+    DISPATCH(name, void)

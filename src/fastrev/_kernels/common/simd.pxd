@@ -1,0 +1,41 @@
+# The vector arithmetic of simd.h and the draws of random.h, for kernels that are written in Cython.
+#
+# Cython takes a `vec` for a float, and passes its operators on to C, where they work lane by lane.
+# So declare the type of every variable that holds one, and give a constant as `<float>0.5`.
+#
+# A kernel is a function `cdef double body "NAME_body"(void *job) noexcept nogil`. To compile it for
+# each instruction set, together with every `cdef inline` function that it calls, declare:
+#
+#     cdef extern from * nogil:
+#         "DISPATCH_CYTHON(NAME)"
+#         double NAME(void *job, bint avx2)
+
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+cdef extern from "simd.h" nogil:
+    ctypedef float vec
+    ctypedef int32_t ivec
+
+    vec splat(float x)
+    float first_lane(vec x)
+    ivec above(vec a, vec b)
+    vec keep_where(ivec mask, vec x)
+    vec choose(ivec mask, vec a, vec b)
+    vec magnitude(vec x)
+    vec larger(vec a, vec b)
+    vec exponential(vec x)
+    vec logarithm(vec x)
+
+    vec total(vec x)
+    vec largest(vec x)
+    vec totals(const vec *x)
+
+    vec products(const vec *a, const vec *b, int vectors)
+    float softmax(vec *out, const vec *logits, int n, int vectors)
+    void prefetch_row(const void *row, int vectors)
+
+cdef extern from "random.h" nogil:
+    uint64_t next_bits(uint64_t *state)
+    uint64_t open_stream(uint64_t seed, uint64_t key)
+    uint32_t index_below(uint64_t bits, uint32_t n)
+    float unit_interval(uint64_t bits)
