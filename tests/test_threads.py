@@ -27,6 +27,33 @@ def test_an_error_stops_the_remaining_tasks(team):
     assert len(started) < 5000
 
 
+def test_an_error_on_a_helper_reaches_the_caller_and_the_pool_still_works():
+    barrier = threading.Barrier(2, timeout=30)
+
+    def fail_on_the_helper(_):
+        barrier.wait()
+        if threading.current_thread() is not threading.main_thread():
+            raise KeyboardInterrupt
+
+    with ThreadPool(2) as team:
+        with pytest.raises(KeyboardInterrupt):
+            team.map(fail_on_the_helper, range(2))
+        assert sorted(team.map(lambda _: barrier.wait(), range(2))) == [0, 1]
+
+
+def test_tasks_that_call_the_pool_get_further_helpers():
+    barrier = threading.Barrier(4, timeout=30)
+    with ThreadPool(4) as team:
+        arrivals = team.map(lambda _: team.map(lambda _: barrier.wait(), range(2)), range(2))
+    assert sorted(arrivals[0] + arrivals[1]) == [0, 1, 2, 3]
+
+
+def test_a_pool_starts_no_thread_after_its_block():
+    with ThreadPool(3) as team:
+        pass
+    assert set(team.map(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
+
+
 def test_the_limit_on_blas_reaches_a_library_that_was_imported_later_and_is_then_lifted():
     code = """
 import numpy, threadpoolctl

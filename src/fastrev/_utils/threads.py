@@ -8,8 +8,9 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, Self, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any, Generic, Self, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -75,6 +76,33 @@ def background_thread() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1, "fastrev", _move_thread, (this_thread, _other_cores()))
 
 
+class _Job(Generic[Task, Result]):
+    """The tasks of one call of `ThreadPool.map`, which any thread may take from."""
+
+    def __init__(self, work: Callable[[Task], Result], tasks: list[Task]) -> None:
+        self.work = work
+        self.waiting = deque(enumerate(tasks))
+        self.results: list[Any] = [None] * len(tasks)
+        self.helper_errors: list[BaseException] = []
+
+    def work_until_none_waits(self) -> None:
+        while True:
+            try:
+                position, task = self.waiting.popleft()
+            except IndexError:
+                return
+            self.results[position] = self.work(task)
+
+    def help(self, at_work: threading.Lock) -> None:
+        """Take tasks on a helper's thread, and hold the lock meanwhile."""
+        with at_work:
+            try:
+                self.work_until_none_waits()
+            except BaseException as error:
+                self.waiting.clear()
+                self.helper_errors.append(error)
+
+
 class ThreadPool:
     """The calling thread and its helper threads, for use in a `with` block.
 
@@ -86,45 +114,61 @@ class ThreadPool:
         The number of threads, counting the caller's. None takes every usable core.
     """
 
+    # Helpers sleep on a bare queue. An executor's futures would cost as much as a short task does.
+
     def __init__(self, n_threads: int | None = None) -> None:
         self._n_threads = n_threads
-        self._helper_ids: list[int] = []
+        self._helpers: list[threading.Thread] = []
+        self._hiring = threading.Lock()
+        self._has_ended = False
+        # Each request is for one helper. None tells it to end.
+        self._requests: SimpleQueue[tuple[_Job[Any, Any], threading.Lock] | None] = SimpleQueue()
+        # One for each helper that a call in progress has asked for. A task may itself call `map`.
+        self._locks_in_use: set[threading.Lock] = set()
         self._last_placement = (-1, 0)  # the caller's core, and the number of helpers
-
-    # These two are made only when needed, since one small task takes less time than they do.
 
     @functools.cached_property
     def size(self) -> int:
-        """The number of threads."""
+        """The number of threads. Counting the cores takes longer than one small task does."""
         return int(self._n_threads or usable_cores())
-
-    @functools.cached_property
-    def _helpers(self) -> ThreadPoolExecutor:
-        helper_ids = self._helper_ids
-        return ThreadPoolExecutor(
-            max_workers=max(1, self.size - 1),
-            thread_name_prefix="fastrev",
-            initializer=lambda: helper_ids.append(threading.get_native_id()),
-        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "_helpers" in self.__dict__:
-            self._helpers.shutdown()
+        with self._hiring:
+            self._has_ended = True
+        self._requests.put(None)
+        for helper in self._helpers:
+            helper.join()
+
+    def _serve(self) -> None:
+        """The life of a helper."""
+        while request := self._requests.get():
+            _Job.help(*request)
+            del request  # or the job's arrays would live on while this thread sleeps
+        self._requests.put(None)  # for the next helper
+
+    def _hire(self, n_wanted: int) -> None:
+        """Start helpers until there are this many, or as many as the pool may have."""
+        with self._hiring:
+            while len(self._helpers) < min(n_wanted, self.size - 1) and not self._has_ended:
+                helper = threading.Thread(target=self._serve, name="fastrev", daemon=True)
+                helper.start()
+                self._helpers.append(helper)
 
     def _keep_helpers_off_this_core(self) -> None:
         """Linux wakes a helper on its waker's core, where a short task ends before it is moved."""
         if _current_core is None:
             return
         core = _current_core()
-        placement = core, len(self._helper_ids)
+        placement = core, len(self._helpers)
         if placement == self._last_placement:
             return
         self._last_placement = placement
-        for helper_id in self._helper_ids:
-            _move_thread(helper_id, _other_cores())
+        for helper in self._helpers:
+            assert helper.native_id is not None
+            _move_thread(helper.native_id, _other_cores())
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
         """Call a function on every task. After an error or Ctrl-C, no further task starts.
@@ -141,32 +185,25 @@ class ThreadPool:
         list
             The results, in the order of the tasks.
         """
-        waiting = deque(enumerate(tasks))
-        if len(waiting) < 2 or self.size == 1:
-            return [work(task) for _, task in waiting]
-        n_helpers = min(self.size, len(waiting)) - 1
-        results: dict[int, Result] = {}
-
-        def work_until_none_waits() -> None:
-            try:
-                while True:
-                    try:
-                        position, task = waiting.popleft()
-                    except IndexError:
-                        return
-                    results[position] = work(task)
-            finally:
-                waiting.clear()
-
-        helpers = []
-        self._keep_helpers_off_this_core()
+        tasks = list(tasks)
+        if len(tasks) < 2 or self.size == 1 or self._has_ended:
+            return [work(task) for task in tasks]
+        job = _Job(work, tasks)
+        locks = [threading.Lock() for _ in range(min(self.size, len(tasks)) - 1)]
         try:
-            helpers = [self._helpers.submit(work_until_none_waits) for _ in range(n_helpers)]
-            work_until_none_waits()
+            self._locks_in_use.update(locks)
+            self._hire(len(self._locks_in_use))
+            self._keep_helpers_off_this_core()
+            for at_work in locks:
+                self._requests.put((job, at_work))
+            job.work_until_none_waits()
         finally:
-            waiting.clear()
-            started = [helper for helper in helpers if not helper.cancel()]
-            wait(started)
-        for helper in started:
-            helper.result()
-        return [results[position] for position in range(len(results))]
+            job.waiting.clear()
+            self._locks_in_use.difference_update(locks)
+            # A helper that has not woken yet will find no task, so it is not waited for.
+            for at_work in locks:
+                with at_work:
+                    pass
+        if job.helper_errors:
+            raise job.helper_errors[0]
+        return job.results
