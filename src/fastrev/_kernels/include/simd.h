@@ -39,6 +39,9 @@ INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE float first_lane(vec x) { return x[0]; }
 INLINE ivec above(vec a, vec b) { return a > b; }
 
+/* a != b, likewise. */
+INLINE ivec differs(ivec a, int32_t b) { return a != b; }
+
 /* mask ? x : 0 */
 INLINE vec keep_where(ivec mask, vec x) { return (vec)(mask & (ivec)x); }
 
