@@ -177,8 +177,7 @@ def test_rows_that_no_batch_uses_move_as_in_torchs_adam(instruction_set, team, m
             weight[rows].square().sum().backward()
             torch.nn.utils.clip_grad_norm_(weight, 1)
             theirs.step()
-    # In float32 the kernel's 1 - beta2 has four digits, and so has the 0.3 that a weight moves.
-    torch.testing.assert_close(table.weight, weight.detach(), atol=0.3e-4, rtol=0)
+    torch.testing.assert_close(table.weight, weight.detach())
 
 
 def test_the_first_weights_are_reviews4recs(training):

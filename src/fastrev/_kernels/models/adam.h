@@ -10,17 +10,17 @@
 #include "simd.h"
 
 typedef struct {
-    float *weights;         /* (n_table_rows, width) w, written */
-    float *first_moments;   /* (n_table_rows, width) m, written */
-    float *second_moments;  /* (n_table_rows, width) v, written */
-    const float *gradients; /* (n_rows, width) */
-    const int64_t *rows;    /* (n_rows,) distinct rows of the table */
+    float *weights;          /* (n_table_rows, width) w, written */
+    float *first_moments;    /* (n_table_rows, width) m, written */
+    float *second_moments;   /* (n_table_rows, width) v, written */
+    const float **gradients; /* (n_rows,) where each row's gradient starts */
+    const int64_t *rows;     /* (n_rows,) distinct rows of the table */
     int64_t n_rows;
     int64_t width;
-    float scale;            /* below 1 if the gradient is clipped */
+    float scale;             /* below 1 if the gradient is clipped */
     float l2;
-    float beta1;
-    float beta2;
+    float first_gain;        /* 1 - beta1, which a float holds more exactly than it does beta1 */
+    float second_gain;       /* 1 - beta2 */
     float rate;
     float epsilon;
 } AdamJob;
@@ -37,8 +37,8 @@ INLINE void move_weights(const AdamJob job, int64_t at, const float *restrict gr
     float *restrict v = job.second_moments + at;
     for (int64_t k = 0; k < job.width; k++) {
         const float g = job.scale * gradient[k] + job.l2 * w[k];
-        m[k] = g + job.beta1 * (m[k] - g);
-        v[k] = g * g + job.beta2 * (v[k] - g * g);
+        m[k] += job.first_gain * (g - m[k]);
+        v[k] += job.second_gain * (g * g - v[k]);
         w[k] -= job.rate * m[k] / (sqrtf(v[k]) + job.epsilon);
     }
 }
@@ -53,15 +53,15 @@ INLINE double adam_rows_body(AdamJob *shared) {
             __builtin_prefetch(job.first_moments + ahead + k);
             __builtin_prefetch(job.second_moments + ahead + k);
         }
-        move_weights(job, job.rows[n] * job.width, job.gradients + n * job.width);
+        move_weights(job, job.rows[n] * job.width, job.gradients[n]);
     }
     return 0;
 }
 DISPATCH(adam_rows, AdamJob)
 
-/* The same for `width` weights that lie end to end, as do their gradients. `rows` is not read. */
+/* The same for `width` weights that lie end to end, from gradients[0]. `rows` is not read. */
 INLINE double adam_run_body(AdamJob *job) {
-    move_weights(*job, 0, job->gradients);
+    move_weights(*job, 0, job->gradients[0]);
     return 0;
 }
 DISPATCH(adam_run, AdamJob)

@@ -1,9 +1,38 @@
-"""Adam on a table of which a batch used only some rows."""
+"""Adam on a vector of dense parameters, and on a table of which a batch used only some rows."""
 
 from collections.abc import Sequence
 
 from fastrev._utils.arrays import Float32s, Int64s
 from fastrev._utils.threads import ThreadPool
+
+class VectorAdam:
+    """Adam's two moments for some parameters that lie end to end.
+
+    Parameters
+    ----------
+    weights : ndarray of shape (sum(sizes),)
+        The parameters. Every step writes to them.
+    sizes : sequence of int
+        The number of weights in each.
+    """
+
+    def __init__(self, weights: Float32s, sizes: Sequence[int]) -> None: ...
+    def step(
+        self,
+        gradients: Sequence[Float32s | None],
+        *,
+        max_norm: float | None,
+        l2: float,
+        beta1: float,
+        beta2: float,
+        rate: float,
+        epsilon: float,
+        team: ThreadPool,
+    ) -> None:
+        """Take a step, given each parameter's flat gradient, or None for zeros.
+
+        Each gradient is clipped to `max_norm` by itself. The rest is as in `RowAdam.step`.
+        """
 
 class RowAdam:
     """Adam's two moments for one table.

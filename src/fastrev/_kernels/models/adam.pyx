@@ -1,176 +1,290 @@
-"""Adam on a table of which a batch used only some rows. adam.pyi gives the shapes."""
+"""Adam on dense parameters, and on the rows of a table. adam.pyi gives the shapes."""
 
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memcpy, memset
 
-from fastrev._kernels.common.cpu cimport use_avx2
+from fastrev._kernels.common.cpu cimport LANES, use_avx2
+from fastrev._kernels.common.simd cimport first_lane, products, total, vec
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import require, require_indexes
+from fastrev._kernels.common.arrays import require
 
 cdef extern from "adam.h" nogil:
     ctypedef struct AdamJob:
         float *weights
         float *first_moments
         float *second_moments
-        const float *gradients
+        const float **gradients
         const int64_t *rows
         int64_t n_rows
         int64_t width
         float scale
         float l2
-        float beta1
-        float beta2
+        float first_gain
+        float second_gain
         float rate
         float epsilon
     double adam_rows(AdamJob *job, bint avx2)
     double adam_run(AdamJob *job, bint avx2)
 
+cdef extern from * nogil:
+    "DISPATCH_CYTHON(squared_norm)"
+    double squared_norm(void *job, bint avx2)
+
 cdef enum:
     # Below this many weights, waking a thread costs more than it saves.
     WORTH_THREADS = 100_000
+    # To limit rounding, a float sum covers this many vectors and is then added to a double.
+    VECTORS_PER_SUM = 64
 
 
-cdef class RowAdam:
-    """Adam's two moments for one table."""
+cdef inline double squared_norm_body "squared_norm_body"(void *task) noexcept nogil:
+    """The sum of the squares of an AdamJob's gradients."""
+    cdef const AdamJob *job = <AdamJob *>task
+    cdef int64_t vectors = job.width // LANES
+    cdef double result = 0
+    cdef int64_t n, part, k
+    cdef const float *gradient
+    cdef const vec *run
+    cdef int length
+    for n in range(job.n_rows):
+        gradient = job.gradients[n]
+        for part in range((vectors + VECTORS_PER_SUM - 1) // VECTORS_PER_SUM):
+            run = <const vec *>gradient + part * VECTORS_PER_SUM
+            length = min(<int64_t>VECTORS_PER_SUM, vectors - part * VECTORS_PER_SUM)
+            result += first_lane(total(products(run, run, length)))
+        for k in range(vectors * LANES, job.width):
+            result += gradient[k] * gradient[k]
+    return result
 
-    cdef float[:, ::1] weights
-    cdef float[:, ::1] first_moments
-    cdef float[:, ::1] second_moments
-    cdef int64_t fixed_row
-    # While gradients are summed: for each row of the table, 1 + its place among the sums, or 0.
-    cdef int32_t[::1] places
-    # If every row is moved: the whole table's gradient, which is zeros between steps.
-    cdef object table_gradient
 
-    def __cinit__(self, float[:, ::1] weights not None, int64_t fixed_row, bint every_row=False):
-        require(fixed_row in (0, -1), "the fixed row is the first or the last")
+cdef clip(AdamJob *job, max_norm):
+    """Set the scale that brings the norm of a job's gradients down to `max_norm`, if given."""
+    job.scale = 1
+    if max_norm is not None:
+        job.scale = max_norm / max(max_norm, sqrt(squared_norm(job, use_avx2())))
+
+
+cdef void move_run(AdamJob job, int64_t first, int64_t end) noexcept nogil:
+    """Move some of the weights of a job whose weights, and their gradients, lie end to end."""
+    cdef const float *gradient = job.gradients[0] + first
+    job.weights += first
+    job.first_moments += first
+    job.second_moments += first
+    job.gradients = &gradient
+    job.width = end - first
+    adam_run(&job, use_avx2())
+
+
+cdef move_all(AdamJob job, team):
+    """Move all the weights of such a job, in runs that threads do not change."""
+    if job.width <= WORTH_THREADS:
+        move_run(job, 0, job.width)
+        return
+
+    def move_from(int64_t first):
+        with nogil:
+            move_run(job, first, min(first + WORTH_THREADS, job.width))
+
+    team.map(move_from, range(0, job.width, WORTH_THREADS))
+
+
+cdef move_rows(AdamJob whole, team):
+    """Move the rows that a job lists."""
+    cdef int64_t n_parts = 2 * whole.n_rows * whole.width // WORTH_THREADS
+    if n_parts < 2:
+        adam_rows(&whole, use_avx2())
+        return
+
+    def move_part(int64_t part):
+        cdef int64_t first = whole.n_rows * part // n_parts
+        cdef AdamJob job = whole
+        job.n_rows = whole.n_rows * (part + 1) // n_parts - first
+        job.rows += first
+        job.gradients += first
+        with nogil:
+            adam_rows(&job, use_avx2())
+
+    team.map(move_part, range(n_parts))
+
+
+cdef class Moments:
+    """Some weights and their two moments, each as one flat array."""
+
+    cdef float[::1] weights
+    cdef float[::1] first_moments
+    cdef float[::1] second_moments
+
+    cdef start(self, weights):
         self.weights = weights
-        moments = np.zeros((2, weights.shape[0], weights.shape[1]), np.float32)
-        self.first_moments = moments[0]
-        self.second_moments = moments[1]
-        self.fixed_row = fixed_row
-        self.places = np.zeros(weights.shape[0], np.int32)
-        if every_row:
-            self.table_gradient = np.zeros_like(weights)
+        self.first_moments, self.second_moments = np.zeros((2, len(weights)), np.float32)
 
-    cdef Py_ssize_t count_checked(self, lookups) except -1:
-        """The number of rows that were looked up, with repeats, once all are found to be sound."""
-        cdef Py_ssize_t count = 0
-        cdef const int64_t[::1] rows
-        cdef const float[:, ::1] gradients
-        for rows, gradients in lookups:
-            require(rows is not None and gradients is not None, "arrays are missing")
-            require(
-                gradients.shape[0] == rows.shape[0] and gradients.shape[1] == self.weights.shape[1],
-                "gradients do not match their rows",
-            )
-            require_indexes(rows, self.weights.shape[0], "rows", self.fixed_row)
-            count += rows.shape[0]
-        return count
-
-    cdef summed(self, lookups):
-        """The distinct rows that were looked up, and the sum of the gradients of each."""
-        cdef Py_ssize_t width = self.weights.shape[1]
-        cdef Py_ssize_t most_rows = min(self.count_checked(lookups), self.weights.shape[0])
-        cdef int64_t[::1] distinct = np.empty(most_rows + 1, np.int64)
-        cdef float[:, ::1] sums = np.empty((most_rows + 1, width), np.float32)
-        cdef Py_ssize_t n_distinct = 0
-        cdef Py_ssize_t n, k
-        cdef int64_t row
-        cdef const int64_t[::1] rows
-        cdef const float[:, ::1] gradients
-        cdef const float *gradient
-        cdef float *total
-        for rows, gradients in lookups:
-            with nogil:
-                for n in range(rows.shape[0]):
-                    row = rows[n]
-                    if row == self.fixed_row:
-                        continue
-                    gradient = &gradients[n, 0]
-                    if self.places[row]:
-                        total = &sums[self.places[row] - 1, 0]
-                        for k in range(width):
-                            total[k] += gradient[k]
-                    else:
-                        total = &sums[n_distinct, 0]
-                        for k in range(width):
-                            total[k] = gradient[k]
-                        distinct[n_distinct] = row
-                        n_distinct += 1
-                        self.places[row] = n_distinct
-        for n in range(n_distinct):
-            self.places[distinct[n]] = 0
-        return distinct[:n_distinct], np.asarray(sums[:n_distinct])
-
-    cdef move_every_row(self, AdamJob whole, rows, sums, team):
-        """Take the step of `whole` on all the table, in runs that threads do not change."""
-        cdef const float[:, ::1] gradients = self.table_gradient
-        cdef int64_t size = self.table_gradient.size
-
-        def move_run(int64_t first):
-            cdef AdamJob job = whole
-            job.weights += first
-            job.first_moments += first
-            job.second_moments += first
-            job.gradients = &gradients[0, 0] + first
-            job.width = min(<int64_t> WORTH_THREADS, size - first)
-            with nogil:
-                adam_run(&job, use_avx2())
-
-        self.table_gradient[rows] = sums
-        team.map(move_run, range(0, size, WORTH_THREADS))
-        self.table_gradient[rows] = 0
-
-    def step(
-        self,
-        lookups,
-        *,
-        max_norm,
-        float l2,
-        float beta1,
-        float beta2,
-        float rate,
-        float epsilon,
-        team,
-    ):
-        """Sum each row's gradients, and move the rows that have one, or else every row."""
-        cdef const int64_t[::1] rows
-        rows, sums = self.summed(lookups)
-        cdef const float[:, ::1] gradients = sums
-        scale = 1
-        if max_norm is not None:
-            norm = np.einsum("nk,nk->", sums, sums) ** 0.5
-            scale = max_norm / max(max_norm, norm)
-        cdef AdamJob whole = AdamJob(
-            weights=&self.weights[0, 0],
-            first_moments=&self.first_moments[0, 0],
-            second_moments=&self.second_moments[0, 0],
-            gradients=&gradients[0, 0],
-            rows=&rows[0],
-            n_rows=rows.shape[0],
-            width=self.weights.shape[1],
-            scale=scale,
+    cdef AdamJob job(self, float l2, double beta1, double beta2, float rate, float epsilon):
+        """A step that has no gradients yet."""
+        return AdamJob(
+            weights=&self.weights[0],
+            first_moments=&self.first_moments[0],
+            second_moments=&self.second_moments[0],
+            gradients=NULL,
+            rows=NULL,
+            n_rows=1,
+            width=0,
+            scale=1,
             l2=l2,
-            beta1=beta1,
-            beta2=beta2,
+            first_gain=1 - beta1,
+            second_gain=1 - beta2,
             rate=rate,
             epsilon=epsilon,
         )
-        if self.table_gradient is not None:
-            self.move_every_row(whole, np.asarray(rows), sums, team)
-            return
-        n_parts = team.size if sums.size > WORTH_THREADS else 1
 
-        def move_part(part):
-            cdef int64_t first = whole.n_rows * part // n_parts
-            cdef int64_t end = whole.n_rows * (part + 1) // n_parts
-            cdef AdamJob job = whole
-            job.n_rows = end - first
-            job.rows += first
-            job.gradients += first * job.width
-            with nogil:
-                adam_rows(&job, use_avx2())
 
-        team.map(move_part, range(n_parts))
+cdef class VectorAdam(Moments):
+    """Adam's two moments for some parameters that lie end to end."""
+
+    cdef list sizes
+
+    def __cinit__(self, float[::1] weights not None, sizes):
+        self.sizes = [int(size) for size in sizes]
+        require(min(self.sizes) >= 0 and sum(self.sizes) == weights.shape[0], "sizes do not add up")
+        self.start(weights)
+
+    def step(self, gradients, *, max_norm, l2, beta1, beta2, rate, epsilon, team):
+        """Clip each parameter's gradient, and move all the weights."""
+        cdef AdamJob job = self.job(l2, beta1, beta2, rate, epsilon)
+        cdef const float[::1] gradient
+        cdef const float *start
+        require(len(gradients) == len(self.sizes), "one gradient a parameter")
+        job.gradients = &start
+        for given, size in zip(gradients, self.sizes):
+            gradient = np.zeros(size, np.float32) if given is None else given
+            job.width = size
+            if gradient.shape[0] != job.width:
+                require(False, "a gradient does not match its parameter")
+            start = &gradient[0]
+            clip(&job, max_norm)
+            move_all(job, team)
+            job.weights += job.width
+            job.first_moments += job.width
+            job.second_moments += job.width
+
+
+cdef class RowAdam(Moments):
+    """Adam's two moments for one table."""
+
+    cdef int64_t n_table_rows
+    cdef int64_t width
+    cdef int64_t fixed_row
+    # A step's distinct rows, and the address of each one's gradient. That is in the caller's array
+    # until the row comes again, and then in `sums`. All three grow as needed.
+    cdef int64_t n_distinct
+    cdef int64_t[::1] distinct
+    cdef uintptr_t[::1] addresses
+    cdef float[:, ::1] sums
+    # While gradients are summed: for each row of the table, 1 + its place in `distinct`, or 0.
+    cdef int32_t[::1] places
+    # If every row is moved: the whole table's gradient, which is zeros between steps.
+    cdef float[:, ::1] table_gradient
+
+    def __cinit__(self, float[:, ::1] weights not None, int64_t fixed_row, bint every_row=False):
+        require(fixed_row in (0, -1), "the fixed row is the first or the last")
+        self.start(np.asarray(weights).reshape(-1))
+        self.n_table_rows = weights.shape[0]
+        self.width = weights.shape[1]
+        self.fixed_row = fixed_row
+        self.places = np.zeros(self.n_table_rows, np.int32)
+        self.table_gradient = np.zeros_like(weights) if every_row else None
+        self.make_room(0)
+
+    cdef make_room(self, int64_t n_rows):
+        self.distinct = np.empty(n_rows, np.int64)
+        self.addresses = np.empty(n_rows, np.uintp)
+        self.sums = np.empty((n_rows, self.width), np.float32)
+
+    cdef list checked(self, lookups):
+        """The lookups, once found to be sound, with the entries of each gradient side by side."""
+        cdef list sound = []
+        cdef const int64_t[:] rows
+        cdef const float[:, :] gradients
+        cdef bint in_range = True
+        cdef int64_t count = 0
+        cdef int64_t n
+        for rows, gradients in lookups:
+            if rows is None or gradients is None:
+                require(False, "arrays are missing")
+            if gradients.shape[0] != rows.shape[0] or gradients.shape[1] != self.width:
+                require(False, "gradients do not match their rows")
+            for n in range(rows.shape[0]):
+                in_range &= self.fixed_row <= rows[n] < self.n_table_rows
+            if self.width > 1 and gradients.strides[1] != sizeof(float):
+                gradients = np.ascontiguousarray(gradients)
+            sound.append((rows, gradients))
+            count += rows.shape[0]
+        require(in_range, "rows are out of range")
+        if min(count, self.n_table_rows) > self.distinct.shape[0]:
+            self.make_room(min(2 * count, self.n_table_rows))
+        return sound
+
+    cdef void add_lookup(self, const int64_t[:] rows, const float[:, :] gradients) noexcept nogil:
+        cdef const float **addresses = <const float **>&self.addresses[0]
+        cdef int64_t width = self.width
+        cdef int64_t n, k, row, place
+        cdef const float *gradient
+        cdef const float *earlier
+        cdef float *summed
+        for n in range(rows.shape[0]):
+            row = rows[n]
+            if row == self.fixed_row:
+                continue
+            gradient = &gradients[n, 0]
+            place = self.places[row] - 1
+            if place < 0:
+                self.distinct[self.n_distinct] = row
+                addresses[self.n_distinct] = gradient
+                self.n_distinct += 1
+                self.places[row] = self.n_distinct
+                continue
+            earlier = addresses[place]
+            summed = &self.sums[place, 0]
+            for k in range(width):
+                summed[k] = earlier[k] + gradient[k]
+            addresses[place] = summed
+
+    cdef sum_rows(self, list lookups):
+        """Find the distinct rows of some checked lookups, and the sum of the gradients of each."""
+        cdef int64_t n
+        self.n_distinct = 0
+        for rows, gradients in lookups:
+            self.add_lookup(rows, gradients)
+        for n in range(self.n_distinct):
+            self.places[self.distinct[n]] = 0
+
+    cdef move_every_row(self, AdamJob listed, team):
+        """Take a step on all the table, in which the rows that are not listed have no gradient."""
+        cdef size_t row_bytes = self.width * sizeof(float)
+        cdef const float *start = &self.table_gradient[0, 0]
+        cdef AdamJob whole = listed
+        cdef int64_t n
+        whole.gradients = &start
+        whole.width = self.weights.shape[0]
+        for n in range(listed.n_rows):
+            memcpy(&self.table_gradient[listed.rows[n], 0], listed.gradients[n], row_bytes)
+        move_all(whole, team)
+        for n in range(listed.n_rows):
+            memset(&self.table_gradient[listed.rows[n], 0], 0, row_bytes)
+
+    def step(self, lookups, *, max_norm, l2, beta1, beta2, rate, epsilon, team):
+        """Sum each row's gradients, and move the rows that have one, or else every row."""
+        sound = self.checked(lookups)  # keeps the memory that `addresses` points into
+        self.sum_rows(sound)
+        cdef AdamJob job = self.job(l2, beta1, beta2, rate, epsilon)
+        job.gradients = <const float **>&self.addresses[0]
+        job.rows = &self.distinct[0]
+        job.n_rows = self.n_distinct
+        job.width = self.width
+        clip(&job, max_norm)
+        if self.table_gradient is None:
+            move_rows(job, team)
+        else:
+            self.move_every_row(job, team)

@@ -7,16 +7,16 @@ At step t, for each weight w:
     v = beta2 * v + (1 - beta2) * g^2
     w = w - learning_rate * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + epsilon)
 
-`torch.optim.Adam` computes the same but rounds in another order, which would change every fit.
+On a CPU a kernel takes the step. `torch.optim.Adam` computes the same, in many small operations.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from fastrev._kernels.models.adam import RowAdam
+from fastrev._kernels.models.adam import RowAdam, VectorAdam
 from fastrev.models.neural.layers.embeddings import SparseEmbedding
 from fastrev.models.neural.layers.words import TEAM
 
@@ -45,6 +45,10 @@ class _Step(NamedTuple):
             max_norm=max_norm,
         )
 
+    def for_kernels(self) -> dict[str, Any]:
+        """The keyword arguments of a kernel's step."""
+        return dict(self._asdict(), beta1=_BETA1, beta2=_BETA2, team=TEAM.get())
+
     def clip(self, gradient: Tensor) -> Tensor:
         """Scale a gradient down, in place, until its norm is at most `max_norm`."""
         if self.max_norm is None:
@@ -60,13 +64,36 @@ class _Step(NamedTuple):
         w.addcdiv_(m, denominator, value=-self.rate)
 
 
-class _DenseParameters:
-    """Parameters that are moved into one vector, so that a few operations update them all."""
+def _joined(parameters: list[nn.Parameter]) -> Tensor:
+    """Move parameters into one vector, so that they can be updated together."""
+    vector = nn.utils.parameters_to_vector(parameters).detach()
+    nn.utils.vector_to_parameters(vector, parameters)
+    return vector
+
+
+class _DenseByKernel:
+    """Float32 parameters on the CPU, which one call updates."""
 
     def __init__(self, parameters: list[nn.Parameter]) -> None:
         self._parameters = parameters
-        self._vector = nn.utils.parameters_to_vector(parameters).detach()
-        nn.utils.vector_to_parameters(self._vector, parameters)
+        sizes = [parameter.numel() for parameter in parameters]
+        self._kernel = VectorAdam(_joined(parameters).numpy(), sizes)
+
+    def update(self, step: _Step) -> None:
+        gradients = []
+        for parameter in self._parameters:
+            gradient = parameter.grad
+            gradients.append(None if gradient is None else gradient.to_dense().numpy().ravel())
+            parameter.grad = None
+        self._kernel.step(gradients, **step.for_kernels())
+
+
+class _DenseByTorch:
+    """The same for parameters of any type on any device, in plain PyTorch."""
+
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        self._parameters = parameters
+        self._vector = _joined(parameters)
         self._m, self._v = self._vector.new_zeros(2, len(self._vector))
 
     def update(self, step: _Step) -> None:
@@ -89,20 +116,8 @@ class _RowsByKernel:
         self._kernel = RowAdam(table.weight.numpy(), table.fixed_row, every_row)
 
     def update(self, step: _Step) -> None:
-        lookups = [
-            (rows.contiguous().numpy(), gradients.numpy())
-            for rows, gradients in self._table.take_gradients()
-        ]
-        self._kernel.step(
-            lookups,
-            max_norm=step.max_norm,
-            l2=step.l2,
-            beta1=_BETA1,
-            beta2=_BETA2,
-            rate=step.rate,
-            epsilon=step.epsilon,
-            team=TEAM.get(),
-        )
+        lookups = [(rows.numpy(), parts.numpy()) for rows, parts in self._table.take_gradients()]
+        self._kernel.step(lookups, **step.for_kernels())
 
 
 class _RowsByTorch:
@@ -160,10 +175,11 @@ class Adam:
         self._max_norm = max_norm
         self._n_steps = 0
 
-        self._groups: list[_DenseParameters | _RowsByKernel | _RowsByTorch] = []
+        self._groups: list[_DenseByKernel | _DenseByTorch | _RowsByKernel | _RowsByTorch] = []
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         if parameters and not tables_only:
-            self._groups.append(_DenseParameters(parameters))
+            suits_kernel = all(x.is_cpu and x.dtype == torch.float32 for x in parameters)
+            self._groups.append((_DenseByKernel if suits_kernel else _DenseByTorch)(parameters))
         for layer in network.modules():
             if isinstance(layer, SparseEmbedding) and layer.trainable:
                 kind = _RowsByKernel if layer.weight.is_cpu else _RowsByTorch

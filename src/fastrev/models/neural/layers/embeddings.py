@@ -55,9 +55,11 @@ class SparseEmbedding(nn.Module):
     def take_gradients(self) -> list[tuple[Tensor, Tensor]]:
         """For each lookup since the last call: its rows, (n,), and their gradients, (n, width)."""
         lookups = self.lookups()
-        self._lookups = []
+        self._lookups.clear()
         return [
-            (rows.flatten(), gradients.flatten(end_dim=-2).contiguous())
+            (rows, gradients)
+            if rows.ndim == 1
+            else (rows.flatten(), gradients.reshape(-1, self.width))
             for rows, gradients in lookups
         ]
 
