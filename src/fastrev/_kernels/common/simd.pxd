@@ -36,6 +36,7 @@ cdef extern from "simd.h" nogil:
     void prefetch_row(const void *row, int vectors)
 
 cdef extern from "random.h" nogil:
+    uint64_t state_after(uint64_t state, uint64_t n)
     uint64_t next_bits(uint64_t *state)
     uint64_t open_stream(uint64_t seed, uint64_t key)
     uint32_t index_below(uint64_t bits, uint32_t n)

@@ -5,9 +5,12 @@
 #pragma once
 #include "simd.h"
 
+/* The state that a stream reaches after n draws. */
+INLINE uint64_t state_after(uint64_t state, uint64_t n) { return state + n * 0x9e3779b97f4a7c15u; }
+
 /* Advance the stream, and return 64 random bits. */
 INLINE uint64_t next_bits(uint64_t *state) {
-    *state += 0x9e3779b97f4a7c15u;
+    *state = state_after(*state, 1);
     uint64_t z = *state;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9u;
     z = (z ^ (z >> 27)) * 0x94d049bb133111ebu;

@@ -32,8 +32,11 @@ typedef int32_t ivec __attribute__((vector_size(32), aligned(4), may_alias));
 
 /* ---- Lane by lane ---- */
 
-/* x in every lane. */
-INLINE vec splat(float x) { return x - (vec){0}; }
+/* x in every lane. It is a shuffle, since GCC would otherwise fill the lanes one by one. */
+INLINE vec splat(float x) {
+    const vec first = {x};
+    return SHUFFLE(first, first, 0, 0, 0, 0, 0, 0, 0, 0);
+}
 
 /* x[0] and a > b, for Cython, which cannot write them. */
 INLINE float first_lane(vec x) { return x[0]; }
