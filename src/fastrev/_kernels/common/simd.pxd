@@ -10,7 +10,7 @@
 #         "DISPATCH_CYTHON(NAME)"
 #         double NAME(void *job, bint avx2)
 
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, uint32_t, uint64_t
 
 cdef extern from "simd.h" nogil:
     ctypedef float vec
@@ -22,6 +22,7 @@ cdef extern from "simd.h" nogil:
     ivec differs(ivec a, int32_t b)
     vec keep_where(ivec mask, vec x)
     vec choose(ivec mask, vec a, vec b)
+    vec as_floats(ivec x)
     vec magnitude(vec x)
     vec larger(vec a, vec b)
     vec exponential(vec x)
@@ -34,6 +35,14 @@ cdef extern from "simd.h" nogil:
     vec products(const vec *a, const vec *b, int vectors)
     float softmax(vec *out, const vec *logits, int n, int vectors)
     void prefetch_row(const void *row, int vectors)
+
+    enum:
+        SHORT_LANES
+    ctypedef int16_t svec
+    svec splat_pair(int32_t pair)
+    svec keep_where_above(svec a, svec b, svec x)
+    svec larger_shorts(svec a, svec b)
+    svec high_product(svec a, svec b)
 
 cdef extern from "random.h" nogil:
     uint64_t state_after(uint64_t state, uint64_t n)

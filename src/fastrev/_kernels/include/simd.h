@@ -177,6 +177,42 @@ INLINE void prefetch_row(const void *row, int vectors) {
     for (int v = 0; v < vectors; v += 2) __builtin_prefetch((const vec *)row + v);
 }
 
+/* ---- Sixteen integers of 16 bits. Compilers turn each loop into one instruction. ---- */
+
+#define SHORT_LANES 16
+typedef int16_t svec __attribute__((vector_size(32), aligned(2), may_alias));
+
+/* GCC finds that instruction only if it keeps the loop, and Clang only if it unrolls it. */
+#ifdef __clang__
+#define EACH_SHORT(lane) for (int lane = 0; lane < SHORT_LANES; lane++)
+#else
+#define EACH_SHORT(lane) _Pragma("GCC unroll 1") for (int lane = 0; lane < SHORT_LANES; lane++)
+#endif
+
+/* The two halves of `pair`, in every two lanes. */
+INLINE svec splat_pair(int32_t pair) { return (svec)(pair + (ivec){0}); }
+
+/* a > b ? x : 0 */
+INLINE svec keep_where_above(svec a, svec b, svec x) {
+    svec mask;
+    EACH_SHORT(lane) mask[lane] = -(a[lane] > b[lane]);
+    return mask & x;
+}
+
+/* max(a, b) */
+INLINE svec larger_shorts(svec a, svec b) {
+    svec out;
+    EACH_SHORT(lane) out[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+    return out;
+}
+
+/* floor(a * b / 2^16) */
+INLINE svec high_product(svec a, svec b) {
+    svec out;
+    EACH_SHORT(lane) out[lane] = (a[lane] * b[lane]) >> 16;
+    return out;
+}
+
 /* ---- Choosing a compiled version ---- */
 
 /* Means `return call(..., vectors);`. The common widths (8, 16, 32, 40 and 64 floats) each get
