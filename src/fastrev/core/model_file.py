@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fastrev._kernels.common.names import NameTable
 from fastrev._utils.arrays import Strings
 from fastrev._utils.files import Pathlike, replacing
 from fastrev._version import __version__
@@ -88,7 +89,7 @@ class ArrayReader:
         """One or more strings, all distinct."""
         values = json.loads(self.array(name, np.uint8, None).tobytes())
         self.require(isinstance(values, list) and set(map(type, values)) == {str}, name)
-        self.require(len(set(values)) == len(values), name)
+        self.require(NameTable(values).n_distinct == len(values), name)
         return np.array(values, object)
 
 

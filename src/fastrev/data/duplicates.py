@@ -2,12 +2,21 @@
 
 import numpy as np
 
-from fastrev._utils.arrays import Int32s, Int64s
+from fastrev._kernels.common.integer_ids import IntegerIds
+from fastrev._utils.arrays import Bools, Int32s, Int64s
 
 
 def pair_keys(users: Int32s, items: Int32s) -> Int64s:
     """One number for each row, which is equal in the rows that have the same user and item."""
     return users.astype(np.int64) << 32 | items
+
+
+def _has_repeated_text(digests: Int64s) -> Bools:
+    """Mark the rows whose text is also in another row, since only those few can be twins."""
+    in_order = np.sort(digests[digests != 0])
+    repeated = IntegerIds()
+    repeated.number(in_order[1:][in_order[1:] == in_order[:-1]])
+    return repeated.find(np.ascontiguousarray(digests)) >= 0
 
 
 def first_twins(users: Int32s, digests: Int64s) -> Int64s:
@@ -16,8 +25,7 @@ def first_twins(users: Int32s, digests: Int64s) -> Int64s:
     `digests` has a hash of each row's text. It is zero for a blank text, which is no one's twin.
     """
     first_rows = np.arange(len(users))
-    # Only a row that has text, by a user who has other rows, can be a twin.
-    rows = np.flatnonzero((digests != 0) & (np.bincount(users)[users] > 1))
+    rows = np.flatnonzero(_has_repeated_text(digests))
     rows = rows[np.lexsort((digests[rows], users[rows]))]  # by user, and then by text
 
     starts_group = np.ones(len(rows), bool)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import operator
 from collections import Counter
 from typing import Any, NamedTuple, Self
@@ -11,6 +10,7 @@ import numpy as np
 
 from fastrev._kernels.common.codes import first_seen
 from fastrev._kernels.common.integer_ids import IntegerIds
+from fastrev._kernels.common.names import NameTable
 from fastrev._utils.arrays import Bools, Int32s, Strings
 from fastrev.data.cells import as_cells, as_integers, object_cells
 from fastrev.data.id_spellings import as_integer, canonical_id, is_address, matching_key
@@ -147,21 +147,21 @@ class IdIndex:
         return len(self.ids)
 
     @functools.cached_property
-    def _row_of_id(self) -> dict[str, int]:
-        return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
+    def _table(self) -> NameTable:
+        return NameTable(self.ids.tolist())
 
     @functools.cached_property
     def _row_of_other_spelling(self) -> dict[str, int]:
         """The rows of the ids that differ from their `matching_key`, such as "Ann@example.com"."""
-        names = self.ids.tolist()
-        if "." not in "".join(names):
-            return {}
+        rows = self._table.containing(".")
+        names = self.ids[rows].tolist()
         keys = map(matching_key, names)
-        return {key: row for row, key in enumerate(keys) if key != names[row]}
+        return {key: row for key, name, row in zip(keys, names, rows, strict=True) if key != name}
 
     @functools.cached_property
     def _integer_rows(self) -> _IntegerRows:
-        row_of_name = self._row_of_other_spelling | self._row_of_id
+        own_spellings = dict(zip(self.ids.tolist(), range(len(self)), strict=True))
+        row_of_name = self._row_of_other_spelling | own_spellings
         row_of_integer = {as_integer(name): row for name, row in row_of_name.items()}
         row_of_integer.pop(None, None)
         table = IntegerIds()
@@ -173,19 +173,19 @@ class IdIndex:
     def row(self, raw_id: object) -> int:
         """The row of one id, or `UNKNOWN`."""
         name = canonical_id(raw_id)
-        row = self._row_of_id.get(name)
-        return self._row_in_another_spelling(name) if row is None else row
+        row = self._table.position(name)
+        return self._row_in_another_spelling(name) if row == UNKNOWN else row
 
     def _row_in_another_spelling(self, name: str) -> int:
         key = name.lower() if is_address(name) else name
-        return self._row_of_id.get(key, self._row_of_other_spelling.get(key, UNKNOWN))
+        row = self._table.position(key)
+        return self._row_of_other_spelling.get(key, UNKNOWN) if row == UNKNOWN else row
 
     def rows(self, column: IdColumn) -> Int32s:
         """The row of each entry of a column, or `UNKNOWN`. Each distinct id is looked up once."""
         used = column.used()
         names = column.names[used]
-        found = map(self._row_of_id.get, names.tolist(), itertools.repeat(UNKNOWN))
-        rows = np.fromiter(found, np.int32, len(used))
+        rows = self._table.positions(names.tolist())
         is_unknown = rows == UNKNOWN
         unknown_names = names[is_unknown].tolist()
         if unknown_names and (self._row_of_other_spelling or "@" in "".join(unknown_names)):
