@@ -4,7 +4,8 @@ import csv
 import io
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,6 +27,19 @@ _FORMULA = re.compile(
 # The limits of the xlsx format. A cell's length is counted in UTF-16 code units.
 _MOST_ROWS = 1_048_576
 _LONGEST_CELL = 32_767
+_ROWS_PER_BLOCK = 256
+
+
+def in_blocks(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
+    """The rows in lists, each of which can be checked whole with no step of Python for a cell."""
+    remaining = iter(rows)
+    while block := list(islice(remaining, _ROWS_PER_BLOCK)):
+        yield block
+
+
+def texts_in(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    """The cells that are text."""
+    return filter(str.__instancecheck__, chain.from_iterable(rows))
 
 
 def _guarded(cell: Any) -> Any:
@@ -45,7 +59,11 @@ def write_csv(out: IO[str], rows: Iterable[Sequence[Any]], separator: str = ",")
     """Write rows as CSV, with an apostrophe before any text that a spreadsheet would run."""
     # Quoted text stays in one cell even where the spreadsheet splits at semicolons.
     writer = csv.writer(out, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_guarded, row) for row in rows)
+    for block in in_blocks(rows):
+        if any(map(_FORMULA.match, texts_in(block))):
+            writer.writerows(map(_guarded, row) for row in block)
+        else:
+            writer.writerows(block)
 
 
 def require_room_in_a_workbook(n_rows: int) -> None:

@@ -4,6 +4,8 @@ Each command is a function. Its parameters are its arguments and options, and it
 `--help` text.
 """
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -74,6 +76,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main() -> None:
     """Run the command line. A warning or an expected error is one line, with no traceback."""
+    # Python's last search for garbage would visit every object of every library, for nothing.
+    atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple, Self
 
 from fastrev._utils.files import Pathlike, replacing
-from fastrev._utils.spreadsheet import write_csv, write_workbook
+from fastrev._utils.spreadsheet import in_blocks, texts_in, write_csv, write_workbook
 from fastrev.errors import DataError, SettingError
 
 Rows = Iterable[Sequence[Any]]
@@ -108,18 +108,16 @@ def _refusing_lost_characters(
     rows: Rows, lost: re.Pattern[str], kind: str
 ) -> Iterator[Sequence[Any]]:
     """Pass the rows on, but raise a `DataError` at a character that the format cannot keep."""
-    for row in rows:
-        for cell in row:
-            # None of those characters is printable, and that test is faster than the search.
-            if not isinstance(cell, str) or cell.isprintable():
-                continue
-            found = lost.search(cell)
+    for block in in_blocks(rows):
+        # None of those characters is printable, and that test is faster than the search.
+        for text in filterfalse(str.isprintable, texts_in(block)):
+            found = lost.search(text)
             if found:
                 raise DataError(
-                    f"The text {cell[:60]!r} has the character {found[0]!r}, which a .{kind} file "
+                    f"The text {text[:60]!r} has the character {found[0]!r}, which a .{kind} file "
                     "cannot keep. Write JSON instead."
                 )
-        yield row
+        yield from block
 
 
 def _write_json_array(out: IO[str], records: Iterable[str]) -> None:
