@@ -16,28 +16,37 @@ def owners(n_rows, n_ids, rng):
     return rng.permutation(np.r_[np.arange(n_ids), more])
 
 
+class TextWriter:
+    """Draws texts of made-up words, whose frequencies follow Zipf's law."""
+
+    def __init__(self, rng):
+        self.rng = rng
+        letters = rng.integers(97, 123, (VOCABULARY, 10), np.uint8)
+        self.words = pa.array(
+            [bytes(row[: 2 + len(str(n)) + n % 2]).decode() for n, row in enumerate(letters)]
+        )
+        zipf = (np.arange(VOCABULARY) + 3.0) ** -1.2
+        self.common = rng.choice(VOCABULARY, 1 << 24, p=zipf / zipf.sum()).astype(np.int32)
+
+    def texts(self, n_texts, mean_length):
+        ends = np.cumsum(1 + self.rng.negative_binomial(2, 2 / (mean_length + 1), n_texts))
+        tokens = self.words.take(self.common[self.rng.integers(len(self.common), size=ends[-1])])
+        return pc.binary_join(
+            pa.ListArray.from_arrays(np.r_[0, ends].astype(np.int32), tokens), " "
+        )
+
+
 def write_reviews(path, share):
     rng = np.random.default_rng(0)
     n_rows, n_users, n_items = (round(share * n) for n in (REVIEWS, USERS, ITEMS))
     users, items = owners(n_rows, n_users, rng), np.sort(owners(n_rows, n_items, rng))
     biases = rng.normal(0, 0.5, n_users)[users] + rng.normal(0, 0.5, n_items)[items]
     stars = np.clip(np.rint(4.3 + biases + rng.normal(0, 1, n_rows)), 1, 5).astype(int)
-    letters = rng.integers(97, 123, (VOCABULARY, 10), np.uint8)
-    words = pa.array(
-        [bytes(row[: 2 + len(str(n)) + n % 2]).decode() for n, row in enumerate(letters)]
-    )
-    zipf = (np.arange(VOCABULARY) + 3.0) ** -1.2
-    common = rng.choice(VOCABULARY, 1 << 24, p=zipf / zipf.sum()).astype(np.int32)
+    writer = TextWriter(rng)
     with xopen(path, "wb", compresslevel=1, threads=0) as out:
         for start in range(0, n_rows, CHUNK):
             rows = slice(start, start + CHUNK)
-            ends = np.cumsum(
-                1 + rng.negative_binomial(2, 2 / (WORDS_A_REVIEW + 1), len(users[rows]))
-            )
-            tokens = words.take(common[rng.integers(len(common), size=ends[-1])])
-            texts = pc.binary_join(
-                pa.ListArray.from_arrays(np.r_[0, ends].astype(np.int32), tokens), " "
-            )
+            texts = writer.texts(len(users[rows]), WORDS_A_REVIEW)
             numbers = (
                 users[rows] + 10**12,
                 items[rows] + 10**8,

@@ -32,6 +32,11 @@ It needs the extras `bench` and `neural`, and a FOLDER that holds the
 LIKE_ERROR = 0.05
 
 
+def machine_line():
+    processor = get_cpu_info().get("brand_raw", platform.machine())
+    return f"Measured on {processor}, {usable_cores()} cores, {cpu.selected()} kernels."
+
+
 def _ratio(theirs, ours):
     """From the seconds and the error of each."""
     ratio = f"{theirs[0] / ours[0]:.1f}"
@@ -59,8 +64,7 @@ class Section:
                 yield f"| {'' if n else work} | {who} | {seconds:.3g} | {reached} | {ratio} |"
 
     def markdown(self, method):
-        machine = f"{get_cpu_info().get('brand_raw', platform.machine())}, {usable_cores()} cores"
-        blocks = [f"## {method.strip()}", f"Measured on {machine}, {cpu.selected()} kernels."]
+        blocks = [f"## {method.strip()}", machine_line()]
         if self.times:
             heading = ["| Work | Who | Seconds | MSE | Ratio |", "|---|---|--:|--:|--:|"]
             blocks.append("\n".join([*heading, *self._rows()]))
