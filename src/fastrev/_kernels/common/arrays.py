@@ -33,6 +33,13 @@ def aligned_zeros(*shape: int) -> Float32s:
     return buffer[start : start + size].reshape(shape)
 
 
+def padded_copy(table: NDArray[Any]) -> Float32s:
+    """The table in float32, with its rows padded with zeros to whole vectors."""
+    copy = aligned_zeros(len(table), padded(table.shape[1]))
+    copy[:, : table.shape[1]] = table
+    return copy
+
+
 def row_slices(table: NDArray[Any]) -> list[slice]:
     """Slices that cover the rows of a two-dimensional table.
 

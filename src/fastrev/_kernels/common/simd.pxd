@@ -29,7 +29,9 @@ cdef extern from "simd.h" nogil:
     vec logarithm(vec x)
 
     vec total(vec x)
+    vec splat_last(vec x)
     vec largest(vec x)
+    vec running_sum(vec x)
     vec totals(const vec *x)
 
     vec products(const vec *a, const vec *b, int vectors)

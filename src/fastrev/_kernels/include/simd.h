@@ -111,6 +111,9 @@ INLINE vec total(vec x) {
     return x + SHUFFLE(x, x, 1, 0, 3, 2, 5, 4, 7, 6);
 }
 
+/* The last lane, in every lane. */
+INLINE vec splat_last(vec x) { return SHUFFLE(x, x, 7, 7, 7, 7, 7, 7, 7, 7); }
+
 /* The largest lane, in every lane. */
 INLINE vec largest(vec x) {
     x = larger(x, SHUFFLE(x, x, 4, 5, 6, 7, 0, 1, 2, 3));
