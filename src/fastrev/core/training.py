@@ -129,7 +129,8 @@ class Training:
     @functools.cached_property
     def grid(self) -> Grid:
         """The ratings in blocks of users by items, on which threads can work without conflict."""
-        return Grid(*self.ids, self.ratings, *self.sizes, kernel_seed(self.rng("grid")))
+        seed = kernel_seed(self.rng("grid"))
+        return Grid(*self.ids, self.ratings, *self.sizes, seed, self.team)
 
     def sweep(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Run a Numba function once over all the training rows, a block at a time, on the threads.

@@ -143,7 +143,7 @@ class PMFTrainer(Trainer[Factors]):
         """Start with every product near the mean, so that rare ids do not predict near zero."""
         for side in SIDES:
             factors = self._weights.factors(side)
-            randomise(factors, self._rng)
+            randomise(factors, self._rng, self._team)
             factors += math.sqrt(self._mean / self._weights.n_factors)
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:

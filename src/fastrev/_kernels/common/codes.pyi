@@ -10,6 +10,12 @@ def first_seen(codes: Int32s, size: int) -> Int32s:
     `codes` has shape (n_rows,), and its values lie in `range(size)`.
     """
 
+def recoded(codes: Int32s, new_codes: Int32s) -> Int32s:
+    """`new_codes[codes]`, without the 64-bit copy of the codes that NumPy makes.
+
+    No code may be negative.
+    """
+
 def k_core(users: Int32s, items: Int32s, n_users: int, n_items: int, k: int) -> Bools:
     """Mark the largest set of rows in which every user and every item has at least `k` rows.
 

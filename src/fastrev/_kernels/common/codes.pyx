@@ -10,19 +10,41 @@ from fastrev._kernels.common.arrays import require, require_indexes
 
 def first_seen(const int32_t[::1] codes not None, Py_ssize_t size):
     """The distinct codes, in order of first appearance."""
-    require_indexes(codes, size, "codes")
     distinct_array = np.empty(size + 1, np.int32)
     cdef int32_t[::1] distinct = distinct_array
     cdef uint8_t[::1] unseen = np.ones(size, np.uint8)
     cdef Py_ssize_t n_distinct = 0
     cdef Py_ssize_t row
+    cdef int32_t code
+    cdef bint in_range = True
     with nogil:
         for row in range(codes.shape[0]):
+            code = codes[row]
+            in_range = 0 <= code < size
+            if not in_range:
+                break
             # Written always and kept only if new, which needs no branch but one spare place.
-            distinct[n_distinct] = codes[row]
-            n_distinct += unseen[codes[row]]
-            unseen[codes[row]] = 0
+            distinct[n_distinct] = code
+            n_distinct += unseen[code]
+            unseen[code] = 0
+    require(in_range, "codes are out of range")
     return distinct_array[:n_distinct]
+
+
+def recoded(const int32_t[::1] codes not None, const int32_t[::1] new_codes not None):
+    """new_codes[codes]"""
+    result_array = np.empty(codes.shape[0], np.int32)
+    cdef int32_t[::1] result = result_array
+    cdef Py_ssize_t row
+    cdef bint in_range = True
+    with nogil:
+        for row in range(codes.shape[0]):
+            in_range = 0 <= codes[row] < new_codes.shape[0]
+            if not in_range:
+                break
+            result[row] = new_codes[codes[row]]
+    require(in_range, "codes are out of range")
+    return result_array
 
 
 def k_core(

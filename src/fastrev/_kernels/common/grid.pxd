@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef extern from "grid.h" nogil:
     enum:
@@ -7,8 +7,6 @@ cdef extern from "grid.h" nogil:
     ctypedef struct Rating:
         int32_t id[2]
         float value
-    uint64_t next_bits(uint64_t *state)
-    uint32_t index_below(uint64_t bits, uint32_t n)
 
 
 cdef class Grid:

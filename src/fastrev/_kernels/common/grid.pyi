@@ -1,6 +1,7 @@
 """Ratings cut into a square grid of blocks, by user group and item group."""
 
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
+from fastrev._utils.threads import ThreadPool
 
 class Grid:
     """A copy of the ratings, in blocks that threads can work on at once.
@@ -17,6 +18,8 @@ class Grid:
     n_users, n_items : int
     seed : int
         Decides the order within the blocks.
+    team : ThreadPool, optional
+        The threads that build it.
     """
 
     n_ratings: int
@@ -30,7 +33,14 @@ class Grid:
     """For each side, the (start, stop) of each group's ids."""
 
     def __init__(
-        self, users: Int32s, items: Int32s, values: Float32s, n_users: int, n_items: int, seed: int
+        self,
+        users: Int32s,
+        items: Int32s,
+        values: Float32s,
+        n_users: int,
+        n_items: int,
+        seed: int,
+        team: ThreadPool | None = None,
     ) -> None: ...
     def block(self, user_group: int, item_group: int) -> tuple[Int32s, Int32s, Float32s]:
         """Copies of one block's users, items and values, in the order that kernels visit them."""

@@ -4,39 +4,199 @@ from libc.stdint cimport int32_t, int64_t
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
 from fastrev._kernels.common.grid cimport ITEMS, USERS, Grid, Rating
+from fastrev._kernels.common.simd cimport first_lane, prefetch_row, products, total, vec
 
 import math
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import require, require_indexes, require_width
+from fastrev._kernels.common.arrays import require, require_width
 
-cdef extern from "mf.h" nogil:
-    ctypedef struct BlockJob:
-        const Rating *ratings
-        int64_t n_ratings
-        float *users
-        float *items
-        int vectors
-        float rate
-        float penalty_scale
-        int damped
-    double sgd_block(BlockJob *job, bint avx2)
-    ctypedef struct ScoreJob:
-        const float *user_rows
-        const float *item_rows
-        int vectors
-        const int32_t *users
-        const int32_t *items
-        int64_t n_pairs
-        double *scores
-    void score_pairs(const ScoreJob *job)
-    int64_t claim_task(int64_t *next_task, int64_t stop)
-    void await_round(const int64_t *rounds_done, int64_t round)
-    void finish_round(int64_t *rounds_done, int64_t round)
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+cdef extern from * nogil:
+    enum:
+        RELAXED "__ATOMIC_RELAXED"
+        ACQUIRE "__ATOMIC_ACQUIRE"
+        RELEASE "__ATOMIC_RELEASE"
+    int64_t atomic_load "__atomic_load_n"(const int64_t *source, int order)
+    void atomic_store "__atomic_store_n"(int64_t *target, int64_t value, int order)
+    int64_t atomic_add "__atomic_fetch_add"(int64_t *target, int64_t step, int order)
+
+cdef extern from * nogil:
+    "DISPATCH_CYTHON(sgd_block)"
+    double sgd_block(void *job, bint avx2)
+
+# A row is its factors and then one vector that starts with these, so that an update reads
+# adjacent memory.
+cdef enum:
+    BIAS, BIAS_STEP, BIAS_DECAY, FACTOR_PENALTY
+
+# How far ahead a loop fetches rows into the cache.
+cdef enum:
+    STEPS_AHEAD = 16
+    PAIRS_AHEAD = 12
 
 # About a tenth of a second of work between checks for Ctrl-C.
 cdef int64_t FLOATS_PER_CALL = 200_000_000
+
+ctypedef struct BlockJob:
+    const Rating *ratings  # (n_ratings,): one block of the grid
+    int64_t n_ratings
+    vec *users  # (n_users, vectors + 1), written
+    vec *items  # (n_items, vectors + 1), written
+    int vectors  # of factors in a row; 0 for a model of biases alone
+    float rate
+    float penalty_rate  # the rate times the scale of the penalties
+    bint damped  # shorten a step on the factors that would overshoot its own rating
+
+# The two rows of one rating.
+ctypedef struct Rows:
+    vec *p
+    vec *q
+
+
+cdef inline Rows rows_of(const BlockJob *job, int64_t n, int vectors) noexcept nogil:
+    cdef int64_t stride = vectors + 1
+    cdef Rows rows
+    rows.p = job.users + stride * job.ratings[n].id[USERS]
+    rows.q = job.items + stride * job.ratings[n].id[ITEMS]
+    return rows
+
+
+cdef inline float error_of(Rows rows, float rating, int vectors) noexcept nogil:
+    """e = r - b_u - b_i - p . q"""
+    cdef const float *user = <const float *> (rows.p + vectors)
+    cdef const float *item = <const float *> (rows.q + vectors)
+    cdef float error = rating - user[BIAS] - item[BIAS]
+    if vectors:
+        error -= first_lane(total(products(rows.p, rows.q, vectors)))
+    return error
+
+
+cdef inline void take_step(
+    const BlockJob *job, Rows rows, float error, bint damped, int vectors
+) noexcept nogil:
+    """Move both rows of one rating."""
+    cdef float *user = <float *> (rows.p + vectors)
+    cdef float *item = <float *> (rows.q + vectors)
+    cdef float one = 1
+
+    # Dividing by 1 + rate * penalty, unlike subtracting, is stable at any penalty.
+    cdef float shrink_p = one / (one + job.penalty_rate * user[FACTOR_PENALTY])
+    cdef float shrink_q = one / (one + job.penalty_rate * item[FACTOR_PENALTY])
+
+    # b += rate * (bias_step * e - bias_decay * b)
+    cdef float step = job.rate * error
+    user[BIAS] = user[BIAS] * (one - job.rate * user[BIAS_DECAY]) + step * user[BIAS_STEP]
+    item[BIAS] = item[BIAS] * (one - job.rate * item[BIAS_DECAY]) + step * item[BIAS_STEP]
+
+    # rate * (|p|^2 + |q|^2) is the share of its error that the step would remove. Past 2 the
+    # error grows.
+    cdef vec squares
+    cdef float share_removed
+    if damped:
+        squares = products(rows.p, rows.p, vectors) + products(rows.q, rows.q, vectors)
+        share_removed = job.rate * first_lane(total(squares))
+        if share_removed > one:
+            step /= share_removed
+
+    # p = (p + rate * e * q) / (1 + rate * penalty), and likewise for q
+    cdef vec old_p, old_q
+    cdef int v
+    for v in range(vectors):
+        old_p = rows.p[v]
+        old_q = rows.q[v]
+        rows.p[v] = (old_p + step * old_q) * shrink_p
+        rows.q[v] = (old_q + step * old_p) * shrink_q
+
+
+cdef inline double plain_steps(
+    const BlockJob *job, int64_t first, bint damped, int vectors
+) noexcept nogil:
+    """Take a step for each rating from `first` on, and return the sum of their squared errors."""
+    cdef double squared_error = 0
+    cdef Rows rows
+    cdef float error
+    cdef int64_t n
+    for n in range(first, job.n_ratings):
+        rows = rows_of(job, n, vectors)
+        error = error_of(rows, job.ratings[n].value, vectors)
+        take_step(job, rows, error, damped, vectors)
+        squared_error += error * error
+    return squared_error
+
+
+cdef inline double sgd_steps(const BlockJob *job, bint damped, int vectors) noexcept nogil:
+    """The same as `plain_steps` from the first rating, but with the steps overlapped.
+
+    An error is a long chain of sums, for which its step must wait. So the next rating's error is
+    begun before this one's step, unless that step moves one of its rows.
+    """
+    cdef int64_t n_overlapped = job.n_ratings - STEPS_AHEAD
+    if n_overlapped <= 0:
+        return plain_steps(job, 0, damped, job.vectors)
+    cdef Rows rows = rows_of(job, 0, vectors)
+    cdef Rows next_rows = rows_of(job, 1, vectors)
+    cdef Rows later_rows, distant_rows
+    cdef float error = error_of(rows, job.ratings[0].value, vectors)
+    cdef float next_error
+    cdef double squared_error = 0
+    cdef int64_t n
+    for n in range(n_overlapped):
+        distant_rows = rows_of(job, n + STEPS_AHEAD, vectors)
+        prefetch_row(distant_rows.p, vectors + 1)
+        prefetch_row(distant_rows.q, vectors + 1)
+        # Found early, since a processor may hold a load back behind the stores of a step.
+        later_rows = rows_of(job, n + 2, vectors)
+
+        squared_error += error * error
+        if next_rows.p != rows.p and next_rows.q != rows.q:
+            next_error = error_of(next_rows, job.ratings[n + 1].value, vectors)
+            take_step(job, rows, error, damped, vectors)
+        else:
+            take_step(job, rows, error, damped, vectors)
+            next_error = error_of(next_rows, job.ratings[n + 1].value, vectors)
+        error = next_error
+        rows = next_rows
+        next_rows = later_rows
+    return squared_error + plain_steps(job, n_overlapped, damped, vectors)
+
+
+cdef inline double sgd_block_body "sgd_block_body"(void *task) noexcept nogil:
+    """The common widths each get a copy of the loop, in which the loops over a row unroll."""
+    cdef BlockJob job = (<BlockJob *> task)[0]
+    if job.vectors == 0:
+        return sgd_steps(&job, False, 0)
+    if job.damped:
+        return sgd_steps(&job, True, job.vectors)
+    if job.vectors == 1:
+        return sgd_steps(&job, False, 1)
+    if job.vectors == 2:
+        return sgd_steps(&job, False, 2)
+    if job.vectors == 3:
+        return sgd_steps(&job, False, 3)
+    if job.vectors == 4:
+        return sgd_steps(&job, False, 4)
+    if job.vectors == 5:
+        return sgd_steps(&job, False, 5)
+    if job.vectors == 7:
+        return sgd_steps(&job, False, 7)
+    if job.vectors == 8:
+        return sgd_steps(&job, False, 8)
+    return sgd_steps(&job, False, job.vectors)
+
+
+cdef inline void await_round(const int64_t *rounds_done, int64_t round) noexcept nogil:
+    """Wait until a group has finished every round before this one."""
+    while atomic_load(rounds_done, ACQUIRE) < round:
+        sched_yield()
+
+
+cdef inline void finish_round(int64_t *rounds_done, int64_t round) noexcept nogil:
+    """Hand a group's rows on to the thread that has its next round."""
+    atomic_store(rounds_done, round + 1, RELEASE)
 
 
 cdef int factor_width(const float[:, ::1] users, const float[:, ::1] items) except -1:
@@ -50,6 +210,8 @@ cdef class _Epoch:
     """What the threads share during one epoch.
 
     A task is one block. Task t is the block of user group t % n_groups in round t // n_groups.
+    Threads claim the tasks in that order, and wait only for the two earlier blocks that share
+    their rows. That gives the serial result with no barrier between rounds.
     """
 
     cdef Grid grid
@@ -66,8 +228,8 @@ cdef class _Epoch:
         cdef int64_t task, round, user_group, item_group, block
         with nogil:
             while True:
-                task = claim_task(&self.next_task, stop)
-                if task < 0:
+                task = atomic_add(&self.next_task, 1, RELAXED)
+                if task >= stop:
                     break
                 round = task // n_groups
                 user_group = task % n_groups
@@ -108,11 +270,11 @@ def sgd_epoch(
     epoch.job = BlockJob(
         ratings=NULL,
         n_ratings=0,
-        users=&users[0, 0],
-        items=&items[0, 0],
+        users=<vec *> &users[0, 0],
+        items=<vec *> &items[0, 0],
         vectors=width // LANES,
         rate=rate,
-        penalty_scale=penalty_scale,
+        penalty_rate=rate * penalty_scale,
         damped=damped,
     )
 
@@ -121,6 +283,7 @@ def sgd_epoch(
     for call in range(1, n_calls + 1):
         stop = n_blocks * call // n_calls
         team.map(epoch.work, [stop] * n_threads)
+        epoch.next_task = stop  # each thread has claimed one too many
     return math.fsum(squared_errors)
 
 
@@ -133,6 +296,22 @@ cdef bint are_rows_or_unknown(const int32_t[::1] ids, Py_ssize_t n_rows) noexcep
         lowest = min(lowest, ids[n])
         highest = max(highest, ids[n])
     return lowest == -1 and highest < n_rows
+
+
+cdef inline double plus_products(
+    double score, const float *p, const float *q, Py_ssize_t width
+) noexcept nogil:
+    """score + p . q, in plain floats, so that it is the same with and without AVX2."""
+    cdef float sums[LANES]
+    cdef Py_ssize_t v, lane
+    for lane in range(LANES):
+        sums[lane] = 0
+    for v in range(width // LANES):
+        for lane in range(LANES):
+            sums[lane] += p[v * LANES + lane] * q[v * LANES + lane]
+    for lane in range(LANES):
+        score += sums[lane]
+    return score
 
 
 def score(
@@ -148,15 +327,25 @@ def score(
     require(are_rows_or_unknown(items, item_rows.shape[0]), "items are out of range")
     scores_array = np.empty(users.shape[0])
     cdef double[::1] scores = scores_array
-    cdef ScoreJob job = ScoreJob(
-        user_rows=&user_rows[0, 0],
-        item_rows=&item_rows[0, 0],
-        vectors=width // LANES,
-        users=&users[0],
-        items=&items[0],
-        n_pairs=users.shape[0],
-        scores=&scores[0],
-    )
+    cdef Py_ssize_t n_pairs = users.shape[0]
+    cdef int row_vectors = width // LANES + 1
+    cdef Py_ssize_t n, later
+    cdef int32_t user, item
+    cdef double found
     with nogil:
-        score_pairs(&job)
+        for n in range(n_pairs):
+            later = n + PAIRS_AHEAD
+            if later < n_pairs and users[later] >= 0 and items[later] >= 0:
+                prefetch_row(&user_rows[users[later], 0], row_vectors)
+                prefetch_row(&item_rows[items[later], 0], row_vectors)
+            user = users[n]
+            item = items[n]
+            found = 0
+            if user >= 0:
+                found += user_rows[user, width + BIAS]
+            if item >= 0:
+                found += item_rows[item, width + BIAS]
+            if user >= 0 and item >= 0 and width:
+                found = plus_products(found, &user_rows[user, 0], &item_rows[item, 0], width)
+            scores[n] = found
     return scores_array

@@ -21,7 +21,7 @@ from fastrev.models.factorization.fold_in import (
     stored_penalties,
 )
 
-# The columns of the vector that follows a row's factors, as in mf.h.
+# The columns of the vector that follows a row's factors, as in mf.pyx.
 BIAS, BIAS_STEP, BIAS_DECAY, FACTOR_PENALTY = range(-LANES, 4 - LANES)
 
 NO_BIAS = 1e15

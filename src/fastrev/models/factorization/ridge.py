@@ -120,4 +120,4 @@ def _without_twins(training: Training) -> Grid:
     rows = np.unique(training.reviews.twin_groups)
     users = training.ids[USERS][rows]
     items = training.ids[ITEMS][rows]
-    return Grid(users, items, training.ratings[rows], *training.sizes, 0)
+    return Grid(users, items, training.ratings[rows], *training.sizes, 0, training.team)

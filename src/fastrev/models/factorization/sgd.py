@@ -1,13 +1,16 @@
 """Stochastic gradient descent on the ratings: all of MF, and a part of the models built on it."""
 
 import abc
+import copy
 import math
+from typing import cast
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import row_slices
 from fastrev._kernels.models import mf
 from fastrev._utils.arrays import Float32s
+from fastrev._utils.threads import ThreadPool
 from fastrev.core.training import SIDES, Trainer, Training, decayed
 from fastrev.models.factorization.factors import BIAS_DECAY, BIAS_STEP, FACTOR_PENALTY, Factors
 from fastrev.models.factorization.penalties import fold_in_penalties, noise_edge
@@ -21,14 +24,33 @@ _INITIAL_NORM = 0.3
 _FARTHEST_PLAIN_RATING = 8.0
 
 
-def randomise(factors: Float32s, rng: np.random.Generator) -> None:
+def _skip_floats(rng: np.random.Generator, n_floats: int) -> None:
+    """Move a `default_rng` on, as if it had drawn this many float32s."""
+    # Each of its steps gives two floats, and it may be holding the second of its last two.
+    if n_floats and rng.bit_generator.state["has_uint32"]:
+        rng.random(dtype=np.float32)
+        n_floats -= 1
+    if n_floats >= 2:
+        cast(np.random.PCG64, rng.bit_generator).advance(n_floats // 2)
+    if n_floats % 2:
+        rng.random(dtype=np.float32)
+
+
+def randomise(factors: Float32s, rng: np.random.Generator, team: ThreadPool | None = None) -> None:
     """Fill a table with uniform noise around zero, so that its rows have a length near 0.3."""
     # A uniform variable on an interval of width 1 has the variance 1/12.
     width = _INITIAL_NORM * math.sqrt(12 / factors.shape[1])
-    for rows in row_slices(factors):
-        uniform = rng.random(factors[rows].shape, np.float32)
+
+    def fill(rows: slice) -> None:
+        own_rng = copy.deepcopy(rng)
+        _skip_floats(own_rng, rows.start * factors.shape[1])
+        uniform = own_rng.random(factors[rows].shape, np.float32)
         uniform -= 0.5
-        np.multiply(uniform, width, out=factors[rows])
+        uniform *= width
+        factors[rows] = uniform
+
+    (team or ThreadPool(1)).map(fill, row_slices(factors))
+    _skip_floats(rng, factors.size)
 
 
 def needs_damping(ratings: Float32s) -> bool:
@@ -98,7 +120,7 @@ class RatingSGD(RatingDescent):
         """Draw small random factors. The biases stay where the ridge regression put them."""
         if self.weights.n_factors:
             for side in SIDES:
-                randomise(self.weights.factors(side), self._rng)
+                randomise(self.weights.factors(side), self._rng, self._training.team)
 
     def rate(self, epoch: int, n_epochs: int) -> float:
         """The learning rate of an epoch."""
