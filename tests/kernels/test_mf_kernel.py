@@ -13,6 +13,7 @@ from fastrev.models.factorization.factors import (
     FACTOR_PENALTY,
     Factors,
 )
+from fastrev.models.factorization.sgd import randomise
 
 
 def problem(size, k, sizes=(30, 20)):
@@ -58,7 +59,12 @@ def plain_epoch(grid, tables, shifts, rate, scale, damped=False):
 
 
 @pytest.mark.parametrize(
-    ("size", "k"), [*((200, k) for k in (0, 1, 8, 16, 19, 32, 37, 64)), (17_000, 3)]
+    ("size", "k"),
+    [
+        *((200, k) for k in (0, 1, 8, 16, 19, 32, 37, 43, 50, 64)),
+        (17_000, 3),
+        *((n, 8) for n in (1, 16, 17)),
+    ],
 )
 def test_an_epoch_matches_the_plain_loop(instruction_set, team, size, k):
     _, grid, weights = problem(size, k)
@@ -137,6 +143,34 @@ def test_the_grid_holds_each_rating_once_and_sums_by_id():
     residuals = values - biases[users]
     np.testing.assert_allclose(moments.T, [np.bincount(items, residuals**n) for n in (1, 2)])
     np.testing.assert_allclose(sums, np.bincount(items, biases[users]))
+
+
+def test_threads_build_the_same_grid(team):
+    columns, alone, _ = problem(70_001, 0, (50, 40))
+    shared = Grid(*columns, 50, 40, 1, team)
+    for groups in np.ndindex(alone.n_groups, alone.n_groups):
+        np.testing.assert_array_equal(shared.block(*groups), alone.block(*groups))
+
+
+def test_each_block_of_the_grid_is_shuffled_in_an_order_of_its_own():
+    rows = np.arange(4 * 5000, dtype=np.int32)
+    grid = Grid(rows // 10_000, rows // 5000 % 2, (rows % 5000).astype(np.float32), 2, 2, 1)
+    orders = [grid.block(*groups)[2] for groups in np.ndindex(2, 2)]
+    correlations = np.corrcoef([np.arange(5000), *orders])
+    np.testing.assert_allclose(correlations, np.eye(5), atol=0.06)
+
+
+@pytest.mark.parametrize("n_drawn_before", [0, 1])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 2), (180_001, 3)])
+def test_random_factors_are_one_stream_however_threads_share_them(team, shape, n_drawn_before):
+    rng, plain_rng = np.random.default_rng(3), np.random.default_rng(3)
+    for generator in rng, plain_rng:
+        generator.random(n_drawn_before, np.float32)
+    factors = np.zeros(shape, np.float32)
+    randomise(factors, rng, team)
+    expected = (plain_rng.random(shape, np.float32) - 0.5) * 0.3 * (12 / shape[1]) ** 0.5
+    np.testing.assert_allclose(factors, expected, atol=1e-6)
+    np.testing.assert_array_equal(rng.random(3, np.float32), plain_rng.random(3, np.float32))
 
 
 @pytest.mark.parametrize("k", [0, 5, 19])

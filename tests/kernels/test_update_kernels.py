@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastrev._kernels.common.arrays import LANES
+from fastrev._kernels.common.codes import first_seen, recoded
 from fastrev._kernels.common.pairs import count_ids, find_pairs, residual_sums
 from fastrev._kernels.models import posterior
 
@@ -90,3 +91,14 @@ def test_bad_input_is_refused(team):
     ):
         with pytest.raises(ValueError, match="refused"):
             call()
+
+
+def test_codes_are_renumbered_and_those_out_of_range_are_refused():
+    codes = np.int32([2, 0, 2, 3])
+    assert first_seen(codes, 4).tolist() == [2, 0, 3]
+    assert recoded(codes, np.int32([7, 8, -1, 5])).tolist() == [-1, 7, -1, 5]
+    for bad_codes in codes + 1, codes - 1:
+        with pytest.raises(ValueError, match="refused"):
+            first_seen(bad_codes, 4)
+        with pytest.raises(ValueError, match="refused"):
+            recoded(bad_codes, codes)

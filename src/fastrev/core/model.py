@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import secrets
 import time
 import warnings
@@ -10,6 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
 
+from fastrev._utils.arrays import Float32s
 from fastrev._utils.memory import require_memory
 from fastrev._utils.settings import SEED, IntRange, Rules, check_fields
 from fastrev._utils.threads import ThreadPool
@@ -33,6 +35,8 @@ _BYTES_PER_ROW = 40
 _SHARE_HELD_OUT = 0.1
 _MOST_HELD_OUT = 10_000
 _FEWEST_HELD_OUT = 10
+# Fewer rows than this are numbered before another thread has started.
+_FEWEST_FOR_THREADS = 60_000
 
 
 class History:
@@ -328,8 +332,19 @@ class Model(Predictor):
         history: History,
     ) -> Fitted:
         """`given` is `train` with any rows that the model holds out itself."""
-        users, user_rows = IdIndex.build(train.user_column)
-        items, item_rows = IdIndex.build(train.item_column)
+
+        def standardise() -> tuple[RatingScale, Float32s]:
+            scale = self._task.scale_of(given.ratings)
+            return scale, scale.standardise(train.ratings)
+
+        steps: list[Callable[[], Any]] = [
+            functools.partial(IdIndex.build, train.item_column),
+            functools.partial(IdIndex.build, train.user_column),
+            standardise,
+        ]
+        with ThreadPool(self.n_threads if len(train) >= _FEWEST_FOR_THREADS else 1) as team:
+            prepared = team.map(operator.call, steps)
+        (items, item_rows), (users, user_rows), (scale, ratings) = prepared
         held_out = None
         if validation is not None:
             self._require_usable(validation, "validation set")
@@ -344,13 +359,12 @@ class Model(Predictor):
             "Lower n_factors or vocabulary_size, or train on a k-core.",
         )
 
-        scale = self._task.scale_of(given.ratings)
         with ThreadPool(self.n_threads) as team:
             training = Training(
                 reviews=train,
                 ids=(user_rows, item_rows),
                 sizes=(len(users), len(items)),
-                ratings=scale.standardise(train.ratings),
+                ratings=ratings,
                 seed=seed,
                 team=team,
                 given=given,

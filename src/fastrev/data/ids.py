@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrev._kernels.common.codes import first_seen
+from fastrev._kernels.common.codes import first_seen, recoded
 from fastrev._kernels.common.integer_ids import IntegerIds
 from fastrev._kernels.common.names import NameTable
 from fastrev._utils.arrays import Bools, Int32s, Strings
@@ -141,7 +141,7 @@ class IdIndex:
         used = np.random.default_rng(0).permutation(column.used())
         row_of_code = np.empty(len(column.names), np.int32)
         row_of_code[used] = np.arange(len(used))
-        return cls(column.names[used]), row_of_code.take(column.codes)
+        return cls(column.names[used]), recoded(column.codes, row_of_code)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -192,7 +192,7 @@ class IdIndex:
             rows[is_unknown] = list(map(self._row_in_another_spelling, unknown_names))
         row_of_code = np.empty(len(column.names), np.int32)
         row_of_code[used] = rows
-        return row_of_code.take(column.codes)
+        return recoded(column.codes, row_of_code)
 
     def find(self, ids: Any, side: str) -> Int32s:
         """The row of each id in an `IdColumn`, or in a caller's column of the `side` named."""
@@ -224,7 +224,7 @@ class IdIndex:
             return self.rows(column)
         row_of_code = np.full(len(column.names), UNKNOWN, np.int32)
         row_of_code[indexed.codes] = rows
-        return row_of_code.take(column.codes)
+        return recoded(column.codes, row_of_code)
 
     def extended(self, column: IdColumn) -> tuple[Self, Int32s]:
         """An index with the column's unknown ids added at the end, and each entry's row in it."""

@@ -1,7 +1,6 @@
 """Stochastic gradient descent on the ratings: all of MF, and a part of the models built on it."""
 
 import abc
-import copy
 import math
 from typing import cast
 
@@ -42,7 +41,8 @@ def randomise(factors: Float32s, rng: np.random.Generator, team: ThreadPool | No
     width = _INITIAL_NORM * math.sqrt(12 / factors.shape[1])
 
     def fill(rows: slice) -> None:
-        own_rng = copy.deepcopy(rng)
+        own_rng = np.random.default_rng(0)
+        own_rng.bit_generator.state = rng.bit_generator.state
         _skip_floats(own_rng, rows.start * factors.shape[1])
         uniform = own_rng.random(factors[rows].shape, np.float32)
         uniform -= 0.5
