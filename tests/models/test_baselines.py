@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastrev as fr
+from fastrev._kernels.models.neighbours import Neighbours
 
 
 def test_global_mean_predicts_the_mean(small):
@@ -77,6 +78,23 @@ def test_item_knn_equals_its_definition_for_very_heavy_users_and_beside_them(n_h
     together = model.predict(pairs)
     np.testing.assert_allclose(together, expected, atol=1e-4)
     np.testing.assert_array_equal([model.predict([pair])[0] for pair in pairs], together)
+
+
+@pytest.mark.parametrize(("n_heavy", "n_values"), [(2, 5), (3, 2), (4, 5), (2, 10_000)])
+def test_deferring_heavy_users_changes_no_neighbour(team, n_heavy, n_values):
+    rng = np.random.default_rng(n_heavy)
+    rated = rng.random((300, 9000)) < np.where(np.arange(300) < n_heavy, 0.6, 0.001)[:, None]
+    users, items = np.int32(np.nonzero(rated))
+    ratings = rng.integers(n_values, size=len(users)).astype(np.float32)
+    means = np.bincount(users, ratings) / np.bincount(users)
+    search = Neighbours(users, items, ratings, means, 9000, 7, 1.0, team)
+    for item in range(0, 9000, 300):
+        alike = search.similarities(item).astype(np.float32)  # which defers no one
+        alike[item] = 0
+        for user in range(n_heavy + 2):
+            own = np.flatnonzero(rated[user] & (alike > 0))
+            best = own[np.argsort(-alike[own], kind="stable")[:7]]
+            assert sorted(search.nearest(user, item, rated.shape)[0]) == sorted(best)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,11 @@
 To predict a pair, `set_target` sums the overlaps of its item with all the others, and
 `choose_neighbours` then keeps the k most similar of the items that its user rated.
 
-A user with a large share of the ratings would make the work quadratic in two ways. Their list
-would be read for every item in it, so a target's busiest rater is deferred: their list is
-searched for the few items that matter instead. It would also be read for each of their own
-predictions, so those start from the items that overlap the target. Neither changes a result.
+Users with a large share of the ratings would make the work quadratic in two ways. Their long lists
+would be read for every item in them, so they are deferred where that is cheaper: they are added
+only to the overlaps of the few items that matter. A long list would also be read for each of its
+user's own predictions, so those take the items that overlap the target, and then only the first
+few of each kind (see long_lists.py). Neither changes a result.
 """
 
 cimport cython
@@ -18,6 +19,7 @@ import numpy as np
 
 from fastrev._kernels.common.arrays import even_cuts, require, require_indexes
 from fastrev._kernels.common.codes import grouped
+from fastrev._kernels.models import long_lists
 
 cdef extern from "grid.h":
     enum:
@@ -35,10 +37,10 @@ cdef extern from "neighbours.h" nogil:
 
 # Rounding leaves values this small where the truth is zero, and a cosine would magnify them.
 cdef double EPSILON = 1e-5
-# A user with more ratings than this has a long list, which is sorted by item and can be searched.
-cdef int64_t LONG_LIST = 1024
+cdef int64_t LONG_LIST = long_lists.LONG_LIST
 # Work is counted in steps, each the reading of one entry of a list in order.
 cdef int64_t STEPS_PER_SEARCH = 16
+cdef int64_t STEPS_PER_MATCH = 3
 cdef int64_t STEPS_PER_TASK = 500_000
 # Each task allocates scratch space for every item, so it has at least this many steps for each.
 cdef int64_t LEAST_STEPS_PER_ITEM = 20
@@ -62,12 +64,17 @@ cdef struct Target:
     Overlap *overlaps  # by item
     int32_t *touched  # (n_touched,): the items whose overlap is not zero
     Py_ssize_t n_touched
-    int32_t deferred  # a rater who is left out of `overlaps` and looked up instead, or -1
+    const ListEntry *deferred  # (n_deferred,), by user: the raters who are left out of `overlaps`
+    Py_ssize_t n_deferred
 
 # The best neighbours so far. They are in heap order once there are k of them.
 cdef struct Heap:
     Neighbour *neighbours
     Py_ssize_t size
+
+# What becomes of an item that is offered to the heap.
+cdef enum Outcome:
+    NOT_ALIKE, TOO_WEAK, KEPT
 
 # NumPy holds a Neighbour and an Overlap as rows, with a column for each field.
 cdef enum:
@@ -99,20 +106,6 @@ cdef double weighted_rating(const Heap *heap) noexcept nogil:
     return total / weight if weight else NAN
 
 
-def _rating_lists(ids, other_ids, centred, n_ids, searchable):
-    """Each id's list of ratings. If they must be `searchable`, long ones are sorted by other id.
-
-    Returns the row of each entry, where each list starts, and the ListEntries as int32 pairs.
-    """
-    order, starts = grouped(ids, n_ids)
-    if searchable:
-        for long_id in np.flatnonzero(np.diff(starts) > LONG_LIST):
-            rows = order[starts[long_id]:starts[long_id + 1]]
-            rows[:] = rows[np.argsort(other_ids[rows], kind="stable")]
-    entries = np.stack([other_ids[order], centred[order].view(np.int32)], axis=1)
-    return order, starts, entries
-
-
 cdef class _Scratch:
     """What one thread needs to work on one target at a time."""
 
@@ -136,7 +129,8 @@ cdef class _Scratch:
             overlaps=<Overlap *> &overlaps[0, 0],
             touched=&touched[0],
             n_touched=0,
-            deferred=-1,
+            deferred=NULL,
+            n_deferred=0,
         )
         self.heap = Heap(neighbours=<Neighbour *> &neighbours[0, 0], size=0)
 
@@ -151,6 +145,13 @@ cdef class Neighbours:
     cdef const float[::1] ratings  # (n_ratings,), by place and not centred
     cdef const int64_t[::1] item_starts
     cdef const int32_t[:, ::1] by_item  # (n_ratings,) ListEntries
+    # Each item's raters with long lists once more, in order of user.
+    cdef const int64_t[::1] long_starts
+    cdef const int32_t[:, ::1] long_by_item  # (n_long_ratings,) ListEntries
+    cdef const float[::1] long_ratings  # (n_long_ratings,), not centred
+    cdef double usual_long_raters  # of the item of a random rating
+    cdef const int64_t[::1] run_lengths  # by place
+    cdef const int64_t[::1] n_runs  # (n_users,)
     # (n_users,): bounds on each user's centred ratings
     cdef const float[::1] lowest
     cdef const float[::1] highest
@@ -169,16 +170,23 @@ cdef class Neighbours:
         centred[np.abs(centred) < EPSILON] = 0
 
         def list_by_user():
-            return _rating_lists(users, items, centred, n_users, searchable=True)
+            order, starts = grouped(users, n_users)
+            long = long_lists.arrange_long_lists((users, items), centred, n_items, order, starts)
+            self.user_starts = starts
+            self.by_user = long_lists.list_entries(items, centred, order)
+            self.ratings = ratings[order]
+            self.long_starts = long.starts
+            self.long_by_item = long_lists.list_entries(users, centred, long.rows)
+            self.long_ratings = ratings[long.rows]
+            self.run_lengths = long.run_lengths
+            self.n_runs = long.n_runs
 
         def list_by_item():
-            return _rating_lists(items, users, centred, n_items, searchable=False)
+            order, self.item_starts = grouped(items, n_items)
+            self.by_item = long_lists.list_entries(users, centred, order)
 
-        user_lists, item_lists = team.map(lambda make: make(), [list_by_user, list_by_item])
-        order, user_starts, self.by_user = user_lists
-        _, self.item_starts, self.by_item = item_lists
-        self.user_starts = user_starts
-        self.ratings = ratings[order]
+        team.map(lambda make: make(), [list_by_user, list_by_item])
+        self.usual_long_raters = np.diff(self.long_starts) @ np.diff(self.item_starts) / len(items)
 
         lowest = np.zeros(n_users, np.float32)
         highest = np.zeros(n_users, np.float32)
@@ -187,7 +195,7 @@ cdef class Neighbours:
         self.lowest = lowest
         self.highest = highest
 
-        lengths = np.diff(user_starts)
+        lengths = np.diff(self.user_starts)
         rater_costs = np.minimum(lengths, LONG_LIST)[users]
         self.item_costs = np.bincount(items, weights=rater_costs, minlength=n_items)
         self.k = min(k, lengths.max())
@@ -201,46 +209,42 @@ cdef class Neighbours:
     cdef inline int64_t n_rated(self, int32_t user) noexcept nogil:
         return self.user_starts[user + 1] - self.user_starts[user]
 
-    cdef inline int64_t find(self, int32_t user, int32_t item) noexcept nogil:
-        """The place of the item in a long list, or -1, by binary search."""
-        cdef const ListEntry *rated = self.rated()
-        cdef int64_t low = self.user_starts[user]
-        cdef int64_t high = self.user_starts[user + 1]
+    cdef inline const ListEntry *long_raters(self) noexcept nogil:
+        return <const ListEntry *> &self.long_by_item[0, 0]
+
+    cdef inline int64_t first_long_rater(self, int32_t item, int32_t user) noexcept nogil:
+        """Where the item's raters with long lists reach this user, by binary search."""
+        cdef const ListEntry *raters = self.long_raters()
+        cdef int64_t low = self.long_starts[item]
+        cdef int64_t high = self.long_starts[item + 1]
         cdef int64_t middle
         while low < high:
             middle = (low + high) // 2
-            if rated[middle].other == item:
-                return middle
-            if rated[middle].other < item:
+            if raters[middle].other < user:
                 low = middle + 1
             else:
                 high = middle
-        return -1
+        return low
 
     # The overlaps of one target
 
     cdef void set_target(self, Target *target, int32_t item, int32_t n_users) noexcept nogil:
         """Sum the overlaps of `item`, over its raters below `n_users`.
 
-        The busiest of them is deferred, if their list is long.
+        Those with long lists are deferred.
         """
         cdef const ListEntry *raters = <const ListEntry *> &self.by_item[0, 0]
-        cdef int64_t longest = LONG_LIST
         cdef int64_t n
         cdef int32_t rater
         for n in range(target.n_touched):
             target.overlaps[target.touched[n]] = Overlap(0, 0, 0, 0)
         target.item = item
         target.n_touched = 0
-        target.deferred = -1
+        target.deferred = self.long_raters() + self.long_starts[item]
+        target.n_deferred = self.first_long_rater(item, n_users) - self.long_starts[item]
         for n in range(self.item_starts[item], self.item_starts[item + 1]):
             rater = raters[n].other
-            if rater < n_users and self.n_rated(rater) > longest:
-                target.deferred = rater
-                longest = self.n_rated(rater)
-        for n in range(self.item_starts[item], self.item_starts[item + 1]):
-            rater = raters[n].other
-            if rater < n_users and rater != target.deferred:
+            if rater < n_users and self.n_rated(rater) <= LONG_LIST:
                 self.add_rater(target, rater, raters[n].centred)
 
     cdef void add_rater(self, Target *target, int32_t rater, double centred) noexcept nogil:
@@ -257,39 +261,64 @@ cdef class Neighbours:
             add_to_overlap(overlap, centred, rated[place].centred)
         target.n_touched = n_touched
 
-    cdef double deferred_rating(self, const Target *target) noexcept nogil:
-        """The deferred rater's centred rating of the target."""
-        if target.deferred < 0:
-            return 0
-        return self.rated()[self.find(target.deferred, target.item)].centred
+    cdef void stop_deferring(self, Target *target) noexcept nogil:
+        """Those raters come last in the sums either way, so the sums stay identical."""
+        cdef Py_ssize_t n
+        for n in range(target.n_deferred):
+            self.add_rater(target, target.deferred[n].other, target.deferred[n].centred)
+        target.n_deferred = 0
 
-    cdef void add_deferred_rater(self, Target *target) noexcept nogil:
-        """Stop deferring. That rater comes last in the sums either way, so they stay identical."""
-        if target.deferred >= 0:
-            self.add_rater(target, target.deferred, self.deferred_rating(target))
-            target.deferred = -1
+    cdef bint pays_to_defer(
+        self, const Target *target, const int32_t *users, Py_ssize_t n_users
+    ) noexcept nogil:
+        """Whether these users' predictions take fewer steps than reading the deferred lists."""
+        cdef int64_t steps_to_read = 0
+        cdef int64_t n_offers = 0
+        cdef int64_t n_rated
+        cdef Py_ssize_t n
+        for n in range(target.n_deferred):
+            steps_to_read += self.n_rated(target.deferred[n].other)
+        for n in range(n_users):
+            n_rated = self.n_rated(users[n])
+            if n_rated > LONG_LIST:
+                n_offers += min(n_rated, target.n_touched + self.n_runs[users[n]] + self.k)
+            else:
+                n_offers += n_rated
+        cdef double matches_per_offer = target.n_deferred + self.usual_long_raters
+        return n_offers * matches_per_offer * STEPS_PER_MATCH < steps_to_read
+
+    cdef inline void add_deferred_raters(
+        self, Overlap *overlap, const Target *target, int32_t item
+    ) noexcept nogil:
+        """Complete one item's overlap, by merging its raters with the deferred ones."""
+        cdef const ListEntry *raters = self.long_raters()
+        cdef int64_t first = self.long_starts[item]
+        cdef int64_t stop = self.long_starts[item + 1]
+        cdef int64_t n, match
+        for n in range(target.n_deferred):
+            while first < stop and raters[first].other < target.deferred[n].other:
+                first += 1
+            match = first  # a user may have rated an item more than once
+            while match < stop and raters[match].other == target.deferred[n].other:
+                add_to_overlap(overlap, target.deferred[n].centred, raters[match].centred)
+                match += 1
 
     # The neighbours of one pair
 
-    cdef inline bint offer(
-        self, Heap *heap, const Target *target, int32_t user, int64_t place, double deferred_rating
+    cdef inline Outcome offer(
+        self, Heap *heap, const Target *target, int32_t item, const float *rating
     ) noexcept nogil:
-        """Offer the heap the user's rating at `place`; return whether it can be a neighbour."""
-        cdef const ListEntry *rated = self.rated()
-        cdef int32_t item = rated[place].other
+        """Offer the heap an item and the user's rating of it, which is read only if need be."""
         cdef Overlap overlap = target.overlaps[item]
-        cdef int64_t deferred_place
-        if target.deferred >= 0:
-            deferred_place = place if user == target.deferred else self.find(target.deferred, item)
-            if deferred_place >= 0:
-                add_to_overlap(&overlap, deferred_rating, rated[deferred_place].centred)
+        if target.n_deferred:
+            self.add_deferred_raters(&overlap, target, item)
         if not overlap.product > EPSILON or item == target.item or item >= target.n_items:
-            return False
+            return NOT_ALIKE
 
         cdef double cosine = overlap.product / sqrt(overlap.target_square * overlap.other_square)
         cdef double support = overlap.n_users / (overlap.n_users + self.shrinkage)
         cdef Neighbour candidate = Neighbour(
-            similarity=cosine * support, item=item, rating=self.ratings[place]
+            similarity=cosine * support, item=item, rating=rating[0]
         )
         if heap.size < self.k:
             heap.neighbours[heap.size] = candidate
@@ -298,54 +327,78 @@ cdef class Neighbours:
                 heapify(heap.neighbours, heap.size)
         elif weaker(heap.neighbours[0], candidate):
             replace_weakest(heap.neighbours, heap.size, candidate)
-        return True
+        else:
+            return TOO_WEAK
+        return KEPT
 
     cdef void choose_neighbours(
         self, Heap *heap, const Target *target, int32_t user
     ) noexcept nogil:
         """Fill the heap with the user's k items that are most like the target."""
-        cdef double deferred_rating = self.deferred_rating(target)
-        cdef bint another_is_deferred = target.deferred >= 0 and target.deferred != user
+        cdef const ListEntry *rated = self.rated()
         cdef int64_t place
         heap.size = 0
-        if self.n_rated(user) > LONG_LIST and not another_is_deferred:
-            self.offer_long_list(heap, target, user, deferred_rating)
+        if self.n_rated(user) > LONG_LIST:
+            self.offer_touched(heap, target, user)
+            if target.n_deferred:
+                self.offer_untouched(heap, target, user)
             return
         for place in range(self.user_starts[user], self.user_starts[user + 1]):
-            self.offer(heap, target, user, place, deferred_rating)
+            self.offer(heap, target, rated[place].other, &self.ratings[place])
 
-    cdef void offer_long_list(
-        self, Heap *heap, const Target *target, int32_t user, double deferred_rating
-    ) noexcept nogil:
-        """Offer only those of the user's items that can matter. No one else may be deferred."""
+    cdef void offer_touched(self, Heap *heap, const Target *target, int32_t user) noexcept nogil:
+        """Offer the items of a long list that have an overlap, found in the cheaper of two ways."""
         cdef const ListEntry *rated = self.rated()
-        cdef const Overlap *overlaps = target.overlaps
-        cdef int64_t first = self.user_starts[user]
-        cdef int64_t stop = self.user_starts[user + 1]
-        cdef int64_t n, place
-        # First the items that have an overlap, found in the cheaper of two ways.
-        if target.n_touched * STEPS_PER_SEARCH < stop - first:
-            for n in range(target.n_touched):
-                place = self.find(user, target.touched[n])
-                if place >= 0:
-                    self.offer(heap, target, user, place, deferred_rating)
-        else:
-            for place in range(first, stop):
-                if overlaps[rated[place].other].n_users:
-                    self.offer(heap, target, user, place, deferred_rating)
+        cdef const ListEntry *raters = self.long_raters()
+        cdef int64_t n, place, match
+        cdef int32_t item
+        if target.n_touched * STEPS_PER_SEARCH >= self.n_rated(user):
+            for place in range(self.user_starts[user], self.user_starts[user + 1]):
+                if target.overlaps[rated[place].other].n_users:
+                    self.offer(heap, target, rated[place].other, &self.ratings[place])
+            return
+        for n in range(target.n_touched):
+            item = target.touched[n]
+            match = self.first_long_rater(item, user)
+            while match < self.long_starts[item + 1] and raters[match].other == user:
+                self.offer(heap, target, item, &self.long_ratings[match])
+                match += 1
 
-        # Items that share only this user with the target are all equally like it. Ties go to the
-        # lowest numbers, so the first k are enough.
-        cdef double largest_product = max(
-            deferred_rating * self.lowest[user], deferred_rating * self.highest[user]
-        )
-        cdef Py_ssize_t n_offered = 0
-        if largest_product > EPSILON:
+    cdef void offer_untouched(self, Heap *heap, const Target *target, int32_t user) noexcept nogil:
+        """Offer the items of a long list that share only deferred raters with the target.
+
+        Those of one run are equally like it, and ties go to the lowest numbers. So once one is
+        refused, the rest would be. Only a run of sole items mixes likes with unlikes.
+        """
+        cdef const ListEntry *rated = self.rated()
+        cdef int64_t stop = self.user_starts[user]
+        cdef int64_t first, place
+        cdef int32_t item
+        cdef bint is_sole
+        cdef Outcome outcome
+        while stop < self.user_starts[user + 1]:
+            first = stop
+            stop += self.run_lengths[first]
+            item = rated[first].other
+            is_sole = self.long_starts[item + 1] - self.long_starts[item] == 1
+            if is_sole and not self.may_have_sole_neighbour(target, user):
+                continue
             for place in range(first, stop):
-                if not overlaps[rated[place].other].n_users:
-                    n_offered += self.offer(heap, target, user, place, deferred_rating)
-                    if n_offered == self.k:
-                        return
+                item = rated[place].other
+                if target.overlaps[item].n_users or item == target.item:
+                    continue
+                outcome = self.offer(heap, target, item, &self.ratings[place])
+                if outcome == TOO_WEAK or (outcome == NOT_ALIKE and not is_sole):
+                    break
+
+    cdef bint may_have_sole_neighbour(self, const Target *target, int32_t user) noexcept nogil:
+        """Whether this one user's ratings could make an item like the target."""
+        cdef double centred = 0
+        cdef Py_ssize_t n
+        for n in range(target.n_deferred):
+            if target.deferred[n].other == user:
+                centred += target.deferred[n].centred
+        return max(centred * self.lowest[user], centred * self.highest[user]) > EPSILON
 
     # Calls from Python
 
@@ -393,18 +446,16 @@ cdef class Neighbours:
         cdef _Scratch scratch = self.new_scratch(sizes[ITEMS])
         cdef Target *target = &scratch.target
         cdef Heap *heap = &scratch.heap
-        cdef int64_t n_searches = 0  # of the deferred rater's list, for this target
+        cdef Py_ssize_t stop = 0  # of the target's pairs
         cdef Py_ssize_t n
         with nogil:
             for n in range(users.shape[0]):
-                if items[n] != target.item:
+                if n == stop:
+                    while stop < items.shape[0] and items[stop] == items[n]:
+                        stop += 1
                     self.set_target(target, items[n], n_users)
-                    n_searches = 0
-                # Deferring ends once searching that rater's list would cost more than reading it.
-                if target.deferred >= 0 and target.deferred != users[n]:
-                    n_searches += self.n_rated(users[n])
-                    if n_searches * STEPS_PER_SEARCH > self.n_rated(target.deferred):
-                        self.add_deferred_rater(target)
+                    if not self.pays_to_defer(target, &users[n], stop - n):
+                        self.stop_deferring(target)
                 self.choose_neighbours(heap, target, users[n])
                 # The order of a long list's offers can vary, and that of the sum must not.
                 if self.n_rated(users[n]) > LONG_LIST:
@@ -417,7 +468,7 @@ cdef class Neighbours:
         self.check_pairs([0], [item])
         cdef _Scratch scratch = self.new_scratch(self.item_starts.shape[0] - 1)
         self.set_target(&scratch.target, item, self.user_starts.shape[0] - 1)
-        self.add_deferred_rater(&scratch.target)
+        self.stop_deferring(&scratch.target)
         product, target_square, other_square, n_users = scratch.overlaps.T
         divisor = np.sqrt(target_square * other_square) * (n_users + self.shrinkage)
         similarities = np.zeros(len(product))
@@ -428,6 +479,8 @@ cdef class Neighbours:
         self.check_pairs([user], [item])
         cdef _Scratch scratch = self.new_scratch(sizes[ITEMS])
         self.set_target(&scratch.target, item, sizes[USERS])
+        if not self.pays_to_defer(&scratch.target, &user, 1):
+            self.stop_deferring(&scratch.target)
         self.choose_neighbours(&scratch.heap, &scratch.target, user)
         found = scratch.neighbours[:scratch.heap.size]
         found = found[np.argsort(-found[:, SIMILARITY], kind="stable")]
