@@ -3,6 +3,7 @@ import pytest
 from helpers import low_rank_ratings, mse
 
 import fastrev as fr
+from fastrev.models.factorization.fold_in import FoldInPenalties, Prior, solve_rows
 from fastrev.models.factorization.ridge import leave_one_out_penalty
 
 
@@ -71,3 +72,23 @@ def test_seeds_differ_and_a_fresh_one_is_recorded(small):
     seed = fr.evaluate(fresh, test).settings["random_state"]
     assert mse(fr.MF(random_state=seed).fit(train), test) == mse(fresh, test)
     assert mse(fr.MF(random_state=seed + 1).fit(train), test) != mse(fresh, test)
+
+
+@pytest.mark.parametrize(
+    "penalties",
+    [FoldInPenalties(5, 1, 0.5, 0.1), FoldInPenalties(1e15, 2), FoldInPenalties(0, 0)],
+)
+@pytest.mark.parametrize("k", [0, 6])
+def test_new_rows_solve_their_ridge_regressions_with_few_ratings_or_many(penalties, k):
+    rng = np.random.default_rng(0)
+    counts = np.array([3, 1, 6, 7, 3, 40, 1])
+    ids = rng.permutation(np.repeat(np.arange(7, dtype=np.int32), counts))
+    features = rng.normal(size=(len(ids), k)).astype(np.float32)
+    targets = rng.normal(size=len(ids))
+    pulls = rng.normal(size=(7, k)) * penalties.constant
+    found = np.c_[solve_rows(ids, features, targets, penalties, Prior(pulls))]
+    for id_, penalty in enumerate(penalties.on_factors(counts)):
+        x = np.c_[features[ids == id_], np.ones(counts[id_])]
+        ridge = np.diag([*[penalty + 1e-6] * k, penalties.bias + 1e-6])
+        expected = np.linalg.solve(x.T @ x + ridge, x.T @ targets[ids == id_] + [*pulls[id_], 0])
+        np.testing.assert_allclose(found[id_], expected, atol=1e-6)

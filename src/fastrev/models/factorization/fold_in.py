@@ -1,17 +1,18 @@
 """Solves for new ids' biases and factors, while every known id's stay as they are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrev._kernels.common.codes import grouped
-from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
 from fastrev.core.fold_in import NewIds
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import ITEMS, SIDES, USERS
 
 _SMALLEST_PENALTY = 1e-6
+_FLOATS_PER_BATCH = 1 << 17
 
 
 class FoldInPenalties(NamedTuple):
@@ -108,13 +109,48 @@ def solve_rows(
 
     # The bias is the weight of one more feature, which is always 1.
     inputs = np.c_[features, np.ones(len(row_ids))]
-    solutions = np.zeros((n_ids, n_factors + 1))
-    rows_by_id, _ = grouped(row_ids, n_ids)
-    for id_, rows in enumerate(np.split(rows_by_id, np.cumsum(n_ratings)[:-1])):
-        x = inputs[rows]
-        ridge = np.full(n_factors + 1, factor_penalties[id_])
-        ridge[n_factors] = penalties.bias
-        right_side = x.T @ targets[rows]
-        right_side[:n_factors] += prior.pull[id_]
-        solutions[id_] = np.linalg.solve(x.T @ x + np.diag(ridge + _SMALLEST_PENALTY), right_side)
+    ridges = np.empty((n_ids, n_factors + 1))
+    ridges[:, :n_factors] = factor_penalties[:, None] + _SMALLEST_PENALTY
+    ridges[:, n_factors] = penalties.bias + _SMALLEST_PENALTY
+    pulls = np.c_[prior.pull, np.zeros(n_ids)]
+
+    solutions = np.empty((n_ids, n_factors + 1))
+    rows_by_id, starts = grouped(row_ids, n_ids)
+    for ids in _batches(n_ratings, n_factors + 1):
+        rows = rows_by_id[starts[ids, None] + np.arange(n_ratings[ids[0]])]
+        solutions[ids] = _ridge_solutions(inputs[rows], targets[rows], ridges[ids], pulls[ids])
     return solutions[:, :n_factors], solutions[:, n_factors]
+
+
+def _batches(n_ratings: Int64s, width: int) -> Iterator[Int64s]:
+    """Ids that have equally many ratings, a few at a time."""
+    by_count = np.argsort(n_ratings, kind="stable")
+    counts, firsts = np.unique(n_ratings[by_count], return_index=True)
+    for count, ids in zip(counts, np.split(by_count, firsts)[1:], strict=True):
+        size = 1 + _FLOATS_PER_BATCH // (count * width)
+        for start in range(0, len(ids), size):
+            yield ids[start : start + size]
+
+
+def _ridge_solutions(x: Float64s, y: Float64s, ridges: Float64s, pulls: Float64s) -> Float64s:
+    """For each id of a batch, the w for which (X^T X + diag(ridge)) w = X^T y + pull.
+
+    `x` has shape (n_ids, n_rows, width). With fewer rows than unknowns, Woodbury's identity gives
+    a smaller system. For D = diag(ridge) and w_0 = D^-1 pull, it is
+
+        w = w_0 + D^-1 X^T (X D^-1 X^T + I)^-1 (y - X w_0)
+    """
+    _, n_rows, width = x.shape
+    x_t = x.transpose(0, 2, 1)
+    y = y[:, :, None]
+    ridges = ridges[:, :, None]
+    pulls = pulls[:, :, None]
+    solutions: Float64s
+    if n_rows >= width:
+        solutions = np.linalg.solve(x_t @ x + ridges * np.eye(width), x_t @ y + pulls)
+    else:
+        start = pulls / ridges
+        directions = x_t / ridges
+        shares = np.linalg.solve(x @ directions + np.eye(n_rows), y - x @ start)
+        solutions = start + directions @ shares
+    return solutions[:, :, 0]
