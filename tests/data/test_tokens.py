@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -74,3 +75,22 @@ def test_the_kernel_drops_line_breaks_as_cleaning_would(pieces):
     text = "".join(pieces)
     store = TextColumn.of([text]).store
     assert store.words[store.tokens].tolist() == fr.tokenize(text)
+
+
+PIECES = ["<br>", "<br/>", "<br />", "<br", "<", ">", "/", "&", "amp", ";", "[", "ASIN:", "'", " "]
+PIECES += ["A", "=", "É", "Σ", "\u0338", "\u0301", "\u200d", "\u2019", "\u00a0", "中"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join), min_size=1, max_size=4))
+def test_cleaning_only_the_words_that_need_it_gives_what_cleaning_all_would(values):
+    store = TextColumn.of(values).store
+    found = np.split(store.words[store.tokens], store.offsets[2:-1])
+    assert [words.tolist() for words in found] == [fr.tokenize(value) for value in values]
+
+
+def test_a_vocabulary_reads_its_own_store_as_it_reads_any_other():
+    values = ["b a c a", "c d a"]
+    column = TextColumn.of(values)
+    vocabulary = Vocabulary.of(column, 3)
+    for read in column, TextColumn.of(["e d", *values]).take([1, 2]):
+        assert vocabulary.spans(read).gather(np.arange(2), 9).tolist() == [2, 0, 1, 0, 1, -1, 0]

@@ -9,7 +9,8 @@ from scipy.special import log_softmax
 
 import fastrev as fr
 from fastrev._kernels.common.arrays import aligned_zeros
-from fastrev._kernels.models.hft_joint import IdTerms, word_terms
+from fastrev._kernels.common.crew import Crew
+from fastrev._kernels.models.hft_joint import IdTerms, JointTerms
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.models.recipes.hft import line_search
@@ -52,15 +53,15 @@ def test_loss_and_gradient_match_the_programs_objective(instruction_set, team, k
 def test_the_kernels_refuse_what_they_would_read_past():
     ids = np.array([0, 1], np.int32), np.array([0, 0], np.int32)
     ratings = np.ones(2)
-    terms = IdTerms(ids, ratings, (2, 1), USERS, 3, 0, 0, None)
+    sides = [IdTerms(ids, ratings, (2, 1), side, 3, 0, 0, None) for side in SIDES]
     table = aligned_zeros(2, 8)
+    crew = Crew(ThreadPool(1))
+    terms = JointTerms(*sides, table[0], table, 8, crew)
     for call in [
         lambda: IdTerms(ids, ratings, (1, 1), ITEMS, 3, 0, 0, None),
         lambda: IdTerms(ids, ratings, (2, 1), USERS, 8, 0, 0, table),
-        lambda: terms.evaluate(0, 3, aligned_zeros(24), aligned_zeros(24), 0, 1),
-        lambda: terms.evaluate(0, 2, aligned_zeros(16), aligned_zeros(16), 0, 1),
-        lambda: word_terms(table, table[0], table, 9, table),
-        lambda: word_terms(table, table[0], table, 8, table[:1]),
+        lambda: terms.evaluate(aligned_zeros(32), aligned_zeros(32)),
+        lambda: JointTerms(*sides, table[0], table, 9, crew),
     ]:
         with pytest.raises(ValueError, match="refused"):
             call()
@@ -150,7 +151,7 @@ def test_lbfgs_takes_the_textbooks_steps_however_large_the_loss(team, scale):
         loss, gradient[:] = loss_and_gradient(point.astype(float))
         return loss
 
-    optimiser = PlainLBFGS(objective, 16, team)
+    optimiser = PlainLBFGS(objective, 16, Crew(team))
     point = aligned_zeros(16)
     expected = np.zeros(16)
     for _ in range(2):  # the second run starts afresh
@@ -166,7 +167,7 @@ def test_lbfgs_stops_once_the_gradient_is_a_hundredth_of_the_point():
             return float(gradient @ gradient) / 2
 
         point = np.full(8, start, np.float32)
-        PlainLBFGS(objective, 8, ThreadPool(1)).minimise(point, 5)
+        PlainLBFGS(objective, 8, Crew(ThreadPool(1))).minimise(point, 5)
         return point[0] != start
 
     assert not moved(100.875)

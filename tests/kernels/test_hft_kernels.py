@@ -4,15 +4,18 @@ from helpers import numeric_gradient, training_of
 from scipy.special import log_softmax
 
 import fastrev as fr
+from fastrev._kernels.models import hft
 from fastrev.core.training import ITEMS, SIDES, USERS
-from fastrev.models.factorization.shrinkage import with_pull
 from fastrev.models.hft.objective import Objective
 from fastrev.models.hft.trainer import logits_of, toward_factors
 
 
-@pytest.mark.parametrize("k", [1, 3, 8, 19])
+@pytest.mark.parametrize("k", [1, 3, 8, 19, 32])
 @pytest.mark.parametrize("document_side", SIDES)
-def test_loss_and_gradient_match_the_papers_objective(instruction_set, team, k, document_side):
+def test_loss_and_gradient_match_the_papers_objective(
+    instruction_set, team, monkeypatch, k, document_side
+):
+    monkeypatch.setattr(hft, "WORK_PER_TASK", 20)
     rng = np.random.default_rng(0)
     training = training_of(fr.synthetic_reviews(25, 6, 5), team)
     users, items = training.ids
@@ -53,12 +56,12 @@ def test_a_pull_gives_the_gradient_of_a_penalty_about_anchors(instruction_set, t
     training = training_of(fr.synthetic_reviews(25, 6, 5), team)
     users, items = training.ids
     edges = [rng.random(size) for size in training.sizes]
-    objective = Objective(training, ITEMS, k, edges, [0.7, 0.7])
+    objective = Objective(training, ITEMS, k, edges, [0.7, 0.7], anchored=True)
     objective.penalty_scale = 1.6
     anchors = [rng.normal(size=(size, k)) for size in training.sizes]
-    point, pull, gradient = objective.zeros(), objective.zeros(), objective.zeros()
+    point, gradient = objective.zeros(), objective.zeros()
     for side in SIDES:
-        pull.factors[side][:] = 1.6 * edges[side][:, None] * anchors[side]
+        objective.pulls[side][:] = 1.6 * edges[side][:, None] * anchors[side]
         point.factors[side][:] = rng.normal(0, 0.5, anchors[side].shape)
         point.biases[side][:] = rng.normal(0, 0.5, training.sizes[side])
     exact = point.vector.astype(float)
@@ -72,11 +75,27 @@ def test_a_pull_gives_the_gradient_of_a_penalty_about_anchors(instruction_set, t
             loss += 1.6 * edges[side] @ distances.sum(axis=1) + 0.7 * beta[side] @ beta[side]
         return loss
 
-    loss = with_pull(objective, pull.vector)(point.vector, gradient.vector)
+    loss = objective(point.vector, gradient.vector)
     assert loss == pytest.approx(stated_loss(), rel=1e-5)
     gradient.log_kappa = 0  # which this fit holds still
     expected = numeric_gradient(stated_loss, exact)
     np.testing.assert_allclose(gradient.vector, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_long_rows_and_many_rows_are_summed_whole(team):
+    training = training_of(fr.synthetic_reviews(900, 400, 4), team)
+    objective = Objective(training, ITEMS, 2, [np.ones(n) for n in training.sizes], [0, 0])
+    point, gradient = objective.zeros(), objective.zeros()
+    for side in SIDES:
+        point.factors[side][:] = 1
+    errors = 2.0 - training.ratings
+    loss = objective(point.vector, gradient.vector)
+    assert loss == pytest.approx(errors @ errors + 2 * sum(training.sizes), rel=1e-5)
+    for side in SIDES:
+        by_bias = np.bincount(training.ids[side], 2 * errors)
+        np.testing.assert_allclose(gradient.biases[side], by_bias, rtol=1e-5, atol=1e-5)
+    with pytest.raises(ValueError, match="refused"):
+        objective(point.vector[:8], gradient.vector[:8])
 
 
 def test_the_step_toward_the_factors_nearly_solves_for_the_logits():

@@ -10,6 +10,8 @@ from scipy.special import expit, gammaln, log_expit
 
 import fastrev as fr
 from fastrev._kernels.common.arrays import LANES
+from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.common.crew import Crew
 from fastrev._kernels.models import jmars
 from fastrev.core.training import ITEMS, USERS
 from fastrev.models.factorization.topics import softmax
@@ -187,6 +189,10 @@ def test_shards_keep_true_counts_and_agree_with_the_exact_sampler(
     np.testing.assert_allclose(state_shares(10**6), state_shares(5000), atol=0.02)
 
 
+def blocks_of(n_reviews):
+    return ReviewBlocks(np.zeros((2, n_reviews), np.int32), np.random.default_rng(0))
+
+
 def test_bad_input_is_refused(team):
     case = Case(fr.synthetic_reviews(14, 4, 5), team)
     arrays = case.arrays
@@ -196,8 +202,10 @@ def test_bad_input_is_refused(team):
         lambda: jmars.score(arrays, np.int32([0]), np.int32([-2])),
         lambda: jmars.score((users[:0], items, offsets), np.int32([-1]), np.int32([0])),
         lambda: case.states.sweep((users[1:], items, offsets), 0, team),
-        lambda: case.states.add_gradient(arrays, np.int64([14]), 1, arrays),
-        lambda: case.states.add_gradient(arrays, np.int64([0]), 1, (users, items[1:], offsets)),
+        lambda: jmars.ReviewTerms(case.states, blocks_of(15), 1, Crew(team)),
+        lambda: jmars.ReviewTerms(case.states, blocks_of(14), 1, Crew(team)).add_gradient(
+            arrays, (users, items[1:], offsets)
+        ),
     ):
         with pytest.raises(ValueError, match="refused"):
             call()

@@ -5,6 +5,7 @@ import pytest
 from helpers import mse, rebuilt, training_of
 
 import fastrev as fr
+from fastrev._kernels.text import root_counts
 from fastrev.core.training import ITEMS
 from fastrev.data.synthetic import ASPECTS, COMPLAINTS, PRAISE
 from fastrev.models.factorization import topic_start
@@ -142,7 +143,7 @@ def test_the_anchors_scale_follows_the_planted_variance_and_is_zero_by_chance(te
 @pytest.mark.parametrize("kind", ANCHORED)
 def test_a_sample_of_the_documents_is_enough_to_start_the_topics(kind, planted, monkeypatch):
     monkeypatch.setattr(topic_start, "_MOST_TOKENS", 40_000)
-    monkeypatch.setattr(topic_start, "_TOKENS_PER_TASK", 10_000)
+    monkeypatch.setattr(root_counts, "TOKENS_PER_TASK", 10_000)
     models = [kind(n_threads=n).fit(planted) for n in (1, 3)]
     assert aspects_found(models[0]) >= 5
     assert models[0].predict(planted).tobytes() == models[1].predict(planted).tobytes()

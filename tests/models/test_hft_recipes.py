@@ -7,8 +7,9 @@ from real_data import real_set
 from scipy.special import softmax
 
 import fastrev as fr
+from fastrev._kernels.models import hft_joint
 from fastrev.errors import MissingMethodError, SettingError
-from fastrev.models.recipes.hft import objective, plain_lbfgs, trainer
+from fastrev.models.recipes.hft import objective, trainer
 
 
 @pytest.fixture(scope="module")
@@ -99,8 +100,7 @@ def test_it_finds_planted_topics():
 
 def test_work_in_many_parts_gives_the_same_model_at_any_thread_count(parts, monkeypatch):
     whole = recipe(epochs=1, lbfgs_iterations=5).fit(parts[0]).predict(parts[0])
-    monkeypatch.setattr(objective, "_WORK_PER_TASK", 300)
-    monkeypatch.setattr(plain_lbfgs, "_FLOATS_PER_TASK", 512)
+    monkeypatch.setattr(hft_joint, "WORK_PER_TASK", 300)
     on_one, on_three = (
         recipe(epochs=1, lbfgs_iterations=5, n_threads=n).fit(parts[0]).predict(parts[0])
         for n in (1, 3)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastrev._utils.arrays import Int32s, Int64s
+from fastrev._utils.arrays import Int32s
 from fastrev._utils.threads import ThreadPool
 
 Result = TypeVar("Result")
@@ -45,6 +45,14 @@ class ReviewBlocks:
     ids : pair of ndarray of shape (n_reviews,)
         Each review's user and item.
     rng : numpy.random.Generator
+
+    Attributes
+    ----------
+    n_groups : int
+    rows : ndarray of shape (n_reviews,)
+        The reviews, block after block. A `BlockJob` visits them.
+    starts : ndarray of shape (n_groups^2 + 1,)
+        Where each block starts in `rows`.
     """
 
     def __init__(self, ids: tuple[Int32s, Int32s], rng: np.random.Generator) -> None:
@@ -54,18 +62,5 @@ class ReviewBlocks:
         self.n_groups = n
         # The block of user group g and item group h has the number g * n + h.
         blocks = ((users[shuffled] % n) * n + items[shuffled] % n).astype(np.uint8)
-        block_ends = np.cumsum(np.bincount(blocks, minlength=n * n))
-        by_block = shuffled[np.argsort(blocks, kind="stable")]
-        self._rows = np.split(by_block, block_ends[:-1])
-
-    def sweep(self, visit: Callable[[int, Int64s], Result], team: ThreadPool) -> list[Result]:
-        """Call `visit(user_group, rows)` on every block, and return the results in a fixed order.
-
-        The blocks of one diagonal run at once, so concurrent calls share no user, item or group.
-        """
-        n = self.n_groups
-
-        def visit_block(user_group: int, item_group: int) -> Result:
-            return visit(user_group, self._rows[user_group * n + item_group])
-
-        return sweep_diagonals(visit_block, n, range(n), team)
+        self.starts = np.r_[0, np.cumsum(np.bincount(blocks, minlength=n * n))]
+        self.rows = shuffled[np.argsort(blocks, kind="stable")]

@@ -1,66 +1,71 @@
 """HFT's loss and its gradient, computed together."""
 
-from fastrev._kernels.common.grid import Grid
-from fastrev._utils.arrays import Float32s
+from collections.abc import Sequence
 
-class SideTerms:
-    """The terms of the loss that involve one side's rows.
+from fastrev._kernels.common.crew import Crew
+from fastrev._utils.arrays import Float32s, Int32s
+
+class Terms:
+    """All the terms of the loss.
 
     With x and b for a row's factors and bias, the loss is
 
           sum over ratings of  (x_u . x_i + b_u + b_i - r)^2
-        + sum over rows of     penalty_scale * penalty * |x|^2 + bias_penalty * b^2
+        + sum over rows of     scale * penalty * |x|^2 - 2 * pull . x + bias_penalty * b^2
         - sum over documents of  counts . log softmax(x)
 
     A parameter vector starts with the user factors, item factors, user biases and item biases,
-    in that order. Each row of factors is padded with zeros to `width = padded(n_topics)`.
+    in that order. Each row of factors is padded with zeros to `width = padded(n_topics)`. The
+    pulls and the counts are not copied, so each evaluation reads their latest values.
 
     Parameters
     ----------
-    grid : Grid
-    side : int
+    ids : pair of ndarray of shape (n_ratings,)
+        Each rating's user and item.
+    ratings : ndarray of shape (n_ratings,)
     n_topics : int
         The number of factors, and of topics.
-    penalties : ndarray of shape (grid.sizes[side],)
-        The penalty on each row's factors.
-    bias_penalty : float
-    counts : ndarray of shape (grid.sizes[side], width), or None
-        If this side's rows are the documents, their topic counts times the weight of the text.
-        The array is not copied, so each evaluation reads its latest values.
+    penalties : pair of ndarray of shape (n_ids,)
+        By side, the penalty on each row's factors.
+    bias_penalties : pair of float
+    pulls : pair of ndarray of shape (n_ids, width), or of None
+    counts : pair of ndarray of shape (n_ids, width), or of None
+        For the side whose rows are the documents, their topic counts times the text's weight.
+    crew : Crew
     """
 
     def __init__(
         self,
-        grid: Grid,
-        side: int,
+        ids: tuple[Int32s, Int32s],
+        ratings: Float32s,
         n_topics: int,
-        penalties: Float32s,
-        bias_penalty: float,
-        counts: Float32s | None,
+        *,
+        penalties: Sequence[Float32s],
+        bias_penalties: Sequence[float],
+        pulls: Sequence[Float32s | None],
+        counts: Sequence[Float32s | None],
+        crew: Crew,
     ) -> None: ...
     def evaluate(
-        self, group: int, point: Float32s, gradient: Float32s, penalty_scale: float
-    ) -> tuple[float, float, float]:
-        """Write the gradient of one group's rows, and return their terms of the loss.
-
-        Calls for different groups or sides write different entries, so they can run at once.
+        self, point: Float32s, gradient: Float32s, scales: Sequence[float]
+    ) -> tuple[float, float, tuple[float, float]]:
+        """Write the gradient, and return the terms of the loss.
 
         Parameters
         ----------
-        group : int
         point : ndarray of shape (size,)
             The parameters, of which there are at least `(n_users + n_items) * (width + 1)`.
         gradient : ndarray of shape (size,)
-            Written: the entries for the factors and biases of the group's rows.
-        penalty_scale : float
-            Multiplies `penalties`.
+            Written: the entries for the factors and biases.
+        scales : pair of float
+            By side, what multiplies `penalties`.
 
         Returns
         -------
         squared_error : float
-            Of the group's ratings. Each side sees every rating, so the loss takes one side's sum.
-        row_terms : float
-            The rows' penalties on factors and biases, plus their topic terms.
-        factor_penalty : float
-            The part of `row_terms` that is the penalty on the factors.
+            The ratings' term.
+        other_terms : float
+            All the others.
+        factor_penalties : pair of float
+            By side, the part of `other_terms` that `scales` multiply.
         """

@@ -8,13 +8,11 @@ With gamma and beta for an id's factors and bias, and n for weighted counts of t
     - sum over topics of     n_k . log softmax(background + psi_k)
 """
 
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
+from fastrev._kernels.common.crew import Crew
+from fastrev._utils.arrays import Float32s, Float64s, Int32s
 
 class IdTerms:
     """The terms of the loss that involve one side's ids.
-
-    A parameter vector starts with a row for each user and then for each item. A row is the id's
-    factors and its bias, with no padding. At least `LANES` more finite entries follow the last.
 
     Parameters
     ----------
@@ -32,9 +30,6 @@ class IdTerms:
         reads its latest values.
     """
 
-    starts: Int64s
-    """A running total of the ids' numbers of ratings, of shape (sizes[side] + 1,)."""
-
     def __init__(
         self,
         ids: tuple[Int32s, Int32s],
@@ -46,36 +41,35 @@ class IdTerms:
         bias_l2: float,
         counts: Float32s | None,
     ) -> None: ...
-    def evaluate(
-        self, first: int, stop: int, point: Float32s, gradient: Float32s, alpha: float, kappa: float
-    ) -> tuple[float, float, float, float]:
-        """Write the gradient of the ids from `first` up to `stop`, and return their sums.
 
-        Calls for different ids or sides write different entries, so they can run at once.
+class JointTerms:
+    """All the terms of the loss.
 
-        Returns
-        -------
-        squared_error : float
-            Of these ids' ratings. Each side sees every rating, so the loss takes one side's sum.
-        other_terms : float
-            Their penalties and their documents' terms.
-        alpha_gradient : float
-            The derivative of `squared_error` by alpha.
-        kappa_gradient : float
-            The derivative of `other_terms` by kappa.
-        """
-
-def word_terms(
-    psi: Float32s, background: Float32s, counts: Float32s, n_words: int, gradient: Float32s
-) -> float:
-    """Return the loss's sum over the topics, and write its gradient by psi.
+    A parameter vector starts with a row for each user and then for each item. A row is the id's
+    factors and its bias, with no padding. psi starts at the next whole vector, in padded rows. One
+    more vector follows, whose last two entries are alpha and kappa. All padding is zero.
 
     Parameters
     ----------
-    psi, counts : ndarray of shape (n_topics, padded(n_words))
-        `counts` are n_k. The padding is zero.
+    users, items : IdTerms
     background : ndarray of shape (padded(n_words),)
+    word_counts : ndarray of shape (n_topics, padded(n_words))
+        n_k. Neither array is copied, so each evaluation reads their latest values.
     n_words : int
-    gradient : ndarray of shape (n_topics, padded(n_words))
-        Written.
+    crew : Crew
     """
+
+    size: int
+    """The length of a parameter vector."""
+
+    def __init__(
+        self,
+        users: IdTerms,
+        items: IdTerms,
+        background: Float32s,
+        word_counts: Float32s,
+        n_words: int,
+        crew: Crew,
+    ) -> None: ...
+    def evaluate(self, point: Float32s, gradient: Float32s) -> tuple[float, float]:
+        """Write the gradient, and return the ratings' term of the loss and all the rest."""

@@ -20,8 +20,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.common.crew import Crew
 from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s
 from fastrev._utils.threads import ThreadPool
 
 _Parameters: TypeAlias = tuple[Float32s, Float32s, Float32s]
@@ -118,25 +120,23 @@ class TokenStates:
     def sweep(self, parameters: _Parameters, seed: int, team: ThreadPool) -> None:
         """Redraw every token's state given all the others, and update the counts."""
 
-    def add_gradient(
-        self,
-        parameters: _Parameters,
-        order: Int64s,
-        text_weight: float,
-        gradients: _Parameters,
-    ) -> tuple[float, float]:
-        """Add the gradient of the M-step's loss over some reviews. A review's loss is
+class ReviewTerms:
+    """The reviews' terms in the M-step's loss, under the latest counts of `states`.
 
-            (r_hat - r)^2 - text_weight * sum over its tokens of log p(aspect, sentiment)
+    A review's loss is
 
-        Calls that share no user, item or gradient of the scale offsets can run at once.
+        (r_hat - r)^2 - text_weight * sum over its tokens of log p(aspect, sentiment)
+    """
+
+    def __init__(
+        self, states: TokenStates, blocks: ReviewBlocks, text_weight: float, crew: Crew
+    ) -> None: ...
+    def add_gradient(self, parameters: _Parameters, gradients: _Parameters) -> tuple[float, float]:
+        """Add the gradient over all the reviews.
 
         Parameters
         ----------
         parameters : three ndarrays
-        order : ndarray of shape (n_visits,)
-            The reviews.
-        text_weight : float
         gradients : three ndarrays
             Written: each has the shape of its array in `parameters`, and is added to.
 

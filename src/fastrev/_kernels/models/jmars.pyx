@@ -1,8 +1,11 @@
 """JMARS: predictions, the M-step's loss and gradient, and the Gibbs sweep."""
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
+from fastrev._kernels.common.block_job cimport BlockJob
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
+from fastrev._kernels.common.crew cimport Crew
 from fastrev._kernels.text.spans cimport Spans
 
 import threading
@@ -11,6 +14,7 @@ from collections import namedtuple
 import numpy as np
 
 from fastrev._kernels.common.arrays import (
+    aligned_zeros,
     even_cuts,
     padded,
     require,
@@ -342,32 +346,54 @@ cdef class TokenStates:
 
         team.map(redraw, self.shards)
 
-    def add_gradient(
-        self, parameters, const int64_t[::1] order not None, float text_weight, gradients
-    ):
-        """Add the M-step's gradient for some reviews, and return (loss, squared_error)."""
+
+@cython.final
+cdef class ReviewTerms(BlockJob):
+    """The reviews' terms in the M-step's loss."""
+
+    cdef TokenStates states
+    cdef GradientJob shared  # what all the blocks have in common
+    cdef tuple arrays_of_shared  # keeps alive what its pointers point to
+    # Every review moves the scales, so each user group adds to a gradient of its own.
+    cdef float[:, :, ::1] offset_gradients
+    cdef double[::1] losses
+    cdef double[::1] squared_errors
+
+    def __cinit__(self, TokenStates states not None, blocks, float text_weight, Crew crew not None):
+        self.set_blocks(blocks, states.users.shape[0], crew)
+        self.states = states
+        cdef const float[:, ::1] counts = states.review_counts
+        self.shared.users = &states.users[0]
+        self.shared.items = &states.items[0]
+        self.shared.ratings = &states.ratings[0]
+        self.shared.counts = &counts[0, 0]
+        self.shared.text_weight = text_weight
+
+    def add_gradient(self, parameters, gradients):
+        """Add the gradient, and return (loss, squared_error)."""
         require([x.shape for x in gradients] == [x.shape for x in parameters], "gradients' shapes")
-        require_indexes(order, self.users.shape[0], "reviews")
         cdef float[:, ::1] user_gradient
         cdef float[:, ::1] item_gradient
-        cdef float[:, ::1] offset_gradient
         user_gradient, item_gradient, offset_gradient = gradients
-        cdef const float[:, ::1] counts = self.review_counts
-        cdef GradientJob job = GradientJob(
-            model=self.model_of(parameters),
-            order=&order[0],
-            n_visits=order.shape[0],
-            users=&self.users[0],
-            items=&self.items[0],
-            ratings=&self.ratings[0],
-            counts=&counts[0, 0],
-            text_weight=text_weight,
-            user_gradient=&user_gradient[0, 0],
-            item_gradient=&item_gradient[0, 0],
-            offset_gradient=&offset_gradient[0, 0],
-            squared_error=0,
-        )
-        cdef double loss
-        with nogil:
-            loss = add_review_terms(&job, use_avx2())
-        return loss, job.squared_error
+        self.shared.model = self.states.model_of(parameters)
+        self.shared.user_gradient = &user_gradient[0, 0]
+        self.shared.item_gradient = &item_gradient[0, 0]
+        self.arrays_of_shared = parameters, gradients
+        # A spare row keeps two groups out of one cache line.
+        n_aspects, width = offset_gradient.shape
+        self.offset_gradients = aligned_zeros(self.n_tasks, n_aspects + 1, width)
+        self.losses = np.zeros(self.n_tasks)
+        self.squared_errors = np.zeros(self.n_tasks)
+        self.sweep()
+        offset_gradient += np.sum(self.offset_gradients, axis=0)[:n_aspects]
+        return float(np.sum(self.losses)), float(np.sum(self.squared_errors))
+
+    cdef void visit(
+        self, Py_ssize_t user_group, const int64_t *rows, int64_t n_rows
+    ) noexcept nogil:
+        cdef GradientJob job = self.shared
+        job.order = rows
+        job.n_visits = n_rows
+        job.offset_gradient = &self.offset_gradients[user_group, 0, 0]
+        self.losses[user_group] += add_review_terms(&job, use_avx2())
+        self.squared_errors[user_group] += job.squared_error

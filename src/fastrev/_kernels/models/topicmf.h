@@ -32,6 +32,25 @@ typedef struct {
     double kappa_gradient[2]; /* added to */
 } ReviewJob;
 
+enum { ENTRIES_PER_CACHE_LINE = 16 };
+
+/* Start to load what the visits after the nth need. Reviews come in a random order, and the wait
+   for their words would take longer than the arithmetic. */
+INLINE void prefetch_visits(const ReviewJob *job, int64_t n, int vectors) {
+    if (n + 2 >= job->n_visits) return;
+    const int64_t later = job->order[n + 2];
+    __builtin_prefetch(job->starts + later);
+    __builtin_prefetch(job->users + later);
+    __builtin_prefetch(job->items + later);
+    const int64_t next = job->order[n + 1];
+    prefetch_row((vec *)job->user_rows + (int64_t)job->users[next] * (vectors + 1), vectors);
+    prefetch_row((vec *)job->item_rows + (int64_t)job->items[next] * (vectors + 1), vectors);
+    for (int64_t at = job->starts[next]; at < job->starts[next + 1]; at += ENTRIES_PER_CACHE_LINE) {
+        __builtin_prefetch(job->words + at);
+        __builtin_prefetch(job->values + at);
+    }
+}
+
 /* Take one gradient step on p and q for each review, and return the sum of the losses. */
 INLINE double step_on_reviews(ReviewJob *job, int vectors) {
     vec logits[MAX_VECTORS];
@@ -49,6 +68,7 @@ INLINE double step_on_reviews(ReviewJob *job, int vectors) {
     const float *values = job->values;
     double total_loss = 0;
     for (int64_t n = 0; n < job->n_visits; n++) {
+        prefetch_visits(job, n, vectors);
         const int64_t review = job->order[n];
         const int64_t start = job->starts[review];
         const int64_t stop = job->starts[review + 1];

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastrev._utils.arrays import Float32s, Int32s, Int64s
+from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.common.crew import Crew
+from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
 
 class ReviewWords:
     """The reviews' word vectors, tied to the factors of their users and items.
@@ -22,7 +24,7 @@ class ReviewWords:
     ids : pair of ndarray of shape (n_reviews,)
         Each review's user and item.
     rows : pair of ndarray of shape (n_users, width + LANES) and (n_items, width + LANES)
-        The rows of `Factors`. They are not copied, and `sgd_block` writes their factors.
+        The rows of `Factors`. They are not copied, and steps write their factors.
     n_topics : int
         The number of topics, and of factors.
     multiplicative : bool
@@ -37,20 +39,10 @@ class ReviewWords:
         n_topics: int,
         multiplicative: bool,
     ) -> None: ...
-    def sgd_block(
-        self,
-        order: Int64s,
-        *,
-        phi: Float32s,
-        gram: Float32s,
-        kappa: list[float],
-        rate: float,
-        word_sums: Float32s,
-        topic_sums: Float32s,
-    ) -> tuple[float, list[float]]:
+    def step(
+        self, order: Int64s, *, phi: Float32s, gram: Float32s, kappa: list[float], rate: float
+    ) -> float:
         """Take a gradient step on p and q for each of some reviews. One without words is skipped.
-
-        Calls that share no user, item or sums can run at once.
 
         Parameters
         ----------
@@ -62,15 +54,28 @@ class ReviewWords:
         kappa : list of two floats
         rate : float
             Multiplies the gradient.
-        word_sums : ndarray of shape (n_words, width)
-            Written: it gains each review's x theta^T.
-        topic_sums : ndarray of shape (n_topics, width)
-            Written: it gains each review's theta theta^T.
 
         Returns
         -------
-        loss : float
-            The sum over the reviews, each before its own step.
-        kappa_gradient : list of two floats
-            Its derivative by each kappa.
+        float
+            The sum of the reviews' losses, each before its own step.
+        """
+
+class TextPass:
+    """Steps the factors of every review, and adds up what the updates of phi and kappa need."""
+
+    def __init__(self, reviews: ReviewWords, blocks: ReviewBlocks, crew: Crew) -> None: ...
+    def run(
+        self, *, phi: Float32s, gram: Float32s, kappa: list[float], rate: float
+    ) -> tuple[Float32s, Float32s, Float64s]:
+        """Visit every review once. The arguments are those of `ReviewWords.step`.
+
+        Returns
+        -------
+        word_sums : ndarray of shape (n_words, n_topics)
+            The sum of x theta^T.
+        topic_sums : ndarray of shape (n_topics, n_topics)
+            The sum of theta theta^T.
+        kappa_gradient : ndarray of shape (2,)
+            The loss's derivative by each kappa.
         """

@@ -1,12 +1,22 @@
 """TopicMF's pass over the reviews' words."""
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
+from fastrev._kernels.common.block_job cimport BlockJob
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
+from fastrev._kernels.common.crew cimport Crew
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import padded, require, require_indexes, require_width
+from fastrev._kernels.common.arrays import (
+    aligned_zeros,
+    padded,
+    require,
+    require_indexes,
+    require_width,
+)
 
 cdef extern from "topicmf.h" nogil:
     ctypedef struct ReviewJob:
@@ -78,7 +88,23 @@ cdef class ReviewWords:
         self.job.vectors = width // LANES
         self.job.multiplicative = multiplicative
 
-    def sgd_block(
+    cdef ReviewJob job_with(
+        self, const float[:, ::1] phi, const float[:, ::1] gram, kappa, float rate
+    ) except *:
+        """A job that lacks only its reviews and its sums."""
+        cdef ReviewJob job = self.job
+        cdef Py_ssize_t width = job.vectors * LANES
+        require(
+            has_shape(phi, self.n_words, width) and has_shape(gram, job.n_topics, width),
+            "topics have the wrong shape",
+        )
+        job.phi = &phi[0, 0]
+        job.gram = &gram[0, 0]
+        job.kappa = kappa
+        job.rate = rate
+        return job
+
+    def step(
         self,
         const int64_t[::1] order not None,
         *,
@@ -86,30 +112,65 @@ cdef class ReviewWords:
         const float[:, ::1] gram not None,
         kappa,
         float rate,
-        float[:, ::1] word_sums not None,
-        float[:, ::1] topic_sums not None,
     ):
-        """Step the factors of some reviews, and return (loss, kappa_gradient)."""
-        cdef ReviewJob job = self.job
-        cdef Py_ssize_t width = job.vectors * LANES
-        require(
-            has_shape(phi, self.n_words, width)
-            and has_shape(gram, job.n_topics, width)
-            and has_shape(word_sums, self.n_words, width)
-            and has_shape(topic_sums, job.n_topics, width),
-            "topics or sums have the wrong shape",
-        )
+        """Step the factors of some reviews, and return their loss."""
         require_indexes(order, self.n_reviews, "reviews")
-
+        cdef ReviewJob job = self.job_with(phi, gram, kappa, rate)
+        cdef float[:, ::1] unused = aligned_zeros(self.n_words + job.n_topics, phi.shape[1])
         job.order = &order[0]
         job.n_visits = order.shape[0]
-        job.phi = &phi[0, 0]
-        job.gram = &gram[0, 0]
-        job.kappa = kappa
-        job.rate = rate
-        job.word_sums = &word_sums[0, 0]
-        job.topic_sums = &topic_sums[0, 0]
+        job.word_sums = &unused[0, 0]
+        job.topic_sums = &unused[self.n_words, 0]
         cdef double loss
         with nogil:
             loss = text_sgd_block(&job, use_avx2())
-        return loss, job.kappa_gradient
+        return loss
+
+
+@cython.final
+cdef class TextPass(BlockJob):
+    """Steps the factors of every review, and adds up what the updates of phi and kappa need."""
+
+    cdef ReviewWords reviews
+    cdef ReviewJob shared  # what all the blocks have in common
+    cdef tuple arrays_of_shared  # keeps alive what its pointers point to
+    # Each user group's word sums and then its topic sums, so that no two share a cache line.
+    cdef float[:, :, ::1] sums
+    cdef double[:, ::1] kappa_gradients
+
+    def __cinit__(self, ReviewWords reviews not None, blocks, Crew crew not None):
+        self.set_blocks(blocks, reviews.n_reviews, crew)
+        self.reviews = reviews
+        n_rows = reviews.n_words + reviews.job.n_topics
+        self.sums = aligned_zeros(self.n_tasks, n_rows, reviews.job.vectors * LANES)
+
+    def run(
+        self,
+        *,
+        const float[:, ::1] phi not None,
+        const float[:, ::1] gram not None,
+        kappa,
+        float rate,
+    ):
+        """Return (word_sums, topic_sums, kappa_gradient)."""
+        self.shared = self.reviews.job_with(phi, gram, kappa, rate)
+        self.arrays_of_shared = phi, gram
+        self.kappa_gradients = np.zeros((self.n_tasks, 2))
+        self.sweep()
+        sums = np.sum(self.sums, axis=0)[:, :self.shared.n_topics]
+        n_words = self.reviews.n_words
+        return sums[:n_words], sums[n_words:], np.sum(self.kappa_gradients, axis=0)
+
+    cdef void visit(
+        self, Py_ssize_t user_group, const int64_t *rows, int64_t n_rows
+    ) noexcept nogil:
+        cdef ReviewJob job = self.shared
+        job.order = rows
+        job.n_visits = n_rows
+        job.word_sums = &self.sums[user_group, 0, 0]
+        job.topic_sums = &self.sums[user_group, self.reviews.n_words, 0]
+        if self.shift == 0:
+            memset(job.word_sums, 0, self.sums.shape[1] * self.sums.shape[2] * sizeof(float))
+        text_sgd_block(&job, use_avx2())
+        self.kappa_gradients[user_group, 0] += job.kappa_gradient[0]
+        self.kappa_gradients[user_group, 1] += job.kappa_gradient[1]

@@ -25,7 +25,9 @@ cdef class Spans:
         require_indexes(starts, tokens.shape[0] + 1, "starts")
         require_indexes(stops, tokens.shape[0] + 1, "stops")
         require_indexes(self.lengths, 2**31, "lengths")
-        require_indexes(tokens, word_of.shape[0], "tokens")
+        # As an unsigned number a negative token is too large, so one pass over them is enough.
+        largest = np.asarray(tokens).view(np.uint32).max(initial=0)
+        require(not len(tokens) or largest < min(len(word_of), 2**31), "tokens are out of range")
         require_indexes(word_of, n_words, "words", lowest=-1)
         self.tokens = tokens
         self.starts = starts
@@ -60,22 +62,23 @@ cdef class Spans:
         sizes_array = np.empty(n_documents, np.int64)
         cdef int32_t[:, ::1] entries = entries_array
         cdef int64_t[::1] sizes = sizes_array
-        cdef int32_t[::1] counts = np.zeros(self.n_words, np.int32)  # in the current document
+        cdef int32_t[::1] slots = np.zeros(self.n_words + 1, np.int32)
+        cdef int32_t *counts = &slots[1]  # in the current document, with a place for the word -1
         cdef Py_ssize_t n_entries = 0
         cdef Py_ssize_t document, first_entry, entry, n, text, position
         cdef int32_t word
         with nogil:
             for document in range(n_documents):
                 first_entry = n_entries
+                slots[0] = 1  # so a skipped token is never new
                 for n in range(offsets[document], offsets[document + 1]):
                     text = texts[n]
                     for position in range(self.starts[text], self.stops[text]):
                         word = self.word_of[self.tokens[position]]
-                        if word >= 0:
-                            # Written always and kept only if new, which needs no branch.
-                            entries[n_entries, WORD] = word
-                            n_entries += counts[word] == 0
-                            counts[word] += 1
+                        # Written always and kept only if new, which needs no branch.
+                        entries[n_entries, WORD] = word
+                        n_entries += counts[word] == 0
+                        counts[word] += 1
                 for entry in range(first_entry, n_entries):
                     word = entries[entry, WORD]
                     entries[entry, COUNT] = counts[word]

@@ -135,18 +135,6 @@ INLINE const uint8_t *next_tag(const uint8_t *text, const uint8_t *end) {
     return memchr(text, '<', end - text);
 }
 
-/* Whether the text is ASCII, and nothing in it can be markup but line breaks. */
-static int is_plain(const uint8_t *text, int64_t size) {
-    uint8_t found = 0;
-    for (int64_t n = 0; n < size; n++)
-        found |= (text[n] >= 128) | (text[n] == '&') | (text[n] == '[');
-    if (found) return 0;
-    const uint8_t *end = text + size;
-    for (const uint8_t *tag = next_tag(text, end); tag; tag = next_tag(tag + 1, end))
-        if (!line_break_at(tag, end)) return 0;
-    return 1;
-}
-
 /* 1 for a letter or a digit, and otherwise 0. It has no branch, so loops over it vectorise. */
 INLINE int is_letter(uint8_t c) {
     const int is_alphabetic = (uint8_t)((c | (1 << LOWER_CASE_BIT)) - 'a') < 26;

@@ -18,10 +18,11 @@ def unpack(packed: Bytes, starts: Int64s, stops: Int64s) -> Strings:
     """The strings `packed[starts[n]:stops[n]]`. Those two and the result have shape (n_texts,)."""
 
 def cleaned(packed: Bytes, offsets: Int64s, clean: Callable[[str], str]) -> tuple[Bytes, Int64s]:
-    """Apply `clean` to each text that is not ASCII, or has one of `<`, `&` and `[` in it.
+    """Apply `clean` to each text that may have markup, and to other texts' words beyond ASCII.
 
-    A line break such as `<br />` does not count, as `Tokenizer` drops it. The arguments and the
-    result are as `pack` returns them.
+    A line break such as `<br />` does not count, as `Tokenizer` drops it. Without markup, `clean`
+    must treat what lies between spaces by itself. The arguments and the result are as `pack`
+    returns them.
     """
 
 def digests(packed: Bytes, offsets: Int64s) -> Int64s:

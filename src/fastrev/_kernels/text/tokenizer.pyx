@@ -1,11 +1,11 @@
 """Packs texts into bytes, and cuts those into numbered words without the GIL."""
 
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 import threading
 
@@ -25,11 +25,19 @@ cdef extern from "tokenizer.h" nogil:
         uint8_t *spellings
         int64_t spellings_size
     bint reserve_word(Lexicon *lexicon, int64_t length)
-    bint is_plain(const uint8_t *text, int64_t size)
+    bint is_letter(uint8_t c)
+    int64_t line_break_at(const uint8_t *text, const uint8_t *end)
     uint64_t digest_text(const uint8_t *text, int64_t size)
     int64_t number_words(
         Lexicon *lexicon, const uint8_t *text, int64_t size, uint8_t *scratch, int32_t *numbers
     )
+
+# What of a text has to be cleaned.
+cdef enum:
+    NOTHING, SOME_WORDS, ALL
+
+cdef enum:
+    BEYOND_ASCII = 128
 
 
 def pack(list texts not None):
@@ -46,8 +54,9 @@ def pack(list texts not None):
         pieces.append(piece)
         offsets[n + 1] = offsets[n] + len(piece)
 
-    packed = PyBytes_FromStringAndSize(NULL, offsets[len(pieces)])
-    cdef char *out = PyBytes_AS_STRING(packed)
+    packed_array = np.empty(offsets[len(pieces)], np.uint8)
+    cdef uint8_t[::1] packed = packed_array
+    cdef uint8_t *out = &packed[0]
     cdef const void *source
     for n, piece in enumerate(pieces):
         if type(piece) is bytes:
@@ -55,7 +64,7 @@ def pack(list texts not None):
         else:
             source = PyUnicode_DATA(piece)
         memcpy(out + offsets[n], source, offsets[n + 1] - offsets[n])
-    return np.frombuffer(packed, np.uint8), offsets_array
+    return packed_array, offsets_array
 
 
 def unpack(
@@ -92,34 +101,119 @@ cdef Py_ssize_t check_offsets(const uint8_t[::1] packed, const int64_t[::1] offs
     return longest
 
 
+cdef inline const uint8_t *find(const uint8_t *start, const uint8_t *end, char c) noexcept nogil:
+    return <const uint8_t *> memchr(start, c, end - start)
+
+
+cdef bint may_have_markup(const uint8_t *text, const uint8_t *end) noexcept nogil:
+    """Whether anything in the text could be a tag but a line break, an entity or a marker."""
+    cdef const uint8_t *at = find(text, end, b"<")
+    while at:
+        if not line_break_at(at, end):
+            return True
+        at = find(at + 1, end, b"<")
+    at = find(text, end, b"&")
+    while at:
+        at += 1
+        while at < end and (is_letter(at[0]) or at[0] == b"#"):
+            at += 1
+        if at < end and at[0] == b";":
+            return True
+        at = find(at, end, b"&")
+    at = find(text, end, b"[")
+    while at:
+        if at + 1 < end and at[1] == b"[":
+            return True
+        at = find(at + 1, end, b"[")
+    return False
+
+
+cdef uint8_t need_of_cleaning(const uint8_t *text, int64_t size) noexcept nogil:
+    if may_have_markup(text, text + size):
+        return ALL
+    cdef uint8_t bits = 0
+    cdef int64_t n
+    for n in range(size):
+        bits |= text[n]
+    return SOME_WORDS if bits & BEYOND_ASCII else NOTHING
+
+
+cdef inline bint is_gap(const uint8_t *data, int64_t at, int64_t end) noexcept:
+    """Whether this is a space, and not the one in a line break's tag."""
+    return data[at] == b" " and not (at + 1 < end and data[at + 1] == b"/")
+
+
+cdef list stretches_beyond_ascii(const uint8_t *data, int64_t start, int64_t end):
+    """The (start, stop) of each stretch between gaps that has a character beyond ASCII."""
+    cdef list stretches = []
+    cdef int64_t at = start
+    cdef int64_t first
+    while True:
+        while at < end and data[at] < BEYOND_ASCII:
+            at += 1
+        if at == end:
+            return stretches
+        first = at
+        while first > start and not is_gap(data, first - 1, end):
+            first -= 1
+        while at < end and not is_gap(data, at, end):
+            at += 1
+        stretches.append((first, at))
+
+
+cdef spliced(const uint8_t *data, int64_t start, int64_t end, list changes, int64_t size):
+    """The `size` bytes that data[start:end] becomes under changes of (first, stop, new bytes)."""
+    result_array = np.empty(size, np.uint8)
+    cdef uint8_t[::1] result = result_array
+    cdef uint8_t *out = &result[0]
+    cdef int64_t first, stop
+    cdef bytes new
+    for first, stop, new in changes:
+        memcpy(out, data + start, first - start)
+        out += first - start
+        memcpy(out, PyBytes_AS_STRING(new), len(new))
+        out += len(new)
+        start = stop
+    memcpy(out, data + start, end - start)
+    return result_array
+
+
 def cleaned(const uint8_t[::1] packed not None, const int64_t[::1] offsets not None, clean):
-    """The packed texts, after `clean` has been applied to those that need it."""
+    """The packed texts, after `clean` has been applied to the parts that need it."""
     check_offsets(packed, offsets)
     cdef Py_ssize_t n_texts = offsets.shape[0] - 1
-    cdef int64_t[::1] rows = np.empty(n_texts, np.int64)
-    cdef Py_ssize_t n_rows = 0
+    cdef const uint8_t *data = &packed[0]
+    cdef uint8_t[::1] needs = np.empty(n_texts, np.uint8)
     cdef Py_ssize_t n
     with nogil:
         for n in range(n_texts):
-            rows[n_rows] = n
-            n_rows += not is_plain(&packed[offsets[n]], offsets[n + 1] - offsets[n])
-    if not n_rows:
-        return np.asarray(packed), np.asarray(offsets)
+            needs[n] = need_of_cleaning(data + offsets[n], offsets[n + 1] - offsets[n])
 
-    sizes_array = np.diff(offsets)
-    cdef int64_t[::1] sizes = sizes_array
-    cdef const char *data = <const char *> &packed[0]
-    cdef list pieces = []
-    cdef int64_t copied_up_to = offsets[0]
-    for n in rows[:n_rows]:
-        text = PyUnicode_DecodeUTF8(data + offsets[n], sizes[n], "surrogatepass")
-        replacement = clean(text).encode("utf-8", "surrogatepass")
-        pieces.append(data[copied_up_to : offsets[n]])
-        pieces.append(replacement)
-        sizes[n] = len(replacement)
-        copied_up_to = offsets[n + 1]
-    pieces.append(data[copied_up_to : offsets[n_texts]])
-    return np.frombuffer(b"".join(pieces), np.uint8), np.r_[0, np.cumsum(sizes_array)]
+    cdef int64_t[::1] new_offsets = np.zeros(n_texts + 1, np.int64)
+    cdef list changes = []
+    cdef dict already_cleaned = {}
+    cdef int64_t first, stop
+    cdef bytes old, new
+    for n in range(n_texts):
+        new_offsets[n + 1] = new_offsets[n] + offsets[n + 1] - offsets[n]
+        if needs[n] == NOTHING:
+            continue
+        if needs[n] == ALL:
+            stretches = [(offsets[n], offsets[n + 1])]
+        else:
+            stretches = stretches_beyond_ascii(data, offsets[n], offsets[n + 1])
+        for first, stop in stretches:
+            old = (<const char *> data)[first:stop]
+            new = already_cleaned.get(old)
+            if new is None:
+                new = clean(old.decode("utf-8", "surrogatepass")).encode("utf-8", "surrogatepass")
+                already_cleaned[old] = new
+            changes.append((first, stop, new))
+            new_offsets[n + 1] += len(new) - len(old)
+    if not changes:
+        return np.asarray(packed), np.asarray(offsets)
+    result = spliced(data, offsets[0], offsets[n_texts], changes, new_offsets[n_texts])
+    return result, np.asarray(new_offsets)
 
 
 def digests(const uint8_t[::1] packed not None, const int64_t[::1] offsets not None):

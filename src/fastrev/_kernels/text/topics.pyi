@@ -4,44 +4,31 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Int32s, Int64s
+from fastrev._kernels.common.crew import Job
+from fastrev._kernels.text.document_bags import DocumentBags
+from fastrev._utils.arrays import Int32s
 from fastrev._utils.threads import ThreadPool
 
-class TopicSampler:
-    """Holds each document as its distinct words with counts; no topic is stored per token.
+class TopicDraws(Job):
+    """The job of drawing each token's topic k in proportion to `theta[document, k] * phi[word, k]`.
+
+    No topic is stored per token. Results are identical at any thread count.
 
     Parameters
     ----------
-    spans : Spans
-        The texts, with a vocabulary of at most 2^24 words.
-    row_ids : ndarray of shape (n_texts,)
-        The document that each text belongs to.
-    n_documents : int
-    team : ThreadPool
+    bags : DocumentBags
+    theta : ndarray of shape (n_documents, n_topics)
+    phi : ndarray of shape (n_words, n_topics)
+    seed : int
+    n_threads : int
+        The size of the crew that will run it.
     """
 
-    document_lengths: Int64s
-    """Each document's number of tokens in the vocabulary, of shape (n_documents,)."""
-    word_counts: Int64s
-    """Each word's number of tokens, of shape (n_words,)."""
-
     def __init__(
-        self, spans: Spans, row_ids: Int32s, n_documents: int, team: ThreadPool
+        self, bags: DocumentBags, theta: NDArray[Any], phi: NDArray[Any], seed: int, n_threads: int
     ) -> None: ...
-    def sample(
-        self, theta: NDArray[Any], phi: NDArray[Any], seed: int, team: ThreadPool
-    ) -> tuple[Int32s, Int32s]:
-        """Draw each token's topic k in proportion to `theta[document, k] * phi[word, k]`.
-
-        Results are identical at any thread count.
-
-        Parameters
-        ----------
-        theta : ndarray of shape (n_documents, n_topics)
-        phi : ndarray of shape (n_words, n_topics)
-        seed : int
-        team : ThreadPool
+    def counts(self) -> tuple[Int32s, Int32s]:
+        """What was drawn, once the job has run.
 
         Returns
         -------
@@ -50,3 +37,8 @@ class TopicSampler:
         by_word : ndarray of shape (n_words, n_topics)
             How many of each word's tokens drew each topic.
         """
+
+def sample_topics(
+    bags: DocumentBags, theta: NDArray[Any], phi: NDArray[Any], seed: int, team: ThreadPool
+) -> tuple[Int32s, Int32s]:
+    """Run a `TopicDraws` on the pool's threads, and return its counts."""

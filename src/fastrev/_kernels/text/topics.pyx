@@ -1,191 +1,271 @@
-"""Topic sampling for documents whose topic proportions and word distributions are given."""
+"""Topic sampling for documents whose topic proportions and word distributions are given.
+
+A token takes the topic z = k with a chance in proportion to theta[document, k] * phi[word, k]. The
+draw is by inversion. With c[k] for the running sum of those weights, and u uniform below their
+total, z is the first k at which c[k] > u. So z <= k exactly where c[k] > u, and one comparison of
+vectors updates the heads, the numbers of tokens with z <= k, for every k. Their differences are the
+topics' counts.
+"""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memmove
 
-from fastrev._kernels.common.cpu cimport LANES, use_avx2
-from fastrev._kernels.text.spans cimport Spans
-
-import queue
-import threading
+from fastrev._kernels.common.cpu cimport LANES, MAX_VECTORS, use_avx2
+from fastrev._kernels.common.crew cimport Job
+from fastrev._kernels.common.simd cimport (
+    above,
+    ivec,
+    next_bits,
+    open_stream,
+    running_sum,
+    splat,
+    splat_last,
+    unit_interval,
+    vec,
+)
+from fastrev._kernels.text.document_bags cimport Batch, DocumentBags, Run
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import aligned_zeros, even_cuts, padded, require, require_width
-from fastrev._kernels.common.codes import grouped
-
-cdef extern from "topics.h" nogil:
-    enum:
-        COUNT_BITS
-        MAX_COUNT
-    ctypedef struct TopicJob:
-        const uint32_t *entries
-        const int64_t *offsets
-        int64_t n_documents
-        int64_t first_document
-        const float *theta
-        const float *phi
-        int32_t *document_tails
-        int32_t *word_tails
-        int vectors
-        uint64_t seed
-    double draw_topics(TopicJob *job, bint avx2)
-
-TOKENS_PER_TASK = 200_000
+from fastrev._kernels.common.arrays import (
+    aligned_zeros,
+    padded,
+    padded_copy,
+    require,
+    require_width,
+)
+from fastrev._kernels.common.crew import run_job
 
 cdef enum:
-    MOST_WORDS = 1 << (32 - COUNT_BITS)
+    DRAWS_AT_ONCE = 256
+    UNIFORMS_AT_ONCE = 2 * DRAWS_AT_ONCE
 
-# The columns of what Spans.bags returns.
-cdef enum:
-    WORD, COUNT
+# Random numbers in [0, 1), which are drawn ahead because that can be done in vectors.
+ctypedef struct Uniforms:
+    uint64_t stream
+    int first  # those in [first, stop) are unused
+    int stop
+    float values[2 * UNIFORMS_AT_ONCE]
+
+# One task. The tables span the whole corpus, in rows of `vectors` vectors.
+ctypedef struct Task:
+    Batch batch
+    const vec *theta
+    const vec *phi
+    ivec *document_heads  # written
+    ivec *word_heads  # added to
+    int vectors
+    uint64_t stream
+
+cdef extern from * nogil:
+    "DISPATCH_CYTHON(run_draws)"
+    double run_draws(void *job, bint avx2)
 
 
-def _padded_copy(table):
-    """The table in float32, with its rows padded to whole vectors."""
-    copy = aligned_zeros(len(table), padded(table.shape[1]))
-    copy[:, :table.shape[1]] = table
-    return copy
+cdef inline ivec no_tokens() noexcept nogil:
+    return above(splat(0), splat(0))
 
 
-def _counts_from_tails(tails, totals, n_topics):
-    """Each row's tokens in topic k, from its total and tails[:, k], its tokens above topic k."""
-    at_least = np.zeros((len(tails), n_topics + 1), np.int32)
-    at_least[:, 0] = totals
-    at_least[:, 1:n_topics] = tails[:, :n_topics - 1]
-    return at_least[:, :n_topics] - at_least[:, 1:]
+cdef inline const float *take(Uniforms *uniforms, int n_wanted) noexcept nogil:
+    """The next numbers, at most UNIFORMS_AT_ONCE. Each 64 random bits give two."""
+    cdef int n_left = uniforms.stop - uniforms.first
+    cdef uint64_t stream = uniforms.stream
+    cdef float *fresh = uniforms.values + n_left
+    cdef uint64_t[DRAWS_AT_ONCE] bits
+    cdef uint32_t[UNIFORMS_AT_ONCE] halves
+    cdef int n
+    if n_left < n_wanted:
+        memmove(uniforms.values, uniforms.values + uniforms.first, n_left * sizeof(float))
+        for n in range(DRAWS_AT_ONCE):
+            bits[n] = next_bits(&stream)
+        memcpy(halves, bits, sizeof(halves))
+        for n in range(UNIFORMS_AT_ONCE):
+            fresh[n] = unit_interval(halves[n])
+        uniforms.stream = stream
+        uniforms.first = 0
+        uniforms.stop = n_left + UNIFORMS_AT_ONCE
+    uniforms.first += n_wanted
+    return uniforms.values + uniforms.first - n_wanted
+
+
+cdef inline void draw_words(
+    const Task *job,
+    const int32_t *words,
+    int n_words,
+    int count,
+    const float *uniforms,
+    const vec *theta,
+    ivec *document_heads,
+    int vectors,
+) noexcept nogil:
+    """Draw `count` tokens of each of some words, whose rows together fit in MAX_VECTORS."""
+    cdef vec[MAX_VECTORS] cumulative
+    cdef ivec[MAX_VECTORS] heads
+    cdef vec[MAX_VECTORS] shares
+    cdef vec sums
+    cdef float mass
+    cdef int n, token, v
+    # In one loop, the draws would wait for each word's long chain of sums.
+    for n in range(n_words):
+        for v in range(vectors):
+            sums = running_sum(theta[v] * job.phi[<int64_t> words[n] * vectors + v])
+            if v:
+                sums += splat_last(cumulative[n * vectors + v - 1])
+            cumulative[n * vectors + v] = sums
+    for n in range(n_words):
+        mass = (<float *> cumulative)[(n + 1) * vectors * LANES - 1]
+        for v in range(vectors):
+            shares[v] = cumulative[n * vectors + v] / splat(mass)
+            heads[v] = no_tokens()
+        for token in range(count):
+            for v in range(vectors):
+                heads[v] -= above(shares[v], splat(uniforms[token]))  # which is -1 where it holds
+        uniforms += count
+        for v in range(vectors):
+            document_heads[v] += heads[v]
+            job.word_heads[<int64_t> words[n] * vectors + v] += heads[v]
+
+
+cdef inline void draw_run(
+    const Task *job,
+    const int32_t *words,
+    Run run,
+    Uniforms *uniforms,
+    const vec *theta,
+    ivec *heads,
+    int vectors,
+) noexcept nogil:
+    """Draw the topics of one run's tokens, in pieces that fit the buffers."""
+    cdef int most_words = max(1, min(MAX_VECTORS // vectors, UNIFORMS_AT_ONCE // run.count))
+    cdef int n_words, n_left, count
+    while run.n_words:
+        n_words = min(run.n_words, most_words)
+        n_left = 0
+        # The commonest counts need no loop over tokens.
+        if run.count == 1:
+            draw_words(job, words, n_words, 1, take(uniforms, n_words), theta, heads, vectors)
+        elif run.count == 2:
+            draw_words(job, words, n_words, 2, take(uniforms, 2 * n_words), theta, heads, vectors)
+        else:
+            n_left = run.count
+        while n_left:
+            count = min(n_left, <int> UNIFORMS_AT_ONCE)
+            draw_words(
+                job, words, n_words, count, take(uniforms, n_words * count), theta, heads, vectors
+            )
+            n_left -= count
+        words += n_words
+        run.n_words -= n_words
+
+
+cdef inline void draw_batch(const Task *job, int vectors) noexcept nogil:
+    cdef Uniforms uniforms
+    uniforms.stream = job.stream
+    uniforms.first = 0
+    uniforms.stop = 0
+    cdef vec[MAX_VECTORS] theta
+    cdef ivec[MAX_VECTORS] heads
+    cdef const int32_t *words = job.batch.words
+    cdef int64_t document, row, n
+    cdef int v
+    for document in range(job.batch.n_documents):
+        row = (job.batch.first_document + document) * vectors
+        for v in range(vectors):
+            theta[v] = job.theta[row + v]
+            heads[v] = no_tokens()
+        for n in range(job.batch.starts[document].run, job.batch.starts[document + 1].run):
+            draw_run(job, words, job.batch.runs[n], &uniforms, theta, heads, vectors)
+            words += job.batch.runs[n].n_words
+        for v in range(vectors):
+            job.document_heads[row + v] = heads[v]
+
+
+cdef inline double draws_body "run_draws_body"(void *task) noexcept nogil:
+    cdef Task job = (<Task *> task)[0]
+    if job.vectors == 1:
+        draw_batch(&job, 1)
+    elif job.vectors == 2:
+        draw_batch(&job, 2)
+    elif job.vectors == 4:
+        draw_batch(&job, 4)
+    else:
+        draw_batch(&job, job.vectors)
+    return 0
+
+
+cdef counts_from_heads(const int32_t[:, ::1] heads, const int64_t[::1] totals, int n_topics):
+    """Each row's tokens by topic. The last topic takes any that rounding has left over."""
+    counts_array = np.empty((heads.shape[0], n_topics), np.int32)
+    cdef int32_t[:, ::1] counts = counts_array
+    cdef Py_ssize_t row, k
+    cdef int32_t n_counted
+    for row in range(heads.shape[0]):
+        n_counted = 0
+        for k in range(n_topics - 1):
+            counts[row, k] = max(heads[row, k] - n_counted, 0)
+            n_counted += counts[row, k]
+        counts[row, n_topics - 1] = totals[row] - n_counted
+    return counts_array
 
 
 @cython.final
-cdef class _Batch:
-    """The bags of consecutive documents, in four bytes an entry: one task's worth of work."""
+cdef class TopicDraws(Job):
+    """The job of drawing every token's topic once."""
 
-    cdef Py_ssize_t first_document
-    cdef const int64_t[::1] offsets  # (n_documents + 1,): where each bag starts
-    cdef const uint32_t[::1] entries  # as topics.h describes them
+    cdef DocumentBags bags
+    cdef int n_topics
+    cdef uint64_t seed
+    cdef const float[:, ::1] theta
+    cdef const float[:, ::1] phi
+    cdef int32_t[:, ::1] document_heads
+    # Batches share words, so each thread has a table. Integer sums do not depend on who drew what.
+    cdef int32_t[:, :, ::1] word_heads
+    cdef uint8_t[::1] has_drawn
 
-    cdef draw(
-        self,
-        const float[:, ::1] theta,
-        const float[:, ::1] phi,
-        int32_t[:, ::1] document_tails,
-        int32_t[:, ::1] word_tails,
-        uint64_t seed,
-    ):
-        """Draw every token's topic, and add to both tables of tails. All four span the corpus."""
-        cdef TopicJob job = TopicJob(
-            entries=&self.entries[0],
-            offsets=&self.offsets[0],
-            n_documents=self.offsets.shape[0] - 1,
-            first_document=self.first_document,
-            theta=&theta[self.first_document, 0],
-            phi=&phi[0, 0],
-            document_tails=&document_tails[self.first_document, 0],
-            word_tails=&word_tails[0, 0],
-            vectors=theta.shape[1] // LANES,
-            seed=seed,
+    def __cinit__(self, DocumentBags bags not None, theta, phi, uint64_t seed, int n_threads):
+        self.n_topics = theta.shape[1]
+        require(self.n_topics and len(theta) == len(bags.document_lengths), "theta's shape")
+        require(phi.shape == (len(bags.word_counts), self.n_topics), "phi's shape")
+        require(bags.word_counts.max(initial=0) < 2**31, "a word is too frequent to count")
+        width = padded(self.n_topics)
+        require_width(width)
+        self.bags = bags
+        self.n_tasks = bags.n_batches
+        self.n_workers = n_threads
+        self.seed = seed
+        self.theta = padded_copy(theta)
+        self.phi = padded_copy(phi)
+        self.document_heads = np.zeros((len(theta), width), np.int32)
+        self.word_heads = aligned_zeros(n_threads, len(phi), width).view(np.int32)
+        self.has_drawn = np.zeros(n_threads, np.uint8)
+
+    cdef void work(self, Py_ssize_t task, int worker) noexcept nogil:
+        cdef Task job
+        job.batch = self.bags.batches[task]
+        job.theta = <const vec *> &self.theta[0, 0]
+        job.phi = <const vec *> &self.phi[0, 0]
+        job.document_heads = <ivec *> &self.document_heads[0, 0]
+        job.word_heads = <ivec *> &self.word_heads[worker, 0, 0]
+        job.vectors = self.theta.shape[1] // LANES
+        job.stream = open_stream(self.seed, task)
+        self.has_drawn[worker] = True
+        run_draws(&job, use_avx2())
+
+    def counts(self):
+        """Once the job has run, the counts by document and by word."""
+        tables = np.asarray(self.word_heads)
+        word_heads = np.zeros_like(tables[0])
+        for worker in np.flatnonzero(self.has_drawn):
+            word_heads += tables[worker]
+        return (
+            counts_from_heads(self.document_heads, self.bags.document_lengths, self.n_topics),
+            counts_from_heads(word_heads, self.bags.word_counts, self.n_topics),
         )
-        with nogil:
-            draw_topics(&job, use_avx2())
 
 
-cdef _Batch pack_bags(
-    Py_ssize_t first_document,
-    const int64_t[::1] sizes,
-    const int32_t[:, ::1] bags,
-    int64_t[::1] document_lengths,
-    int64_t[::1] word_counts,
-):
-    """Pack what Spans.bags returns, and add its tokens to `document_lengths` and `word_counts`."""
-    cdef Py_ssize_t n_entries = bags.shape[0]
-    cdef Py_ssize_t row
-    for row in range(bags.shape[0]):
-        n_entries += (bags[row, COUNT] - 1) // MAX_COUNT
-    cdef int64_t[::1] offsets = np.zeros(sizes.shape[0] + 1, np.int64)
-    cdef uint32_t[::1] entries = np.empty(n_entries, np.uint32)
-
-    cdef Py_ssize_t first_row = 0
-    cdef Py_ssize_t n_written = 0
-    cdef Py_ssize_t document
-    cdef uint32_t word
-    cdef int32_t n_left
-    with nogil:
-        for document in range(sizes.shape[0]):
-            for row in range(first_row, first_row + sizes[document]):
-                n_left = bags[row, COUNT]
-                document_lengths[document] += n_left
-                word_counts[bags[row, WORD]] += n_left
-                while n_left > 0:
-                    word = bags[row, WORD]
-                    entries[n_written] = (word << COUNT_BITS) | min(n_left, <int32_t> MAX_COUNT)
-                    n_written += 1
-                    n_left -= MAX_COUNT
-            first_row += sizes[document]
-            offsets[document + 1] = n_written
-
-    cdef _Batch batch = _Batch()
-    batch.first_document = first_document
-    batch.offsets = offsets
-    batch.entries = entries
-    return batch
-
-
-cdef class TopicSampler:
-    """Holds each document as its distinct words with counts; no topic is stored per token."""
-
-    cdef list batches
-    cdef readonly object document_lengths
-    cdef readonly object word_counts
-
-    def __cinit__(self, Spans spans not None, row_ids, Py_ssize_t n_documents, team):
-        require(len(row_ids) == spans.n_texts, "every text needs a document")
-        texts, text_offsets = grouped(np.asarray(row_ids, np.int32), n_documents)
-        tokens_before = np.r_[0, np.cumsum(spans.lengths[texts])][text_offsets]
-
-        require(spans.n_words <= MOST_WORDS, "there are too many words")
-        self.document_lengths = np.zeros(n_documents, np.int64)
-        self.word_counts = np.zeros(spans.n_words, np.int64)
-        word_counts_lock = threading.Lock()
-
-        def make_batch(documents):
-            first, stop = documents
-            word_counts = np.zeros(spans.n_words, np.int64)
-            sizes, bags = spans.bags(texts, text_offsets[first:stop + 1])
-            batch = pack_bags(first, sizes, bags, self.document_lengths[first:stop], word_counts)
-            with word_counts_lock:
-                self.word_counts += word_counts
-            return batch
-
-        n_tasks = 1 + tokens_before[n_documents] // TOKENS_PER_TASK
-        batches = team.map(make_batch, even_cuts(tokens_before, n_tasks))
-        self.batches = [batch for batch in batches if (<_Batch> batch).entries.shape[0]]
-        require(self.word_counts.max(initial=0) < 2**31, "a word is too frequent to count")
-
-    def sample(self, theta, phi, uint64_t seed, team):
-        """Draw every token's topic, and return the counts by document and by word."""
-        n_topics = theta.shape[1]
-        require(n_topics and len(theta) == len(self.document_lengths), "theta has the wrong shape")
-        require(phi.shape == (len(self.word_counts), n_topics), "phi has the wrong shape")
-        require_width(padded(n_topics))
-        theta = _padded_copy(theta)
-        phi = _padded_copy(phi)
-        document_tails = np.zeros(theta.shape, np.int32)
-
-        # Batches share words, so each running task borrows a table of word tails to itself.
-        # Integer sums do not depend on which table a batch lands in.
-        n_tables = max(1, min(team.size, len(self.batches)))
-        tables = np.zeros((n_tables, *phi.shape), np.int32)
-        free_tables = queue.SimpleQueue()
-        for table in tables:
-            free_tables.put(table)
-
-        def draw(_Batch batch):
-            borrowed = free_tables.get()
-            batch.draw(theta, phi, document_tails, borrowed, seed)
-            free_tables.put(borrowed)
-
-        team.map(draw, self.batches)
-        by_document = _counts_from_tails(document_tails, self.document_lengths, n_topics)
-        word_tails = tables.sum(axis=0, dtype=np.int32)
-        by_word = _counts_from_tails(word_tails, self.word_counts, n_topics)
-        return by_document, by_word
+def sample_topics(bags, theta, phi, seed, team):
+    """Draw every token's topic, and return the counts by document and by word."""
+    draws = TopicDraws(bags, theta, phi, seed, team.size)
+    run_job(draws, team)
+    return draws.counts()

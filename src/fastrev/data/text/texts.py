@@ -17,7 +17,7 @@ from fastrev.data.cells import Cells, as_cells, as_list, in_arrow, utf8
 from fastrev.data.text.tokens import clean
 from fastrev.data.values import as_review_text, refuse_numbers_as_texts
 
-_TEXTS_PER_BATCH = 8192
+_TEXTS_PER_BATCH = 2048
 _MOST_PENDING_BATCHES = 3
 _BLANK_TEXT = 0
 # Models read only the tokens, so raw text past this size waits in an unnamed temporary file.

@@ -12,9 +12,9 @@ from fastrev._utils.arrays import Int32s, Int64s, Strings
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.text.texts import TextColumn
 
-_TOKENS_PER_TASK = 1_000_000
+_TOKENS_PER_TASK = 500_000
 # Each task makes and adds a count for every word, which must be cheap beside its tokens.
-_FEWEST_TOKENS_PER_WORD = 20
+_FEWEST_TOKENS_PER_WORD = 10
 _SKIPPED = -1
 
 
@@ -30,10 +30,16 @@ class Vocabulary:
         The words.
     counts : ndarray of int64, shape (n_words,)
         How often each of them occurs.
+    store_words : ndarray of str
+        All the words of the store that they were chosen from.
+    tokens : ndarray of shape (n_words,)
+        The place of each among those.
     """
 
     words: Strings
     counts: Int64s
+    store_words: Strings = dataclasses.field(repr=False)
+    tokens: Int64s = dataclasses.field(repr=False)
 
     @classmethod
     def of(
@@ -47,17 +53,22 @@ class Vocabulary:
             count_of_last_chosen = np.partition(counts, -size)[-size]
             min_count = max(min_count, count_of_last_chosen)
         frequent = np.flatnonzero(counts >= min_count)
-        alphabetical = frequent[np.argsort(words[frequent])]
+        spellings = words[frequent].tolist()  # Python sorts strings faster than NumPy does
+        alphabetical = frequent[sorted(range(len(spellings)), key=spellings.__getitem__)]
         by_falling_count = np.argsort(-counts[alphabetical], kind="stable")
         chosen = alphabetical[by_falling_count[:size]]
-        return cls(words[chosen], counts[chosen])
+        return cls(words[chosen], counts[chosen], words, chosen)
 
     def __len__(self) -> int:
         return len(self.words)
 
     def spans(self, texts: TextColumn) -> Spans:
         """The texts as kernels read them, with only the words of this vocabulary."""
-        return word_spans(self.words, texts)
+        if texts.store.words is not self.store_words:
+            return word_spans(self.words, texts)
+        positions = np.full(len(self.store_words), _SKIPPED, np.int32)
+        positions[self.tokens] = np.arange(len(self))
+        return _spans(texts, positions, len(self))
 
 
 def word_spans(words: Strings, texts: TextColumn) -> Spans:

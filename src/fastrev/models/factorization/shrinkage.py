@@ -11,8 +11,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastrev._kernels.common import lbfgs
-from fastrev._kernels.common.vectors import axpy_dot
 from fastrev._utils.arrays import Float32s, Float64s
 from fastrev.core.training import ITEMS, SIDES, USERS, Training, other_side
 from fastrev.models.factorization.penalties import noise_edge
@@ -104,18 +102,3 @@ def _along(directions: Float64s, gram: Float64s) -> Float64s:
     """d^T gram d for each column d."""
     squares: Float64s = np.maximum(np.sum(directions * (gram @ directions), axis=0), 0)
     return squares
-
-
-def with_pull(objective: lbfgs.Objective, pull: Float32s) -> lbfgs.Objective:
-    """The objective less 2 * pull . point.
-
-    With pull = lambda * centre, that turns lambda * |gamma|^2 into lambda * |gamma - centre|^2, up
-    to a constant.
-    """
-
-    def pulled(point: Float32s, gradient: Float32s) -> float:
-        loss = objective(point, gradient)
-        axpy_dot(gradient, gradient, -2, pull, point)
-        return loss - 2 * axpy_dot(pull, pull, 0, pull, point)  # which leaves `pull` as it is
-
-    return pulled

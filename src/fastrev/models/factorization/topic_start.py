@@ -5,16 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrev._kernels.common.arrays import even_cuts
-from fastrev._kernels.common.codes import grouped
-from fastrev._kernels.text.spans import Spans
-from fastrev._utils.arrays import Float32s, Int64s
+from fastrev._kernels.text.document_bags import DocumentBags
+from fastrev._kernels.text.root_counts import RootCounts
+from fastrev._utils.arrays import Float32s
 from fastrev.core.training import Training
 from fastrev.models.factorization.topics import softmax
 
 # A larger corpus is represented by a sample of its documents, of about this many tokens.
 _MOST_TOKENS = 16_000_000
-_TOKENS_PER_TASK = 1_000_000
 _POWER_STEPS = 7
 _SPARE_DIRECTIONS = 3
 _WORD_PSEUDO_COUNT = 0.1
@@ -35,64 +33,26 @@ class FirstTopics(NamedTuple):
     phi: Float32s
 
 
-def first_topics(training: Training, spans: Spans, side: int, n_topics: int) -> FirstTopics:
+def first_topics(training: Training, bags: DocumentBags, n_topics: int) -> FirstTopics:
     """Give a topic to each of the main directions in which the documents' words differ.
 
-    All the reviews of one of the side's ids form a document. The caller keeps BLAS to one thread.
+    The counts' square roots are used, which keeps one much repeated word, such as a film's hero,
+    from taking a direction. The caller keeps BLAS to one thread.
     """
     rng = training.rng("first topics")
-    lengths = np.bincount(training.ids[side], spans.lengths)
+    lengths = bags.document_lengths
     shuffled = rng.permutation(np.flatnonzero(lengths))
     n_within_limit = np.searchsorted(np.cumsum(lengths[shuffled]), _MOST_TOKENS)
     documents = np.sort(shuffled[: n_within_limit + 1])
-    roots = _RootCounts(training, spans, side, documents)
+    roots = RootCounts(bags, documents, training.team)
 
-    logits = np.zeros((training.sizes[side], n_topics), np.float32)
+    logits = np.zeros((len(lengths), n_topics), np.float32)
     logits[documents] = _main_directions(roots, n_topics, rng)
     phi = roots.by_word(softmax(logits[documents])) + _WORD_PSEUDO_COUNT
     return FirstTopics(logits, phi / phi.sum(axis=0))
 
 
-class _RootCounts:
-    """A sparse matrix X of the square roots of some documents' word counts, in batches of rows.
-
-    The root keeps one much repeated word, such as a film's hero, from taking a direction.
-    """
-
-    def __init__(self, training: Training, spans: Spans, side: int, documents: Int64s) -> None:
-        from scipy.sparse import csr_array
-
-        rows = np.flatnonzero(np.isin(training.ids[side], documents))
-        positions = np.searchsorted(documents, training.ids[side][rows]).astype(np.int32)
-        order, offsets = grouped(positions, len(documents))
-        texts = rows[order]
-
-        def batch(cut: tuple[int, int]) -> tuple[slice, Any]:
-            first, stop = cut
-            sizes, entries = spans.bags(texts, offsets[first : stop + 1])
-            words, counts = entries.T
-            starts = np.r_[0, np.cumsum(sizes)].astype(np.int32)
-            arrays = np.sqrt(counts, dtype=np.float32), words.copy(), starts
-            return slice(first, stop), csr_array(arrays, shape=(stop - first, spans.n_words))
-
-        tokens_before = np.r_[0, np.cumsum(spans.lengths[texts])][offsets]
-        n_tasks = 1 + tokens_before[-1] // _TOKENS_PER_TASK
-        self._team = training.team
-        self._batches = self._team.map(batch, even_cuts(tokens_before, n_tasks))
-        self.shape = len(documents), spans.n_words
-
-    def by_word(self, of_documents: Float32s) -> Float32s:
-        """X^T @ of_documents."""
-        parts = self._team.map(lambda batch: batch[1].T @ of_documents[batch[0]], self._batches)
-        total: Float32s = np.sum(parts, axis=0)
-        return total
-
-    def by_document(self, of_words: Float32s) -> Float32s:
-        """X @ of_words."""
-        return np.vstack(self._team.map(lambda batch: batch[1] @ of_words, self._batches))
-
-
-def _main_directions(roots: _RootCounts, n_directions: int, rng: np.random.Generator) -> Float32s:
+def _main_directions(roots: RootCounts, n_directions: int, rng: np.random.Generator) -> Float32s:
     """The documents' coordinates in a correspondence analysis, each scaled to a deviation of 1.
 
     If the documents span too few directions, the others are random.

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastrev._kernels.text.document_bags import DocumentBags
 from fastrev._kernels.text.spans import Spans
-from fastrev._kernels.text.topics import TopicSampler
+from fastrev._kernels.text.topics import sample_topics
 from fastrev._utils.arrays import Float64s, Int32s
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import kernel_seed
@@ -123,10 +124,11 @@ class FurtherText:
         self, new: FoldInData, spans: Spans, documents: Int32s, earlier: Float64s
     ) -> Iterator[Float64s]:
         """After each Gibbs sweep under the known phi, the earlier topic counts plus some texts'."""
-        sampler = TopicSampler(spans, documents, len(earlier), new.team)
+        bags = DocumentBags(spans, documents, len(earlier), new.team)
         rng = new.rng("topics")
         counts = earlier + 1
         while True:
-            by_document, _ = sampler.sample(counts, self.weights.phi.T, kernel_seed(rng), new.team)
+            seed = kernel_seed(rng)
+            by_document, _ = sample_topics(bags, counts, self.weights.phi.T, seed, new.team)
             counts = earlier + by_document + DOCUMENT_PSEUDO_COUNT
             yield counts

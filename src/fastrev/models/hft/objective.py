@@ -12,17 +12,15 @@ valley.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import aligned_zeros, padded
-from fastrev._kernels.models.hft import SideTerms
+from fastrev._kernels.common.crew import Crew
+from fastrev._kernels.models.hft import Terms
 from fastrev._utils.arrays import Float32s, Float64s
 from fastrev.core.training import ITEMS, SIDES, USERS, Training, other_side
 
-# Below this many ratings, waking a thread costs more than it saves.
-_RATINGS_WORTH_THREADS = 20_000
 # Where the factors explain nothing, kappa has no finite optimum.
 _LOG_KAPPA_LIMIT = 10
 
@@ -69,21 +67,21 @@ class Parameters:
         return math.exp(min(max(self.log_kappa, -_LOG_KAPPA_LIMIT), _LOG_KAPPA_LIMIT))
 
 
-class _SideSums(NamedTuple):
-    """What the kernel adds up over one side's ids."""
-
-    squared_error: float
-    other_terms: float  # the text's term and all the penalties
-    factor_penalty: float
-
-
 class Objective:
-    """The loss and its gradient, for `lbfgs.minimise`.
+    """The loss and its gradient, for `LBFGS`.
+
+    If `anchored`, the loss has the term -2 * pull . gamma for each id in place of the text's.
+    With pull = lambda * anchor, that turns lambda * |gamma|^2 into lambda * |gamma - anchor|^2, up
+    to a constant.
 
     Attributes
     ----------
+    crew : Crew
+        The threads that share an evaluation, while they stand by.
     weighted_counts : ndarray of shape (n_documents, n_topics)
-        mu * n, which the caller writes after each sampling of the topics.
+        mu * n, which the caller writes after each sampling of the topics. Empty if `anchored`.
+    pulls : list of ndarray of shape (n_ids, n_topics)
+        By side, for the caller to write. Empty unless `anchored`.
     squared_error : float
         The ratings' term at the point that was evaluated last.
     penalty_scale : float
@@ -97,27 +95,40 @@ class Objective:
         n_topics: int,
         factor_penalties: Sequence[Float32s | Float64s],
         bias_penalties: Sequence[float],
+        *,
+        anchored: bool = False,
     ) -> None:
         self._training = training
         self._document_side = document_side
         self._n_topics = n_topics
         self._factor_penalties = [penalties.astype(np.float32) for penalties in factor_penalties]
         self._bias_penalties = bias_penalties
-        padded_counts = aligned_zeros(training.sizes[document_side], padded(n_topics))
-        self.weighted_counts = padded_counts[:, :n_topics]
+        self.crew = Crew(training.team)
         self.squared_error = math.nan
         self.penalty_scale = 1.0
-        self._kernels = [
-            SideTerms(
-                training.grid,
-                side,
-                n_topics,
-                self._factor_penalties[side],
-                bias_penalties[side],
-                padded_counts if side == document_side else None,
-            )
-            for side in SIDES
-        ]
+
+        pulls: list[Float32s | None] = [None, None]
+        counts: list[Float32s | None] = [None, None]
+        self.pulls = []
+        self.weighted_counts = np.zeros((0, n_topics), np.float32)
+        if anchored:
+            for side in SIDES:
+                pulls[side] = table = aligned_zeros(training.sizes[side], padded(n_topics))
+                self.pulls.append(table[:, :n_topics])
+        else:
+            table = aligned_zeros(training.sizes[document_side], padded(n_topics))
+            counts[document_side] = table
+            self.weighted_counts = table[:, :n_topics]
+        self._terms = Terms(
+            training.ids,
+            training.ratings,
+            n_topics,
+            penalties=self._factor_penalties,
+            bias_penalties=bias_penalties,
+            pulls=pulls,
+            counts=counts,
+            crew=self.crew,
+        )
 
     def zeros(self) -> Parameters:
         """A new vector of zeros."""
@@ -130,51 +141,37 @@ class Objective:
 
     def __call__(self, point: Float32s, gradient: Float32s) -> float:
         """Return the loss at a flat point, and write its gradient."""
-        grid = self._training.grid
-        penalty_scales = self._penalty_scales(self.view(point).kappa)
-
-        def evaluate(task: tuple[int, int]) -> tuple[float, float, float]:
-            side, group = task
-            return self._kernels[side].evaluate(group, point, gradient, penalty_scales[side])
-
-        tasks = [(side, group) for side in SIDES for group in range(grid.n_groups)]
-        if grid.n_ratings >= _RATINGS_WORTH_THREADS:
-            by_task = self._training.team.map(evaluate, tasks)
-        else:
-            by_task = [evaluate(task) for task in tasks]
-        by_side = np.reshape(by_task, (len(SIDES), grid.n_groups, -1)).sum(axis=1)
-        sums = [_SideSums(*row) for row in by_side.tolist()]
+        scales = self._penalty_scales(self.view(point).kappa)
+        self.squared_error, other_terms, penalties = self._terms.evaluate(point, gradient, scales)
 
         # One side's penalty grows as kappa^2 and the other's falls as kappa^-2.
-        growing = sums[other_side(self._document_side)].factor_penalty
-        falling = sums[self._document_side].factor_penalty
+        growing = penalties[other_side(self._document_side)]
+        falling = penalties[self._document_side]
         is_representable = abs(growing - falling) < 1e30
         self.view(gradient).log_kappa = 2 * (growing - falling) if is_representable else 0
-
-        # Each side has visited every rating, so the squared error is taken from one.
-        self.squared_error = sums[USERS].squared_error
-        return self.squared_error + (sums[USERS].other_terms + sums[ITEMS].other_terms)
+        return self.squared_error + other_terms
 
     def preconditioner(self, point: Parameters) -> Parameters:
         """One over an estimate of the loss's curvature in each parameter, and zero for padding."""
         inverse = self.zeros()
         penalty_scales = self._penalty_scales(point.kappa)
-        squares = [np.square(factors) for factors in point.factors]
+        squares = [np.einsum("nk,nk->n", factors, factors) for factors in point.factors]
         total_penalty = 0.0
         for side in SIDES:
             n_ratings = self._training.grid.counts[side].astype(np.float32)
             penalties = penalty_scales[side] * self._factor_penalties[side]
-            from_ratings = n_ratings[:, None] * squares[other_side(side)].mean()
-            curvature = 2 * (from_ratings + penalties[:, None]) + 1e-3
-            if side == self._document_side:
+            from_ratings = n_ratings * (squares[other_side(side)].mean() / self._n_topics)
+            curvature = (2 * (from_ratings + penalties) + 1e-3)[:, None]
+            if side == self._document_side and len(self.weighted_counts):
                 curvature = curvature + self.weighted_counts
             inverse.factors[side][:] = 1 / curvature
             inverse.biases[side][:] = 0.5 / (n_ratings + self._bias_penalties[side])
-            total_penalty += float(np.einsum("n,nk->", penalties, squares[side]))
+            total_penalty += float(np.einsum("n,n->", penalties, squares[side]))
         inverse.log_kappa = 1 / (4 * total_penalty + 1)
         return inverse
 
     def _penalty_scales(self, kappa: float) -> list[float]:
         """What turns each side's squared variables into its squared factors."""
-        scales = [1 / kappa**2 if side == self._document_side else kappa**2 for side in SIDES]
-        return [self.penalty_scale * scale for scale in scales]
+        scales = [self.penalty_scale * kappa**2] * len(SIDES)
+        scales[self._document_side] = self.penalty_scale / kappa**2
+        return scales

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrev._kernels.common import lbfgs
-from fastrev._kernels.text.topics import TopicSampler
+from fastrev._kernels.common.crew import run_job
+from fastrev._kernels.common.lbfgs import LBFGS
+from fastrev._kernels.text.document_bags import DocumentBags
+from fastrev._kernels.text.topics import TopicDraws
 from fastrev._utils.arrays import Float32s, Float64s
 from fastrev._utils.threads import one_blas_thread
 from fastrev.core.training import SIDES, Trainer, Training, kernel_seed
@@ -17,7 +19,7 @@ from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.penalties import factor_penalties, fold_in_penalties
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.factorization.sgd import randomise
-from fastrev.models.factorization.shrinkage import Shrinkage, with_pull
+from fastrev.models.factorization.shrinkage import Shrinkage
 from fastrev.models.factorization.topic_start import first_topics
 from fastrev.models.factorization.topics import centred_logs, softmax
 from fastrev.models.hft.objective import Objective, Parameters
@@ -42,6 +44,7 @@ class HFTTrainer(Trainer[TopicFactors]):
     """
 
     _objective: Objective
+    _optimiser: LBFGS
     _point: Parameters
 
     def __init__(
@@ -64,10 +67,10 @@ class HFTTrainer(Trainer[TopicFactors]):
         self._lbfgs_iterations = lbfgs_iterations
         self._rng = training.rng("topics")
 
-        vocabulary, self._spans = training.words(vocabulary_size)
+        vocabulary, spans = training.words(vocabulary_size)
         self._words = vocabulary.words
-        self._sampler = TopicSampler(
-            self._spans, training.ids[document_side], training.sizes[document_side], training.team
+        self._bags = DocumentBags(
+            spans, training.ids[document_side], training.sizes[document_side], training.team
         )
         self._ridge = ridge_biases(training, bias_l2, bias_l2)
         self._phi = np.ones((len(vocabulary), n_topics), np.float32)  # a column for each topic
@@ -75,23 +78,34 @@ class HFTTrainer(Trainer[TopicFactors]):
             training.sizes, n_topics, penalties=fold_in_penalties(training, self._ridge, l2)
         )
 
-    def _start_from_ridge(self, penalties: Sequence[Float32s | Float64s]) -> None:
+    def _start_from_ridge(
+        self, penalties: Sequence[Float32s | Float64s], *, anchored: bool
+    ) -> None:
         """Set up the objective, and a point with the ridge solution's biases and no factors."""
         self._objective = Objective(
-            self._training, self._document_side, self._n_topics, penalties, self._ridge.penalties
+            self._training,
+            self._document_side,
+            self._n_topics,
+            penalties,
+            self._ridge.penalties,
+            anchored=anchored,
         )
         self._point = self._objective.zeros()
+        self._optimiser = LBFGS(len(self._point.vector), self._objective.crew)
         for side in SIDES:
             self._point.biases[side][:] = self._ridge.biases[side]
 
-    def _sample_topics(self, logits: Float32s) -> Float32s:
-        """Draw each word's topic in proportion to theta * phi, and return the documents' counts."""
-        by_document, by_word = self._sampler.sample(
-            softmax(logits), self._phi, kernel_seed(self._rng), self._training.team
-        )
+    def _topic_draws(self, logits: Float32s) -> TopicDraws:
+        """The job of drawing each word's topic in proportion to theta * phi."""
+        seed = kernel_seed(self._rng)
+        return TopicDraws(self._bags, softmax(logits), self._phi, seed, self._training.team.size)
+
+    def _count_topics(self, draws: TopicDraws) -> Float32s:
+        """Set phi from finished draws, and return the documents' counts."""
+        by_document, by_word = draws.counts()
         # Given the counts, phi has a closed-form optimum.
         self._phi = by_word.astype(np.float32) + WORD_PSEUDO_COUNT
-        self._phi /= self._phi.sum(axis=0)
+        self._phi /= np.einsum("wk->k", self._phi)
         return by_document.astype(np.float32) + DOCUMENT_PSEUDO_COUNT
 
     @property
@@ -113,17 +127,19 @@ class TiedTrainer(HFTTrainer):
 
     def initialize(self) -> None:
         """Start from the ridge solution for the biases, and from random topic shares."""
-        self._start_from_ridge(factor_penalties(self._training, self._l2, self._ridge.noise))
+        penalties = factor_penalties(self._training, self._l2, self._ridge.noise)
+        self._start_from_ridge(penalties, anchored=False)
         # Random shares part the topics in the first round; equal ones would take dozens.
         logits = self._point.factors[self._document_side]
         logits[:] = self._rng.standard_normal(logits.shape, np.float32)
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, TopicFactors]:
         """Run one round of sampling and L-BFGS."""
-        topic_counts = self._sample_topics(self._point.factors[self._document_side])
-        self._objective.weighted_counts[:] = self._text_weight * topic_counts
+        draws = self._topic_draws(self._point.factors[self._document_side])
+        run_job(draws, self._training.team)
+        self._objective.weighted_counts[:] = self._text_weight * self._count_topics(draws)
         preconditioner = self._objective.preconditioner(self._point)
-        lbfgs.minimise(
+        self._optimiser.minimise(
             self._objective, self._point.vector, preconditioner.vector, self._lbfgs_iterations
         )
         return self._mse, TopicFactors.extending(
@@ -134,8 +150,8 @@ class TiedTrainer(HFTTrainer):
 class AnchoredTrainer(HFTTrainer):
     """The objective in which the topic logits give the factors' anchors.
 
-    L-BFGS sees the ratings and the penalties alone, so the objective's counts stay at zero, and
-    its own kappa at 1.
+    L-BFGS sees the ratings and the penalties alone, so the objective's own kappa stays at 1. Nor
+    do the next epoch's draws depend on it, so the other threads make those meanwhile.
     """
 
     def initialize(self) -> None:
@@ -143,17 +159,17 @@ class AnchoredTrainer(HFTTrainer):
         training = self._training
         self._shrinkage = Shrinkage(training, self._ridge, self._n_topics)
         self._anchor_scale = AnchorScale(training, self._document_side, self._ridge)
-        self._start_from_ridge(self._shrinkage.edges)
+        self._start_from_ridge(self._shrinkage.edges, anchored=True)
         for side in SIDES:
             randomise(self._point.factors[side], self._rng)
         with one_blas_thread():
-            self._logits, self._phi = first_topics(
-                training, self._spans, self._document_side, self._n_topics
-            )
+            logits, self._phi = first_topics(training, self._bags, self._n_topics)
+        self._draws = self._topic_draws(logits)
+        run_job(self._draws, training.team)
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, TopicFactors]:
-        """Sample the topics, set the logits and so the anchors, and run L-BFGS."""
-        counts = self._sample_topics(self._logits)
+        """Count the topics that were drawn, set the logits and so the anchors, and run L-BFGS."""
+        counts = self._count_topics(self._draws)
         gamma = self._point.factors[self._document_side]
         with one_blas_thread():
             centre = self._anchor_scale.centre(centred_logs(counts))
@@ -169,37 +185,42 @@ class AnchoredTrainer(HFTTrainer):
                     penalties=self._shrinkage.penalties(self._document_side),
                     kappa=self._kappa,
                 )
-            self._logits = centred + centre
+            logits = centred + centre
             anchors = centred / self._kappa if self._text_weight else np.zeros_like(centred)
             if epoch == 0:
                 gamma += anchors
-            self._fit_ratings(anchors)
+            next_logits = logits if epoch + 1 < n_epochs else None
+            self._objective.crew.lead(lambda: self._fit_while_drawing(anchors, next_logits))
         return self._mse, TopicFactors.extending(
             self._papers_factors(),
             words=self._words,
             phi=self._phi.T,
             kappa=self._kappa,
-            logits=self._logits,
+            logits=logits,
             centre=centre,
         )
+
+    def _fit_while_drawing(self, anchors: Float32s, next_logits: Float32s | None) -> None:
+        """Fit the ratings, and draw the topics of the next epoch if there is one."""
+        crew = self._objective.crew
+        if next_logits is not None:
+            self._draws = self._topic_draws(next_logits)
+            crew.start(self._draws)
+        self._fit_ratings(anchors)
+        crew.finish()
 
     def _fit_ratings(self, anchors: Float32s) -> None:
         """Run L-BFGS with the documents' factors drawn to their anchors, and adapt lambda."""
         shrinkage = self._shrinkage
-        pull = self._objective.zeros()
+        centres = list(shrinkage.spared)
+        centres[self._document_side] = centres[self._document_side] + anchors
         for side in SIDES:
-            pull.factors[side][:] = shrinkage.spared[side]
-            if side == self._document_side:
-                pull.factors[side][:] += anchors
-            pull.factors[side][:] *= shrinkage.penalties(side)
+            np.multiply(centres[side], shrinkage.penalties(side), out=self._objective.pulls[side])
         self._objective.penalty_scale = shrinkage.deviation
         preconditioner = self._objective.preconditioner(self._point)
         preconditioner.log_kappa = 0  # so that no step moves it
-        lbfgs.minimise(
-            with_pull(self._objective, pull.vector),
-            self._point.vector,
-            preconditioner.vector,
-            self._lbfgs_iterations,
+        self._optimiser.minimise(
+            self._objective, self._point.vector, preconditioner.vector, self._lbfgs_iterations
         )
         offsets = list(self._point.factors)
         offsets[self._document_side] = offsets[self._document_side] - anchors

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import aligned_zeros
 from fastrev._kernels.common.blocks import ReviewBlocks
-from fastrev._kernels.common.vectors import axpy_dot
-from fastrev._kernels.models.jmars import TokenStates
-from fastrev._utils.arrays import Float32s, Float64s, Int64s
+from fastrev._kernels.common.crew import Crew
+from fastrev._kernels.common.vectors import axpy_dot, dot
+from fastrev._kernels.models.jmars import ReviewTerms, TokenStates
+from fastrev._utils.arrays import Float32s, Float64s
 from fastrev.core.training import SIDES, Training, other_side
 from fastrev.models.jmars.parameters import Parameters
 
@@ -21,12 +21,17 @@ _SCALE_PENALTY = 0.2
 
 
 class AspectObjective:
-    """The loss and its gradient, for `lbfgs.minimise`. It reads the latest counts of `states`.
+    """The loss and its gradient, for `LBFGS`. It reads the latest counts of `states`.
 
     Attributes
     ----------
+    crew : Crew
+        The threads that share an evaluation, while they stand by.
     penalties : Parameters
         The coefficient of each parameter's square in the loss, and zero for padding.
+    pull : ndarray or None
+        If the caller sets it, the loss has the term -2 * pull . point. With pull = lambda * centre,
+        that turns lambda * |gamma|^2 into lambda * |gamma - centre|^2, up to a constant.
     squared_error : float
         The ratings' term at the point that was evaluated last.
     """
@@ -47,7 +52,10 @@ class AspectObjective:
         self._n_factors = n_factors
         self._n_aspects = n_aspects
         self._text_weight = text_weight
-        self._blocks = ReviewBlocks(training.ids, training.rng("blocks"))
+        self.crew = Crew(training.team)
+        blocks = ReviewBlocks(training.ids, training.rng("blocks"))
+        self._review_terms = ReviewTerms(states, blocks, text_weight, self.crew)
+        self.pull: Float32s | None = None
         self.squared_error = math.nan
 
         self.penalties = self.zeros()
@@ -67,21 +75,15 @@ class AspectObjective:
         # The gradient starts as 2 * penalties * point, whose product with the point is twice the
         # penalty.
         np.multiply(point, self.penalties.vector, out=gradient)
-        penalty = axpy_dot(gradient, gradient, 1, gradient, point) / 2
+        penalty = axpy_dot(gradient, gradient, 1, gradient, point, self.crew) / 2
+        if self.pull is not None:
+            axpy_dot(gradient, gradient, -2, self.pull, point, self.crew)
+            penalty -= 2 * dot(self.pull, point, self.crew)
 
-        parameters = self.penalties.view(point).kernel_arrays
-        user_gradient, item_gradient, offset_gradient = self.penalties.view(gradient).kernel_arrays
-        # Every review moves the scales, so each group of blocks adds to a gradient of its own.
-        offset_gradients = aligned_zeros(self._blocks.n_groups, *offset_gradient.shape)
-
-        def add_block(group: int, reviews: Int64s) -> tuple[float, float]:
-            gradients = user_gradient, item_gradient, offset_gradients[group]
-            return self._states.add_gradient(parameters, reviews, self._text_weight, gradients)
-
-        by_block = self._blocks.sweep(add_block, self._training.team)
-        offset_gradient += offset_gradients.sum(axis=0)
-        loss, self.squared_error = np.sum(by_block, axis=0).tolist()
-        return float(loss + penalty)
+        loss, self.squared_error = self._review_terms.add_gradient(
+            self.penalties.view(point).kernel_arrays, self.penalties.view(gradient).kernel_arrays
+        )
+        return loss + penalty
 
     def preconditioner(self, point: Parameters) -> Parameters:
         """One over an estimate of the loss's curvature in each parameter, and zero for padding."""

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrev._kernels.text.document_bags import DocumentBags
 from fastrev._kernels.text.spans import Spans
-from fastrev._kernels.text.topics import TopicSampler
+from fastrev._kernels.text.topics import sample_topics
 from fastrev._utils.arrays import Bools, Float32s, Float64s
 from fastrev.core.training import ITEMS, Training, kernel_seed
 from fastrev.models.factorization.topics import softmax
@@ -55,11 +56,11 @@ def item_topics(
 ) -> ItemTopics:
     """Fit the plain topic model, from random topic shares."""
     n_items = training.sizes[ITEMS]
-    sampler = TopicSampler(spans, training.ids[ITEMS], n_items, training.team)
+    bags = DocumentBags(spans, training.ids[ITEMS], n_items, training.team)
     theta = softmax(2 * rng.standard_normal((n_items, n_topics), np.float32))
     phi = np.ones((spans.n_words, n_topics), np.float32)
     for _ in range(_TOPIC_SWEEPS):
-        by_item, by_word = sampler.sample(theta, phi, kernel_seed(rng), training.team)
+        by_item, by_word = sample_topics(bags, theta, phi, kernel_seed(rng), training.team)
         theta = by_item.astype(np.float32) + _ITEM_PSEUDO_COUNT  # its rows need not sum to 1
         phi = by_word.astype(np.float32) + _WORD_PSEUDO_COUNT
         phi /= phi.sum(axis=0)

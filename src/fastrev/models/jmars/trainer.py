@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastrev._kernels.common import lbfgs
+from fastrev._kernels.common.lbfgs import LBFGS
 from fastrev._kernels.models.jmars import TokenStates
 from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Bools
@@ -13,7 +13,7 @@ from fastrev.data.text.vocabulary import Vocabulary
 from fastrev.models.factorization.penalties import factor_penalties, fold_in_penalties
 from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.factorization.sgd import randomise
-from fastrev.models.factorization.shrinkage import Shrinkage, with_pull
+from fastrev.models.factorization.shrinkage import Shrinkage
 from fastrev.models.jmars.objective import AspectObjective
 from fastrev.models.jmars.sentiment_words import WordChoice, is_listed, rating_shifts
 from fastrev.models.jmars.start import (
@@ -76,6 +76,7 @@ class JMARSTrainer(Trainer[AspectWeights]):
         )
         self._shrinkage = Shrinkage(training, self._ridge, n_factors) if l2 is None else None
         self._point = self._objective.zeros()
+        self._optimiser = LBFGS(len(self._point.vector), self._objective.crew)
         self._fold_in_penalties = fold_in_penalties(training, self._ridge, l2)
 
     def initialize(self) -> None:
@@ -92,8 +93,10 @@ class JMARSTrainer(Trainer[AspectWeights]):
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, AspectWeights]:
         """Run one Gibbs sweep, and then L-BFGS."""
         self._states.sweep(self._point.kernel_arrays, kernel_seed(self._rng), self._training.team)
-        lbfgs.minimise(
-            self._shrunk(self._shrinkage) if self._shrinkage else self._objective,
+        if self._shrinkage:
+            self._shrink(self._shrinkage)
+        self._optimiser.minimise(
+            self._objective,
             self._point.vector,
             self._objective.preconditioner(self._point).vector,
             self._lbfgs_iterations,
@@ -104,13 +107,13 @@ class JMARSTrainer(Trainer[AspectWeights]):
                 self._shrinkage.follow([self._point.factors(side) for side in SIDES], mse)
         return mse, self._weights()
 
-    def _shrunk(self, shrinkage: Shrinkage) -> lbfgs.Objective:
+    def _shrink(self, shrinkage: Shrinkage) -> None:
         """Give the objective the present penalties on the factors, and spare what they spare."""
         pull = self._objective.zeros()
         for side in SIDES:
             self._objective.penalties.factors(side)[:] = shrinkage.penalties(side)
             pull.factors(side)[:] = shrinkage.penalties(side) * shrinkage.spared[side]
-        return with_pull(self._objective, pull.vector)
+        self._objective.pull = pull.vector
 
     def _draw_first_states(self, weights: StateWeights) -> None:
         self._states.initialize(

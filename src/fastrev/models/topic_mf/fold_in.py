@@ -24,7 +24,7 @@ def text_prior(
     anchors. Without them, the prior is centred on the step, which makes it a proximal one.
     """
     counts = word_counts(new.spans(weights.words), new.team)
-    word_vectors = weighted(counts, weights.word_weights, to_sum=not tfidf)
+    word_vectors = weighted(counts, weights.word_weights, new.team, to_sum=not tfidf)
     topics = PaddedTopics.of(weights.phi.T)
 
     # The kernel moves both sides, so it works on copies of the rows that these reviews use.
@@ -40,14 +40,12 @@ def text_prior(
         reviews = ReviewWords(
             word_vectors, ids_in_copies, copies, weights.n_factors, weights.multiplicative
         )
-        reviews.sgd_block(
+        reviews.step(
             new_ids.rows,
             phi=topics.phi,
             gram=topics.gram,
             kappa=weights.kappa.tolist(),
             rate=text_weight / 2 / _CURVATURE,
-            word_sums=np.zeros_like(topics.phi),
-            topic_sums=np.zeros_like(topics.gram),
         )
         # The copies are sorted by id, so the new ids come last.
         stepped = copies[new_ids.side][-new_ids.n_ids :, : weights.n_factors]

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import aligned_zeros, padded
 from fastrev._kernels.common.blocks import ReviewBlocks
-from fastrev._kernels.models.topicmf import ReviewWords
-from fastrev._utils.arrays import Float32s, Float64s, Int64s
+from fastrev._kernels.common.crew import Crew
+from fastrev._kernels.models.topicmf import ReviewWords, TextPass
+from fastrev._kernels.text.document_bags import DocumentBags
+from fastrev._utils.arrays import Float32s, Float64s
 from fastrev._utils.threads import one_blas_thread
 from fastrev.core.training import ITEMS, USERS, Trainer, Training
-from fastrev.data.text.bags import inverse_frequencies, weighted, word_counts
+from fastrev.data.text.bags import inverse_frequencies, sums_by_word, weighted, word_counts
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.sgd import RatingDescent, RatingSGD
 from fastrev.models.factorization.topic_start import first_topics
@@ -56,8 +57,8 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
         counts = word_counts(self._spans, training.team)
         self._word_weights = np.ones(len(vocabulary), np.float32)
         if tfidf:
-            self._word_weights[:] = inverse_frequencies(counts)
-        self._word_vectors = weighted(counts, self._word_weights, to_sum=not tfidf)
+            self._word_weights[:] = inverse_frequencies(counts, training.team)
+        self._word_vectors = weighted(counts, self._word_weights, training.team, to_sum=not tfidf)
 
         # Counting the words takes the most memory, so MF's tables are made after it.
         self._rating_sgd = make_rating_sgd(training)
@@ -67,17 +68,21 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
             assert isinstance(self._rating_sgd, RatingSGD), "anchors need its own penalties"
             self._anchored_sgd = AnchoredSGD(training, self._rating_sgd, text_weight)
             factors = self._anchored_sgd.topic_factors
-        self._blocks = ReviewBlocks(training.ids, self._rng)
-        self._reviews = ReviewWords(
+        reviews = ReviewWords(
             self._word_vectors, training.ids, factors.rows, factors.n_factors, multiplicative
         )
-        self._phi = np.zeros((len(vocabulary), factors.n_factors), np.float32)  # topics in columns
+        self._crew = Crew(training.team)
+        self._text_pass = TextPass(reviews, ReviewBlocks(training.ids, self._rng), self._crew)
+        # A topic is a column. NumPy is much faster on it if it lies in one piece.
+        self._phi = np.zeros((len(vocabulary), factors.n_factors), np.float32, order="F")
         self._kappa = np.zeros(2)
 
     def initialize(self) -> None:
         """Start the factors as MF does, and each topic as a noisy copy of the mean review."""
         self._rating_sgd.initialize()
-        mean_review = self._word_vectors.mean(axis=0)
+        mean_review = sums_by_word(self._word_vectors, self._training.team) / len(
+            self._training.ratings
+        )
         self._phi[:] = mean_review[:, None] * self._rng.uniform(0.5, 1.5, self._phi.shape)
         if self._multiplicative:
             self._kappa[:] = _FIRST_MULTIPLICATIVE_KAPPA
@@ -88,8 +93,10 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
 
     def _start_topic_factors(self, topic_factors: Factors) -> None:
         """Let each review start with the spectral topics of its item, under either transform."""
+        training = self._training
+        bags = DocumentBags(self._spans, training.ids[ITEMS], training.sizes[ITEMS], training.team)
         with one_blas_thread():
-            logits, _ = first_topics(self._training, self._spans, ITEMS, topic_factors.n_factors)
+            logits, _ = first_topics(training, bags, topic_factors.n_factors)
         topic_factors.factors(USERS)[:] = FIRST_TOPIC_FACTOR
         steps = np.maximum(logits / _FIRST_ADDITIVE_KAPPA, -0.9 * FIRST_TOPIC_FACTOR)
         topic_factors.factors(ITEMS)[:] = FIRST_TOPIC_FACTOR + steps
@@ -117,29 +124,15 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
 
     def _fit_text(self, rate: float) -> None:
         """Step the factors at each review, and then update kappa and phi from the whole pass."""
-        n_words, n_topics = self._phi.shape
-        topics = PaddedTopics.of(self._phi)
-        kappa = self._kappa.tolist()
-        # Each group's two sums lie together, so that no two threads' topic sums share a cache line.
-        sums = aligned_zeros(self._blocks.n_groups, n_words + n_topics, padded(n_topics))
-        word_sums = sums[:, :n_words]
-        topic_sums = sums[:, n_words:]
-
-        def step_on_block(group: int, reviews: Int64s) -> list[float]:
-            _, kappa_gradient = self._reviews.sgd_block(
-                reviews,
-                phi=topics.phi,
-                gram=topics.gram,
-                kappa=kappa,
-                rate=rate,
-                word_sums=word_sums[group],
-                topic_sums=topic_sums[group],
+        with one_blas_thread():
+            topics = PaddedTopics.of(self._phi)
+            word_sums, topic_sums, kappa_gradient = self._crew.lead(
+                lambda: self._text_pass.run(
+                    phi=topics.phi, gram=topics.gram, kappa=self._kappa.tolist(), rate=rate
+                )
             )
-            return kappa_gradient
-
-        kappa_gradients = self._blocks.sweep(step_on_block, self._training.team)
-        self._update_kappa(np.sum(kappa_gradients, axis=0), rate)
-        self._update_phi(word_sums.sum(axis=0)[:, :n_topics], topic_sums.sum(axis=0)[:, :n_topics])
+            self._update_kappa(kappa_gradient, rate)
+            self._update_phi(np.asfortranarray(word_sums), topic_sums)
 
     def _update_kappa(self, gradient: Float64s, rate: float) -> None:
         """Step log kappa, by at most 1, down the mean review's gradient. Kappa stays positive."""
@@ -162,5 +155,6 @@ def phi_multipliers(phi: Float32s, word_sums: Float32s, topic_sums: Float32s) ->
 
     With a row for each review in X and in Theta, that is (X^T Theta) / (phi Theta^T Theta).
     """
-    multipliers: Float32s = word_sums / (np.einsum("wj,jk->wk", phi, topic_sums) + 1e-20)
+    expected: Float32s = (topic_sums.T @ phi.T).T
+    multipliers: Float32s = word_sums / (expected + np.float32(1e-20))
     return multipliers

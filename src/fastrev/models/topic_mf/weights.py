@@ -7,6 +7,7 @@ import numpy as np
 
 from fastrev._kernels.common.arrays import aligned_zeros, padded
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Strings
+from fastrev._utils.threads import one_blas_thread
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import ITEMS, USERS
 from fastrev.data.ids import UNKNOWN
@@ -110,5 +111,6 @@ class PaddedTopics(NamedTuple):
             gram=aligned_zeros(n_topics, padded(n_topics)),
         )
         topics.phi[:, :n_topics] = phi
-        topics.gram[:, :n_topics] = np.einsum("wj,wk->jk", phi, phi)
+        with one_blas_thread():
+            topics.gram[:, :n_topics] = phi.T @ phi
         return topics

@@ -3,16 +3,11 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from fastrev._kernels.common.arrays import LANES, aligned_zeros, even_cuts, padded
-from fastrev._kernels.models.hft_joint import IdTerms, word_terms
+from fastrev._kernels.common.arrays import LANES, aligned_zeros, padded
+from fastrev._kernels.common.crew import Crew
+from fastrev._kernels.models.hft_joint import IdTerms, JointTerms
 from fastrev._utils.arrays import Float32s, Float64s, Int32s
-from fastrev.core.training import ITEMS, SIDES, USERS, Training
-
-# In ratings. An id's own terms cost about as much as a few ratings do.
-_WORK_PER_TASK = 50_000
-_WORK_PER_ID = 4
+from fastrev.core.training import SIDES, USERS, Training
 
 
 class Parameters(NamedTuple):
@@ -40,6 +35,8 @@ class JointObjective:
 
     Attributes
     ----------
+    crew : Crew
+        The threads that share an evaluation, while they stand by.
     size : int
         The length of a vector of parameters.
     background : ndarray of shape (padded(n_words),)
@@ -65,21 +62,21 @@ class JointObjective:
         self._document_counts = aligned_zeros(training.sizes[document_side], padded(n_topics + 1))
         self._word_counts = aligned_zeros(n_topics, padded(n_words))
         self._rows_stop = sum(training.sizes) * (n_topics + 1)
-        self.size = padded(self._rows_stop) + self._word_counts.size + LANES
         self.background = aligned_zeros(padded(n_words))
         self.squared_error = math.nan
+        self.crew = Crew(training.team)
 
-        self._kernels = []
-        self._tasks: list[tuple[int, int, int]] = []
+        sides = []
         for side in SIDES:
             counts = self._document_counts if side == document_side else None
-            kernel = IdTerms(
-                training.ids, stars, training.sizes, side, n_topics, l2, bias_l2, counts
+            sides.append(
+                IdTerms(training.ids, stars, training.sizes, side, n_topics, l2, bias_l2, counts)
             )
-            work = kernel.starts + _WORK_PER_ID * np.arange(training.sizes[side] + 1)
-            cuts = even_cuts(work, 1 + int(work[-1]) // _WORK_PER_TASK)
-            self._kernels.append(kernel)
-            self._tasks += [(side, first, stop) for first, stop in cuts]
+        users, items = sides
+        self._terms = JointTerms(
+            users, items, self.background, self._word_counts, n_words, self.crew
+        )
+        self.size = self._terms.size
 
     def view(self, vector: Float32s) -> Parameters:
         """The parts of a flat vector."""
@@ -94,36 +91,11 @@ class JointObjective:
         )
 
     def set_counts(self, by_document: Int32s, by_word: Int32s, text_weight: float) -> None:
-        """Fix the topics, by the counts that `TopicSampler.sample` returns."""
+        """Fix the topics, by the counts that `sample_topics` returns."""
         self._document_counts[:, : self._n_topics] = text_weight * by_document
         self._word_counts[:, : self._n_words] = text_weight * by_word.T
 
     def __call__(self, point: Float32s, gradient: Float32s) -> float:
         """Return the loss at a flat point, and write its gradient."""
-        parameters = self.view(point)
-        derivatives = self.view(gradient)
-        alpha = parameters.alpha.item()
-        kappa = parameters.kappa.item()
-
-        def evaluate(task: tuple[int, int, int]) -> tuple[float, float, float, float]:
-            side, first, stop = task
-            return self._kernels[side].evaluate(first, stop, point, gradient, alpha, kappa)
-
-        # With one task a side, waking a thread costs more than it saves.
-        if len(self._tasks) > len(SIDES):
-            by_task = self._training.team.map(evaluate, self._tasks)
-        else:
-            by_task = [evaluate(task) for task in self._tasks]
-        by_side = np.zeros((len(SIDES), 4))
-        for (side, _, _), sums in zip(self._tasks, by_task, strict=True):
-            by_side[side] += sums
-        squared_errors, other_terms, by_alpha, by_kappa = by_side.T.tolist()
-
-        # Each side has visited every rating, so the ratings' sums are taken from one.
-        self.squared_error = squared_errors[USERS]
-        derivatives.alpha[:] = by_alpha[USERS]
-        derivatives.kappa[:] = by_kappa[USERS] + by_kappa[ITEMS]
-        of_words = word_terms(
-            parameters.psi, self.background, self._word_counts, self._n_words, derivatives.psi
-        )
-        return self.squared_error + math.fsum(other_terms) + of_words
+        self.squared_error, other_terms = self._terms.evaluate(point, gradient)
+        return self.squared_error + other_terms

@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from fastrev._kernels.common.arrays import aligned_zeros
-from fastrev._kernels.text.topics import TopicSampler
+from fastrev._kernels.text.document_bags import DocumentBags
+from fastrev._kernels.text.topics import sample_topics
 from fastrev.core.training import SIDES, Trainer, Training, kernel_seed
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.topics import softmax
@@ -40,7 +41,7 @@ class McAuleyTrainer(Trainer[ShiftedTopicFactors]):
 
         vocabulary, spans = training.words(vocabulary_size)
         self._words = vocabulary.words
-        self._sampler = TopicSampler(
+        self._bags = DocumentBags(
             spans, training.ids[document_side], training.sizes[document_side], training.team
         )
         self._objective = JointObjective(
@@ -52,7 +53,7 @@ class McAuleyTrainer(Trainer[ShiftedTopicFactors]):
             l2=l2,
             bias_l2=bias_l2,
         )
-        self._optimiser = PlainLBFGS(self._objective, self._objective.size, training.team)
+        self._optimiser = PlainLBFGS(self._objective, self._objective.size, self._objective.crew)
         self._vector = aligned_zeros(self._objective.size)
         self._point = self._objective.view(self._vector)
         self._psi = self._point.psi[:, : len(vocabulary)]
@@ -63,7 +64,7 @@ class McAuleyTrainer(Trainer[ShiftedTopicFactors]):
         """Start with kappa at 1 and all else at zero, so that the first topics are uniform."""
         self._point.kappa[:] = 1
         # The program takes the words' frequencies here, and not their logarithms.
-        self._background[:] = self._sampler.word_counts / self._sampler.word_counts.sum()
+        self._background[:] = self._bags.word_counts / self._bags.word_counts.sum()
 
     def run_epoch(self, epoch: int, n_epochs: int) -> tuple[float, ShiftedTopicFactors]:
         """Run one round of sampling and L-BFGS."""
@@ -80,8 +81,8 @@ class McAuleyTrainer(Trainer[ShiftedTopicFactors]):
     def _sample_topics(self) -> None:
         """Draw in proportion to theta * exp(psi). The program leaves out phi's normaliser."""
         theta = softmax(self._point.kappa * self._point.factors[self._document_side])
-        by_document, by_word = self._sampler.sample(
-            theta, softmax(self._psi.T), kernel_seed(self._rng), self._training.team
+        by_document, by_word = sample_topics(
+            self._bags, theta, softmax(self._psi.T), kernel_seed(self._rng), self._training.team
         )
         self._objective.set_counts(by_document, by_word, self._text_weight)
 

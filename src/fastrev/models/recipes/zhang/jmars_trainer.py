@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from fastrev._kernels.common import lbfgs
 from fastrev._kernels.common.arrays import LANES, aligned_zeros
-from fastrev._kernels.common.vectors import axpy_dot
+from fastrev._kernels.common.lbfgs import LBFGS
+from fastrev._kernels.common.vectors import dot
 from fastrev._kernels.models.jmars import TokenStates
 from fastrev._utils.arrays import Float32s
 from fastrev.core.training import SIDES, USERS, Trainer, Training, kernel_seed
@@ -56,6 +56,7 @@ class PlainObjective:
             bias_penalties=(0, 0),
         )
         self._reviews_terms.penalties.vector[:] = 0
+        self.crew = self._reviews_terms.crew
         self._scratch = self._reviews_terms.zeros()
 
         self._penalties = self.zeros()
@@ -97,7 +98,7 @@ class PlainObjective:
         distances = point - self._origin
         pulls = self._penalties * distances
         gradient += 2 * pulls
-        return loss + axpy_dot(pulls, pulls, 0, pulls, distances)
+        return loss + dot(pulls, distances, self.crew)
 
 
 class RandomStartTrainer(Trainer[AspectWeights]):
@@ -142,6 +143,7 @@ class RandomStartTrainer(Trainer[AspectWeights]):
             bias_l2=bias_l2,
         )
         self._point = self._objective.zeros()
+        self._optimiser = LBFGS(len(self._point), self._objective.crew)
         # The same for every parameter, so it sets only the length of a round's first step.
         self._scaling = np.full_like(self._point, 1 / (2 * len(training.ratings)))
 
@@ -173,7 +175,9 @@ class RandomStartTrainer(Trainer[AspectWeights]):
         """Run one Gibbs sweep, and then the steps on the parameters."""
         arrays = self._objective.for_kernels(self._point).kernel_arrays
         self._states.sweep(arrays, kernel_seed(self._rng), self._training.team)
-        lbfgs.minimise(self._objective, self._point, self._scaling, self._lbfgs_iterations)
+        self._optimiser.minimise(
+            self._objective, self._point, self._scaling, self._lbfgs_iterations
+        )
         return self._objective.squared_error / len(self._training.ratings), self._weights()
 
     def _weights(self) -> AspectWeights:
