@@ -4,6 +4,7 @@ import time
 import timeit
 from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import plain_numba
@@ -13,7 +14,8 @@ from workloads import real_split, skewed_ratings
 from fastrev._kernels.common.arrays import aligned_zeros
 from fastrev._kernels.common.codes import grouped
 from fastrev._kernels.models import cmle, mf
-from fastrev._kernels.text.topics import TopicSampler
+from fastrev._kernels.text import document_bags
+from fastrev._kernels.text.topics import sample_topics
 from fastrev._utils.threads import ThreadPool
 from fastrev.models.cmle.noise import noise_table
 from fastrev.models.factorization.factors import BIAS, FACTOR_PENALTY
@@ -101,14 +103,16 @@ def topic_draws(team, k):
     training = training_of(real_split("imdb_5_core")[0], team)
     _, spans = training.words(5000)
     items, n_items = training.ids[1], training.sizes[1]
-    sampler = TopicSampler(spans, items, n_items, team)
+    with mock.patch.object(document_bags, "TOKENS_PER_TASK", 2**40):  # one stream, as in Numba
+        bags = document_bags.DocumentBags(spans, items, n_items, team)
     sizes, entries = spans.bags(*grouped(items, n_items))
     offsets = np.r_[0, np.cumsum(sizes)].astype(np.uint64)
-    words, counts = np.ascontiguousarray(entries.T, np.uint32)
+    in_order = np.lexsort((np.minimum(entries[:, 1], 16), np.repeat(np.arange(n_items), sizes)))
+    words, counts = np.ascontiguousarray(entries[in_order].T, np.uint32)
     rng = np.random.default_rng(SEED)
     theta, phi = (aligned_copy(rng.random((n, k))) for n in (n_items, spans.n_words))
     return Race(
-        lambda: sampler.sample(theta, phi, SEED, team),
+        lambda: sample_topics(bags, theta, phi, SEED, team),
         lambda kernel: kernel(offsets, words, counts, theta, phi, SEED),
     )
 

@@ -112,8 +112,10 @@ def topic_draws(fixed_k):
         by_document = np.zeros(theta.shape, np.int32)
         by_word = np.zeros(phi.shape, np.int32)
         cumulative = np.empty(n_topics, np.float32)
+        stream = open_stream(seed, 0)
+        bits = uint64(0)
+        has_half_left = False
         for document in range(len(theta)):
-            stream = open_stream(seed, document)
             for entry in range(offsets[document], offsets[document + 1]):
                 word = words[entry]
                 mass = float32(0)
@@ -121,7 +123,11 @@ def topic_draws(fixed_k):
                     mass += theta[document, k] * phi[word, k]
                     cumulative[k] = mass
                 for _ in range(counts[entry]):
-                    stream, bits = next_bits(stream)
+                    if has_half_left:
+                        bits >>= uint64(32)
+                    else:
+                        stream, bits = next_bits(stream)
+                    has_half_left = not has_half_left
                     drawn = mass * float32(uint32(bits & uint64(0xFFFFFF))) * float32(2.0**-24)
                     topic = 0
                     for k in range(n_topics - 1):  # counting needs no branch, unlike searching

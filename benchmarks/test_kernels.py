@@ -22,12 +22,14 @@ from threadpoolctl import threadpool_limits
 from workloads import THREADS, median_seconds, real_split, skewed_ratings
 
 import fastrev as fr
-from fastrev._kernels.common import vectors
 from fastrev._kernels.common.blocks import ReviewBlocks
+from fastrev._kernels.common.crew import Crew
+from fastrev._kernels.common.inverse_hessian import InverseHessian
 from fastrev._kernels.common.topk import PackedItems
 from fastrev._kernels.models.textcnn import Documents
-from fastrev._kernels.models.topicmf import ReviewWords
-from fastrev._kernels.text.topics import TopicSampler
+from fastrev._kernels.models.topicmf import ReviewWords, TextPass
+from fastrev._kernels.text.document_bags import DocumentBags
+from fastrev._kernels.text.topics import sample_topics
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.text.bags import word_counts
 from fastrev.models.cmle.shards import WordShards
@@ -84,16 +86,23 @@ def hft_gradient(team):
     point = objective.zeros().vector
     gradient = objective.zeros().vector
     n = 2 * len(training.ratings)
-    return lambda: objective(point, gradient), n * 4 * 8, n * (4 * 36 + 12)
+    return lambda: objective.crew.lead(lambda: objective(point, gradient)), n * 4 * 8, n * (36 + 8)
 
 
 def lbfgs_step(team):
-    a, b, c = np.ones((3, 40_000_000), np.float32)
-    parts = slice(20_000_000), slice(20_000_000, None)
+    size = 8_000_000
+    crew = Crew(team)
+    inverse_hessian = InverseHessian(size, 6, crew)
+    scaling, zeros, ones, out = np.ones((4, size), np.float32)
+    zeros[:] = 0
+    inverse_hessian.reset(scaling)
+    for _ in range(6):
+        inverse_hessian.update(zeros, ones, zeros, ones)
+    n_vectors = 12 + 4  # the history, and the four of this call
     return (
-        lambda: team.map(lambda x: vectors.axpy_dot(a[x], a[x], 0, b[x], c[x]), parts),
-        4 * a.size,
-        16 * a.size,
+        lambda: crew.lead(lambda: inverse_hessian.step(out, zeros, -1, ones)),
+        2 * n_vectors * size,
+        4 * n_vectors * size,
     )
 
 
@@ -104,12 +113,10 @@ def imdb(team, n_words):
 
 def topic_draws(team):
     training, vocabulary, spans = imdb(team, 5000)
-    sampler, n = (
-        TopicSampler(spans, training.ids[1], training.sizes[1], team),
-        vocabulary.counts.sum(),
-    )
+    bags = DocumentBags(spans, training.ids[1], training.sizes[1], team)
+    n = vocabulary.counts.sum()
     theta, phi = (np.ones((size, 8), np.float32) for size in (training.sizes[1], 5000))
-    return lambda: sampler.sample(theta, phi, 0, team), n * 2 * 8, n * 96 / 4
+    return lambda: sample_topics(bags, theta, phi, 0, team), n * 2 * 8, n * 96 / 4
 
 
 def cmle_words(team):
@@ -131,20 +138,13 @@ def topicmf_words(team):
     blocks = ReviewBlocks(training.ids, RNG)
     reviews = ReviewWords(matrix, training.ids, Factors.zeros(training.sizes, 8).rows, 8, False)
     topics = PaddedTopics.of(np.ones((5000, 8), np.float32))
-    sums = np.zeros((blocks.n_groups, 5000 + 8, 8), np.float32)
+    crew = Crew(team)
+    text_pass = TextPass(reviews, blocks, crew)
 
-    def step_on_block(group, rows):
-        reviews.sgd_block(
-            rows,
-            phi=topics.phi,
-            gram=topics.gram,
-            kappa=[1, 1],
-            rate=0,
-            word_sums=sums[group, :5000],
-            topic_sums=sums[group, 5000:],
-        )
+    def run():
+        text_pass.run(phi=topics.phi, gram=topics.gram, kappa=[1, 1], rate=0)
 
-    return lambda: blocks.sweep(step_on_block, team), matrix.nnz * 4 * 8, matrix.nnz * (96 + 8)
+    return lambda: crew.lead(run), matrix.nnz * 4 * 8, matrix.nnz * (96 + 8)
 
 
 def jmars_sweep(team):
