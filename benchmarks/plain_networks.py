@@ -1,5 +1,7 @@
 """The neural models as they are usually written: padded batches, Conv1d and dense Adam."""
 
+import itertools
+
 import numpy as np
 import torch
 from torch import nn
@@ -133,10 +135,10 @@ class MPCN(Plain):
         return F.mse_loss(self.head(torch.cat(sides, 1)), ratings)
 
 
-def plain_training(name, train, validation, device="cpu"):
+def plain_training(name, train, validation, device="cpu", n_steps=None):
     """Two functions: one trains for an epoch, and one gives the MSE on the validation rows.
 
-    Their batches of 128 are padded and on the device beforehand.
+    Their batches of 128 are padded and on the device beforehand. `n_steps` cuts the epoch short.
     """
     kind = {k.__name__.lower(): k for k in Plain.__subclasses__()}[name.rstrip("+")]
     vocabulary = Vocabulary.of(train.text_column, 50_000)
@@ -179,7 +181,7 @@ def plain_training(name, train, validation, device="cpu"):
             ratings = torch.tensor(standardised[rows, None]).float().to(device)
             yield [tensor(x[rows]) for x in ids], texts, partners, own, ratings
 
-    batches = list(batches_of(train))
+    batches = list(itertools.islice(batches_of(train), n_steps))
     torch.manual_seed(0)
     network = kind(len(vocabulary) + 2, [x.max() for x in known], name.endswith("+")).to(device)
     optimiser = torch.optim.Adam(network.parameters(), 0.002, weight_decay=1e-6)

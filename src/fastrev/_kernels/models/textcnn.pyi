@@ -23,9 +23,15 @@ class Documents:
     ----------
     distinct : ndarray of shape (n_distinct,)
         0, and then the documents' tokens in the order in which they first occur.
+    words : memoryview
+        The documents end to end, as places in `distinct`, with two zeros before and after each.
+    starts : memoryview of shape (n_documents + 1,)
+        Where each document starts in `words`.
     """
 
     distinct: Int64s
+    words: memoryview
+    starts: memoryview
     def __init__(self, tokens: Int32s, spans: Int64s, n_words: int) -> None: ...
     def pool(
         self, vectors: Float32s, filters: Float32s, team: ThreadPool

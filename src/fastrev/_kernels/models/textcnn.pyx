@@ -1,6 +1,7 @@
 """A batch of documents packed for the neural models' text layers. textcnn.pyi gives the shapes."""
 
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2, use_avx512
 
@@ -75,11 +76,18 @@ cdef inline float *next_cache_line(float *address) noexcept nogil:
     return address + bytes_to_go // sizeof(float)
 
 
+cdef inline int64_t span_end(const int64_t *span) noexcept nogil:
+    """The position after the last token that a span reads."""
+    cdef int64_t length = span[<Py_ssize_t> LENGTH]
+    cdef bint skips = span[<Py_ssize_t> SKIP_AT] < length
+    return span[<Py_ssize_t> START] + length + skips * span[<Py_ssize_t> N_SKIPPED]
+
+
 cdef class Documents:
     """A copy of some documents, in which the distinct words are numbered afresh."""
 
-    cdef int32_t[::1] words
-    cdef int64_t[::1] starts
+    cdef readonly int32_t[::1] words
+    cdef readonly int64_t[::1] starts
     cdef Py_ssize_t n_documents
     cdef readonly object distinct
 
@@ -90,22 +98,35 @@ cdef class Documents:
         int32_t n_words,
     ):
         require(spans.shape[1] == N_SPAN_COLUMNS and n_words > 0, "spans have four columns")
-        require_indexes(spans, tokens.shape[0] + 1, "spans")
-        starts, lengths, skip_at, n_skipped = np.asarray(spans).T
-        ends = starts + lengths + n_skipped * (skip_at < lengths)
-        require_indexes(ends, tokens.shape[0] + 1, "spans")
-
         self.n_documents = spans.shape[0]
-        self.starts = np.cumsum(np.concatenate([[GAP], lengths + GAP]))
+        self.starts = np.empty(self.n_documents + 1, np.int64)
+        require(self.lay_out(spans, tokens.shape[0]), "spans are out of range")
         require(self.starts[self.n_documents] < 2**31, "the batch is too long")
-        self.words = np.zeros(self.starts[self.n_documents] + WORDS_AHEAD, np.int32)
+        self.words = np.empty(self.starts[self.n_documents] + WORDS_AHEAD, np.int32)
         self.distinct = self.copy_words(tokens, spans, n_words)
+
+    cdef bint lay_out(self, const int64_t[:, ::1] spans, int64_t n_tokens) noexcept:
+        """Fill `starts`, and say whether every span lies within the tokens."""
+        cdef const int64_t *span
+        cdef Py_ssize_t d, column
+        self.starts[0] = GAP
+        for d in range(self.n_documents):
+            span = &spans[d, 0]
+            for column in range(N_SPAN_COLUMNS):
+                if not 0 <= span[column] <= n_tokens:
+                    return False
+            if span_end(span) > n_tokens:
+                return False
+            self.starts[d + 1] = self.starts[d] + span[<Py_ssize_t> LENGTH] + GAP
+        return True
 
     cdef copy_words(self, const int32_t[::1] tokens, const int64_t[:, ::1] spans, int32_t n_words):
         """Fill `words` with the tokens' new numbers, and return the token of each number."""
-        distinct = np.zeros(n_words + 1, np.int64)
+        # NumPy would give up the GIL for each array of zeros, and wait to get it back.
+        distinct = np.empty(n_words + 1, np.int64)
         cdef int64_t[::1] token_of = distinct
-        cdef int32_t[::1] number_of = np.zeros(n_words, np.int32)  # 0 until the token is met
+        cdef int32_t[::1] numbers = np.empty(n_words, np.int32)
+        cdef int32_t *number_of = &numbers[0]  # 0 until the token is met
         cdef Py_ssize_t n_distinct = 1
         cdef Py_ssize_t d, t, length, skip_at, n_skipped
         cdef int32_t token, number
@@ -114,6 +135,9 @@ cdef class Documents:
         cdef bint is_new
         cdef bint in_range = True
         with nogil:
+            memset(number_of, 0, n_words * sizeof(int32_t))
+            memset(&self.words[0], 0, self.words.shape[0] * sizeof(int32_t))
+            token_of[0] = 0
             for d in range(self.n_documents):
                 source = &tokens[spans[d, <Py_ssize_t> START]]
                 length = spans[d, <Py_ssize_t> LENGTH]

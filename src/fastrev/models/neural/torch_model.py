@@ -434,6 +434,11 @@ class TorchModel(Model):
         """Whether the model's class has its own version of one of the methods above."""
         return getattr(type(self), method) is not getattr(TorchModel, method)
 
+    def _has_fastrevs_network(self) -> bool:
+        """Whether no method of a user's can have changed a layer or the loss."""
+        methods = (self.build_network, self.before_training, self.training_loss)
+        return all(method.__module__.startswith("fastrev.") for method in methods)
+
     def _token_options(self) -> TextOptions | None:
         """How the text is prepared, if the network reads it as tokens."""
         return self.text_options() if self.needs_text and not self.reads_vectors else None
@@ -474,6 +479,7 @@ class TorchModel(Model):
 
     def _trainer(self, training: Training) -> "NeuralTrainer":
         from fastrev.models.neural.engine.stepping import StepOptions
+        from fastrev.models.neural.fused.choice import fuse
 
         needs_torchs = self._writes("build_optimizer") or self._writes("build_scheduler")
         steps = StepOptions(
@@ -489,6 +495,7 @@ class TorchModel(Model):
             text=self._token_options(),
             before_training=self.before_training,
             training_loss=self.training_loss if self._writes("training_loss") else None,
+            fuse=fuse if self._has_fastrevs_network() else None,
             steps=steps,
             history=training.history if isinstance(training, WatchedTraining) else (),
             batch_size=self.batch_size,

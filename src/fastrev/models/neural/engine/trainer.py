@@ -16,6 +16,7 @@ from fastrev.models.neural.engine.hiding import IdHider
 from fastrev.models.neural.engine.losses import checked_losses, usual_losses
 from fastrev.models.neural.engine.network import (
     Batch,
+    Corpora,
     Losses,
     Network,
     NetworkBuilder,
@@ -33,13 +34,22 @@ from fastrev.models.neural.layers.text_cnn import REMEMBERED_TEXTS, Standardiser
 # With so few rows, the running averages would reach back to the filters' first, fast-moving steps.
 _FEW_ROWS = 5 * REMEMBERED_TEXTS
 
+FusedTraining = Callable[
+    [Sequence[Tensor], Callable[[Tensor], Batch], Callable[[Tensor], Tensor], Stepper], float
+]
+"""Takes a step on each of some batches of rows, and returns the sum of the squared errors.
+
+It is also given the functions that find the rows' `Batch` and their targets, and the optimiser.
+"""
+
 
 class NeuralTrainer(Trainer[NeuralWeights]):
     """Takes steps on shuffled batches, with the network and all the training rows on the device.
 
     `text` is None for a network that reads no tokens. `history` is the fit's own list, which has a
     line for each finished epoch. The other arguments are `TorchModel`'s settings and methods,
-    where a `training_loss` of None leaves a `Network` to its own `losses`.
+    where a `training_loss` of None leaves a `Network` to its own `losses`. `fuse` may offer a
+    way to train the network on a CPU without autograd.
 
     Attributes
     ----------
@@ -59,6 +69,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         text: TextOptions | None,
         before_training: Callable[[nn.Module, Training], None],
         training_loss: Callable[[nn.Module, TrainingBatch], object] | None,
+        fuse: Callable[[Network, Corpora], FusedTraining | None] | None,
         steps: StepOptions,
         history: Sequence[Epoch],
         batch_size: int | None,
@@ -70,6 +81,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         self._text = text
         self._before_training = before_training
         self._training_loss = training_loss
+        self._fuse = fuse
         self._steps = steps
         self._history = history
         self._batch_size = batch_size or len(training.ratings)
@@ -105,17 +117,16 @@ class NeuralTrainer(Trainer[NeuralWeights]):
 
     def train_on(self, rows: Tensor) -> float:
         """Take a step on each batch of these rows, and return their MSE. Call it in `computing`."""
-        squared_error = torch.zeros((), device=self._device)
         self.network.train()
-        for batch_rows in self._batches_of(rows):
-            losses = self._losses(batch_rows)
-            losses.total.backward()
-            self._stepper.step()
-            squared_error += losses.mse.detach() * len(batch_rows)
+        batches = self._batches_of(rows)
+        if self._fused is None:
+            squared_error = self._train_by_autograd(batches)
+        else:
+            squared_error = self._fused(batches, self._shown_batch, self._targets, self._stepper)
         if len(rows) <= _FEW_ROWS:
             self._settle_averages(rows[:REMEMBERED_TEXTS])
         self.network.eval()
-        return float(squared_error) / len(rows)
+        return squared_error / len(rows)
 
     def batch(self, rows: Tensor) -> Batch:
         """The training rows at these positions."""
@@ -123,7 +134,27 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         own_reviews = None
         if self._own_reviews is not None:
             own_reviews = self._own_reviews.documents(Query.whole(rows))
-        return Batch(queries, self._ratings[rows], own_reviews, rows)
+        return Batch(queries, self._targets(rows), own_reviews, rows)
+
+    def _targets(self, rows: Tensor) -> Tensor:
+        return self._ratings[rows]
+
+    def _shown_batch(self, rows: Tensor) -> Batch:
+        """These rows as the network is shown them, with some of the ids hidden."""
+        batch = self.batch(rows)
+        if self._hider is None:
+            return batch
+        return batch._replace(queries=self._hider.hide(batch.queries, rows))
+
+    def _train_by_autograd(self, batches: Sequence[Tensor]) -> float:
+        """Take a step on each batch, and return the sum of the squared errors."""
+        squared_error = torch.zeros((), device=self._device)
+        for rows in batches:
+            losses = self._losses(rows)
+            losses.total.backward()
+            self._stepper.step()
+            squared_error += losses.mse.detach() * len(rows)
+        return float(squared_error)
 
     def _next_order(self) -> Int64s:
         return self._rng.permutation(len(self._training.ratings))
@@ -137,9 +168,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
     def _losses(self, rows: Tensor) -> Losses:
         network = self.network
         module = network.as_built()
-        batch = self.batch(rows)
-        if self._hider is not None:
-            batch = batch._replace(queries=self._hider.hide(batch.queries, rows))
+        batch = self._shown_batch(rows)
         if self._training_loss is None and module is network:
             return network.losses(self.corpora, batch)
         plain_batch = network.plain_batch(self.corpora, batch)
@@ -177,6 +206,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         self.corpora: list[ReviewCorpus] = []
         if self._text is not None:
             self._gather_text(self._text.limits)
+        self._fused = self._fuse(network, self.corpora) if self._fuse and device == CPU else None
 
     def _gather_text(self, limits: Limits) -> None:
         training = self._training

@@ -1,9 +1,13 @@
 """The layers that work on plain vectors."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from fastrev._kernels.models.dropout import dropout_mask
+from fastrev._utils.arrays import Float32s
 from fastrev.core.model_file import prefixed
 from fastrev.models.neural.layers.embeddings import Entries
 
@@ -20,9 +24,12 @@ class Dropout(nn.Dropout):
         """In training, set each entry to zero with chance `p`, and scale up the others."""
         if not (self.training and self.p and input.is_cpu):
             return super().forward(input)
+        return input * torch.from_numpy(self.draw_mask(input.shape))
+
+    def draw_mask(self, shape: Sequence[int]) -> Float32s:
+        """What an input of this shape is multiplied by, drawn from torch's generator."""
         seed = int(torch.randint(2**62, ()))
-        mask = dropout_mask(input.numel(), min(self.p, _HIGHEST_CHANCE), seed)
-        return input * torch.from_numpy(mask).view(input.shape)
+        return dropout_mask(math.prod(shape), min(self.p, _HIGHEST_CHANCE), seed).reshape(shape)
 
 
 class Perceptron(nn.Module):

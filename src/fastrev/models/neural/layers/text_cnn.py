@@ -11,12 +11,12 @@ from fastrev.models.neural.layers.words import WINDOW, Words
 REMEMBERED_TEXTS = 1000
 """About how many of the latest texts a `Standardiser`'s running averages cover."""
 
-_PRIOR_TEXTS = 8
-_ALMOST_NO_TEXTS = 1e-9  # keeps a first batch of empty texts from dividing by zero
-_EPSILON = 1e-4
+PRIOR_TEXTS = 8
+ALMOST_NO_TEXTS = 1e-9  # keeps a first batch of empty texts from dividing by zero
+EPSILON = 1e-4
 # Real reviews' features vary by several times this. Where texts are all but the same, dividing by
 # their own deviation would turn each step's drift of the filters into huge inputs.
-_VARIANCE_OF_LIKE_TEXTS = 2e-3
+LEAST_VARIANCE = 2e-3
 
 
 class Standardiser(nn.Module):
@@ -43,7 +43,7 @@ class Standardiser(nn.Module):
         else:
             mean = self.mean
             variance = self.variance
-        return (features - mean) * (has_words * (variance + _EPSILON).rsqrt())
+        return (features - mean) * (has_words * (variance + EPSILON).rsqrt())
 
     def forget(self) -> None:
         """Let the next batch replace the running averages."""
@@ -57,13 +57,13 @@ class Standardiser(nn.Module):
         """Return a batch's mean and variance, and move the running averages towards them."""
         n_texts = has_words.sum()
         # The averages stand in for a few more texts, which steadies a tiny batch.
-        n_prior = self.n_seen.clamp(_ALMOST_NO_TEXTS, _PRIOR_TEXTS)
+        n_prior = self.n_seen.clamp(ALMOST_NO_TEXTS, PRIOR_TEXTS)
         mean = (features.sum(0) + n_prior * self.mean) / (n_texts + n_prior)
         squares = ((features - mean) * has_words).square().mean(1).sum()
         variance = (squares + n_prior * self.variance) / (n_texts + n_prior)
-        variance = variance.clamp(min=_VARIANCE_OF_LIKE_TEXTS)
+        variance = variance.clamp(min=LEAST_VARIANCE)
 
-        n_remembered = self.n_seen.clamp(_ALMOST_NO_TEXTS, REMEMBERED_TEXTS)
+        n_remembered = self.n_seen.clamp(ALMOST_NO_TEXTS, REMEMBERED_TEXTS)
         share = n_texts / (n_remembered + n_texts)
         self.mean = self.mean.lerp(mean.detach(), share)
         self.variance = self.variance.lerp(variance.detach(), share)

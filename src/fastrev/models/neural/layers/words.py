@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fastrev._kernels.models.textcnn import Documents
+from fastrev._utils.arrays import Int64s
 from fastrev._utils.threads import ThreadPool
 from fastrev.models.neural.layers.embeddings import SparseEmbedding
 
@@ -55,12 +56,16 @@ class Texts(NamedTuple):
         return self.tokens[at].long() * inside
 
 
+def spans_of(texts: Texts) -> Int64s:
+    """Texts that are on the CPU, as the rows that `Documents` takes."""
+    return torch.stack([texts.starts, texts.lengths, texts.skip_at, texts.n_skipped], 1).numpy()
+
+
 class PackedWords:
     """The vectors of a batch's distinct words, and its texts as numbers into them."""
 
     def __init__(self, table: SparseEmbedding, texts: Texts) -> None:
-        spans = torch.stack([texts.starts, texts.lengths, texts.skip_at, texts.n_skipped], 1)
-        self._documents = Documents(texts.tokens.numpy(), spans.numpy(), len(table.weight))
+        self._documents = Documents(texts.tokens.numpy(), spans_of(texts), len(table.weight))
         self._vectors = table(torch.from_numpy(self._documents.distinct))
         self._team = TEAM.get()
 

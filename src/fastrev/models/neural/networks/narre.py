@@ -56,6 +56,14 @@ class NARRENetwork(Network):
         self.item_attention = Perceptron(2 * n_factors, n_factors, 1, dropout)
         self.head = Perceptron(n_factors, n_factors, 1)
 
+    def tower(self, side: int) -> TextCNN:
+        """The encoder of one side's reviews."""
+        return self.user_tower if side == USERS else self.item_tower
+
+    def attention(self, side: int) -> Perceptron:
+        """What gives one side's reviews their logits."""
+        return self.user_attention if side == USERS else self.item_attention
+
     def encode(self, side: int, corpora: Corpora, query: Query) -> Tensor:
         """x_u or y_i."""
         corpus = corpora[side]
@@ -97,14 +105,12 @@ class NARRENetwork(Network):
 
     def _attend(self, side: int, corpus: ReviewCorpus, slots: Tensor) -> tuple[Tensor, Tensor]:
         """For the reviews in `slots`: o, of shape (n, n_slots, n_factors), and a, (n, n_slots)."""
-        tower = self.user_tower if side == USERS else self.item_tower
-        attention = self.user_attention if side == USERS else self.item_attention
         # A review that fills several slots of the batch is encoded once.
         distinct, places = slots.unique(return_inverse=True)
-        encodings = tower(embed(self.words, corpus.reviews(distinct)))
+        encodings = self.tower(side)(embed(self.words, corpus.reviews(distinct)))
         reviews = self.dropout(nn.functional.embedding(places, encodings))
         other_vectors = self.id_vectors[other_side(side)](corpus.other_ids[slots])
-        logits = attention(torch.cat([reviews, other_vectors], 2))[:, :, 0]
+        logits = self.attention(side)(torch.cat([reviews, other_vectors], 2))[:, :, 0]
         is_read = slots != NO_REVIEW
         if self.reads_known_side:
             is_read[:, 0] = True  # this slot is empty only if all are

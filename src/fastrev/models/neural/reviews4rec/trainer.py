@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fastrev._utils.arrays import Float64s, Int64s, Strings
 from fastrev.core.training import SIDES, Training
 from fastrev.models.factorization.ridge import ridge_biases
-from fastrev.models.neural.engine.network import Batch, Network
+from fastrev.models.neural.engine.network import Network
 from fastrev.models.neural.engine.runtime import computing
 from fastrev.models.neural.engine.stepping import StepOptions
 from fastrev.models.neural.engine.trainer import NeuralTrainer
@@ -63,9 +63,9 @@ class StarTrainer(NeuralTrainer):
             self._standardise(weights.network)
         return mse / self._deviation**2, weights
 
-    def batch(self, rows: Tensor) -> Batch:
-        """The training rows at these positions. The network's targets are the stars less mu."""
-        return super().batch(rows)._replace(ratings=self._stars[rows] - self._mu)
+    def _targets(self, rows: Tensor) -> Tensor:
+        """The stars less mu."""
+        return self._stars[rows] - self._mu
 
     def _next_order(self) -> Int64s:
         return self._order
