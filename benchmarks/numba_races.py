@@ -13,14 +13,14 @@ from workloads import real_split, skewed_ratings
 
 from fastrev._kernels.common.arrays import aligned_zeros
 from fastrev._kernels.common.codes import grouped
-from fastrev._kernels.models import cmle, mf
+from fastrev._kernels.models import mf, word_level
 from fastrev._kernels.text import document_bags
 from fastrev._kernels.text.topics import sample_topics
 from fastrev._utils.threads import ThreadPool
-from fastrev.models.cmle.noise import noise_table
 from fastrev.models.factorization.factors import BIAS, FACTOR_PENALTY
 from fastrev.models.factorization.sgd import RatingSGD
 from fastrev.models.hft.objective import Objective
+from fastrev.models.words.noise import noise_table
 
 ROUNDS = 5
 LIKE_RESULT = 1e-3  # the length of the difference, over that of fastrev's result
@@ -132,7 +132,7 @@ def cmle_words(team, k):
     settings = 5, 5, np.float32(0.025), SEED  # the window, the negatives, the rate and the seed
 
     def ours():
-        cmle.word_pass(spans, order, *tables, noise, None, *settings)
+        word_level.word_pass(spans, order, *tables, noise, None, *settings)
         return tables
 
     def theirs(kernel):

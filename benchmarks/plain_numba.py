@@ -153,7 +153,7 @@ def draw_negatives(targets, buckets, stream):
 def cmle_words(fixed_k):
     @jit
     def kernel(offsets, words, reviews, inputs, outputs, buckets, window, negatives, rate, seed):
-        """Two running sums stand for the context, as in cmle.h."""
+        """Two running sums stand for the context, as in word_level.pyx."""
         n_factors = fixed_k or reviews.shape[1]
         longest = 0
         for review in range(len(reviews)):

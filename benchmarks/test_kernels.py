@@ -32,12 +32,12 @@ from fastrev._kernels.text.document_bags import DocumentBags
 from fastrev._kernels.text.topics import sample_topics
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.text.bags import word_counts
-from fastrev.models.cmle.shards import WordShards
-from fastrev.models.cmle.word_level import WordLevel
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.sgd import RatingSGD
 from fastrev.models.hft.objective import Objective
 from fastrev.models.topic_mf.weights import PaddedTopics
+from fastrev.models.words.level import WordLevel
+from fastrev.models.words.shards import WordShards
 
 RNG = np.random.default_rng(0)
 

@@ -8,7 +8,8 @@ from helpers import Stream, numeric_gradient
 from scipy.special import expit, log_expit
 
 from fastrev._kernels.common.arrays import LANES, padded
-from fastrev._kernels.models import cmle
+from fastrev._kernels.models import cmle, word_level
+from fastrev._kernels.models.negatives import AliasTable
 from fastrev._kernels.text.spans import Spans
 from fastrev.core.training import SIDES
 
@@ -113,7 +114,7 @@ def learn_review(w_d, inputs, outputs, words, targets, window, rate):
 def test_the_word_level_matches_the_plain_loop(
     instruction_set, corpus, n_factors, window, negatives, keep
 ):
-    noise = cmle.AliasTable(WORD_WEIGHTS)
+    noise = AliasTable(WORD_WEIGHTS)
     order = np.int64([4, 0, 2, 1, 3])
     rate = 0.1
     actual = word_tables(padded(n_factors))
@@ -129,7 +130,7 @@ def test_the_word_level_matches_the_plain_loop(
         n_words += len(words)
 
     keep_chances = None if keep is None else np.full(N_WORDS, keep, np.float32)
-    n_trained = cmle.word_pass(
+    n_trained = word_level.word_pass(
         corpus.spans, order, *actual, noise, keep_chances, window, negatives, rate, SEED
     )
     assert n_trained == n_words
@@ -137,8 +138,9 @@ def test_the_word_level_matches_the_plain_loop(
         np.testing.assert_allclose(got, wanted, atol=1e-5)
 
 
-def test_a_small_word_step_follows_the_gradient(corpus):
-    noise = cmle.AliasTable(WORD_WEIGHTS)
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_small_word_step_follows_the_gradient(corpus, shared):
+    noise = AliasTable(WORD_WEIGHTS)
     review = 4
     window = 2
     rate = 2e-4
@@ -158,13 +160,24 @@ def test_a_small_word_step_follows_the_gradient(corpus):
         return total
 
     order = np.int64([review])
-    cmle.word_pass(corpus.spans, order, *actual, noise, None, window, NEGATIVES, rate, SEED)
+    word_level.word_pass(
+        corpus.spans,
+        order,
+        *actual,
+        noise,
+        None,
+        window,
+        NEGATIVES,
+        rate,
+        SEED,
+        share_negatives=shared,
+    )
     assert_steps_follow_gradient(actual, start, objective, rate, atol=0.02)
 
 
 def test_nce_and_a_held_review_match_the_plain_loop(instruction_set, corpus):
     offsets = np.linspace(-1, 2, N_WORDS, dtype=np.float32)
-    noise = cmle.AliasTable(WORD_WEIGHTS, offsets)
+    noise = AliasTable(WORD_WEIGHTS, offsets)
     empty_review = 1
     review = 4
     window = 9  # longer than the review, so that no e changes before its last use
@@ -182,12 +195,102 @@ def test_nce_and_a_held_review_match_the_plain_loop(instruction_set, corpus):
         summed_steps += negative_sampling_step(v_bar, outputs, targets, rate, offsets[targets])
 
     order = np.int64([empty_review, review])
-    cmle.word_pass(
+    word_level.word_pass(
         corpus.spans, order, *actual, noise, None, window, NEGATIVES, rate, SEED, hold_reviews=True
     )
     actual_reviews, _, actual_outputs = actual
     np.testing.assert_allclose(actual_reviews[order], [np.zeros(16), summed_steps], atol=1e-5)
     np.testing.assert_allclose(actual_outputs, outputs, atol=1e-5)
+
+
+N_READERS = 8
+GAP = -1
+
+
+def dealt(texts, window, noise, negatives):
+    """The readers' tapes of (review, word), and the negatives that they share at each place."""
+    tapes = [[] for _ in range(N_READERS)]
+    drawn = []
+    for review, text in enumerate(texts):
+        tape = min(tapes, key=len)
+        tape += [(review, word) for word in [*text, *[GAP] * window]]
+        stream = Stream(SEED, review)
+        while len(drawn) < len(tape):
+            drawn.append([stream.draw(noise) for _ in range(negatives)])
+    return tapes, drawn
+
+
+def learn_side_by_side(tables, tapes, drawn, window, rate, gain, offsets):
+    reviews, inputs, outputs = tables
+    words = [{k: word for k, (_, word) in enumerate(tape) if word != GAP} for tape in tapes]
+    e_on_entering = np.zeros((N_READERS, len(drawn), inputs.shape[1]))
+    pending_steps = np.zeros_like(e_on_entering)
+    for k in range(-window, len(drawn)):
+        examples = {}
+        for reader, word_at in enumerate(words):
+            if k + window in word_at:
+                e_on_entering[reader, k + window] = inputs[word_at[k + window]]
+            if k in word_at:
+                review, word = tapes[reader][k]
+                context = [at for at in context_of(k, len(drawn), window) if at in word_at]
+                v_bar = e_on_entering[reader, context].sum(axis=0) / max(len(context), 1)
+                v_bar += 0 if reviews is None else reviews[review]
+                targets = [word, *(row for row in drawn[k] if row != word)]
+                labels = np.arange(len(targets)) == 0
+                g = rate * (labels - expit(outputs[targets] @ v_bar - offsets[targets]))
+                examples[reader] = review, context, v_bar, targets, g
+        for reader, (review, context, v_bar, targets, g) in examples.items():
+            step = g @ outputs[targets]
+            outputs[targets[0]] += g[0] * v_bar
+            pending_steps[reader, context] += gain * step / max(len(context), 1)
+            if reviews is not None:
+                reviews[review] += step
+        for _, _, v_bar, targets, g in examples.values():
+            np.add.at(outputs, targets[1:], np.outer(g[1:], v_bar))
+        for reader, word_at in enumerate(words):
+            if k - window in word_at:
+                inputs[word_at[k - window]] += pending_steps[reader, k - window]
+
+
+@pytest.mark.parametrize(
+    ("width", "window", "negatives", "has_reviews", "nce"),
+    [
+        (40, 5, 5, True, False),
+        (64, 5, 5, False, False),
+        (16, 1, 5, True, True),
+        (8, 2, 5, True, False),
+        (32, 3, 5, True, False),
+        (24, 20, 11, True, True),
+    ],
+)
+def test_shared_negatives_match_the_plain_loop(
+    instruction_set, width, window, negatives, has_reviews, nce
+):
+    rng = np.random.default_rng(0)
+    lengths = np.r_[0, 1, 30, rng.integers(9, size=17)]
+    tokens = rng.integers(N_WORDS, size=lengths.sum(), dtype=np.int32)
+    stops = np.cumsum(lengths)
+    spans = Spans(tokens, stops - lengths, stops, np.arange(N_WORDS, dtype=np.int32), N_WORDS)
+    offsets = np.linspace(-1, 2, N_WORDS, dtype=np.float32) * nce
+    noise = AliasTable(WORD_WEIGHTS, offsets if nce else None)
+    rate = 0.05
+    gain = 1 if has_reviews else 3
+    actual = random_tables((len(lengths), width), (N_WORDS, width), (N_WORDS, width))
+    expected = float64_copies(actual)
+    if not has_reviews:
+        actual[0] = expected[0] = None
+
+    tapes, drawn = dealt(np.split(tokens, stops[:-1]), window, noise, negatives)
+    learn_side_by_side(expected, tapes, drawn, window, rate, gain, offsets)
+    order = np.arange(len(lengths))
+    settings = noise, None, window, negatives, rate, SEED
+    n_trained = word_level.word_pass(
+        spans, order, *actual, *settings, share_negatives=True, context_gain=gain
+    )
+    assert n_trained == len(tokens)
+    for got, wanted in zip(actual, expected, strict=True):
+        if wanted is not None:
+            np.testing.assert_allclose(got, wanted, atol=2e-5)
 
 
 def test_the_word_level_refuses_bad_input(corpus):
@@ -197,14 +300,14 @@ def test_the_word_level_refuses_bad_input(corpus):
         "reviews": reviews,
         "inputs": inputs,
         "outputs": outputs,
-        "noise": cmle.AliasTable(WORD_WEIGHTS),
+        "noise": AliasTable(WORD_WEIGHTS),
         "keep_chances": None,
         "window": 5,
         "negatives": NEGATIVES,
         "rate": 0.1,
         "seed": 0,
     }
-    cmle.word_pass(corpus.spans, **good)
+    word_level.word_pass(corpus.spans, **good)
     for bad in (
         {"order": good["order"] + 1},
         {"inputs": inputs[1:]},
@@ -212,14 +315,14 @@ def test_the_word_level_refuses_bad_input(corpus):
         {"keep_chances": np.ones(N_WORDS - 1, np.float32)},
     ):
         with pytest.raises(ValueError, match="refused"):
-            cmle.word_pass(corpus.spans, **good | bad)
+            word_level.word_pass(corpus.spans, **good | bad)
 
 
 # The projection level, on four reviews by three users of five items.
 
 N_REVIEWS = 4
 IDS = np.int32([0, 1, 2, 1]), np.int32([3, 0, 0, 4])
-ID_NOISES = cmle.AliasTable([1, 2, 1]), cmle.AliasTable([2, 1, 1, 1, 3])
+ID_NOISES = AliasTable([1, 2, 1]), AliasTable([2, 1, 1, 1, 3])
 LOG_ODDS = np.log(NEGATIVES)
 
 
@@ -375,7 +478,7 @@ def test_instances_refuse_bad_input():
 
 def test_an_alias_table_holds_the_exact_distribution():
     weights = np.r_[np.random.default_rng(0).pareto(1, 200), 0]
-    thresholds, aliases = cmle.AliasTable(weights).buckets.T
+    thresholds, aliases = AliasTable(weights).buckets.T
     as_own = thresholds / 2**32
     as_alias = np.bincount(aliases, 1 - as_own, len(weights))
     chances = (as_own + as_alias) / len(weights)
@@ -384,13 +487,13 @@ def test_an_alias_table_holds_the_exact_distribution():
 
 def test_an_alias_table_refuses_weights_that_are_all_zero():
     with pytest.raises(ValueError, match="refused"):
-        cmle.AliasTable([0, 0])
+        AliasTable([0, 0])
 
 
 def test_merging_adds_the_weighted_changes(instruction_set):
     merged, copies, weights = random_tables((6, 16), (3, 6, 16), 6)
     before = merged.astype(float)
     expected = before + weights[:, None] * (copies - before).sum(axis=0)
-    cmle.merge(merged, copies, weights, 0, 6)
+    word_level.merge(merged, copies, weights, 0, 6)
     for table in merged, *copies:
         np.testing.assert_allclose(table, expected, atol=1e-6)

@@ -14,10 +14,10 @@ from fastrev.data.synthetic import ASPECTS
 from fastrev.data.text.stop_words import is_stop_word
 from fastrev.data.text.vocabulary import Vocabulary
 from fastrev.models.cmle.ablations import review_topics, reviews_tied_to_factors
-from fastrev.models.cmle.shards import WordShards
-from fastrev.models.cmle.word_level import WordLevel
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.topics import softmax
+from fastrev.models.words.level import WordLevel
+from fastrev.models.words.shards import WordShards
 
 ASPECT_OF = {word: aspect for aspect, words in ASPECTS.items() for word in words.split()}
 

@@ -12,8 +12,8 @@ from fastrev.core.tasks import RatingScale
 from fastrev.core.training import ITEMS, SIDES, USERS, Training
 from fastrev.data.synthetic import synthetic_reviews
 from fastrev.errors import DivergenceError, MissingMethodError, SettingError
-from fastrev.models.cmle import noise
 from fastrev.models.jmars.word_counts import NEGATIVE, POSITIVE
+from fastrev.models.words import noise
 
 PAPER = "zhang2016"
 SMALL = {"n_factors": 4, "n_threads": 1}

@@ -1,207 +1,222 @@
-"""CMLE's word level and projection level. `cmle.pyi` describes the arguments."""
+"""CMLE's projection level, and the paper's steps on ratings. `cmle.pyi` describes the arguments.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+Symbols and equation numbers are those of Zhang, Yuan, Han and Wang, IJCAI 2016.
+"""
 
-from fastrev._kernels.common.cpu cimport LANES, use_avx2
-from fastrev._kernels.text.spans cimport Spans
+from libc.math cimport logf
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
+
+from fastrev._kernels.common.cpu cimport LANES, MAX_VECTORS, use_avx2
+from fastrev._kernels.common.simd cimport (
+    first_lane,
+    open_stream,
+    prefetch_row,
+    products,
+    splat,
+    total,
+    vec,
+)
+from fastrev._kernels.models.negatives cimport (
+    DEFAULT_TARGETS,
+    MAX_TARGETS,
+    AliasTable,
+    Softmax,
+    draw_targets,
+    find_negatives,
+    odds_to_gradients,
+    products_to_odds,
+    row_of,
+    take_step,
+    write_products,
+)
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import aligned_zeros, require, require_indexes, require_width
+from fastrev._kernels.common.arrays import require, require_indexes, require_width
 
-cdef extern from "cmle.h" nogil:
-    enum:
-        MAX_TARGETS
-        MAX_WINDOW
-        N_SIDES
-    ctypedef struct Bucket:
-        uint32_t threshold
-        uint32_t alias
-    ctypedef struct Noise:
-        const Bucket *buckets
-        uint32_t size
-        const float *offsets
-    ctypedef struct WordJob:
-        const int32_t *tokens
-        const int32_t *word_of
-        const int64_t *starts
-        const int64_t *stops
-        const int64_t *order
-        int64_t n_visits
-        const float *keep_chances
-        float *reviews
-        float *inputs
-        float *outputs
-        Noise noise
-        int window
-        int n_targets
-        int vectors
-        float rate
-        uint64_t seed
-        int32_t *words
-        float *rings
-        int ring_size
-        int hold_reviews
-    ctypedef struct ProjectionJob:
-        const int64_t *order
-        int64_t n_visits
-        const int32_t *ids[2]
-        float *reviews
-        float *tables[2]
-        Noise noise[2]
-        int n_targets
-        int vectors
-        float rate
-        uint64_t seed
-    ctypedef struct InstanceJob:
-        ProjectionJob projection
-        const uint8_t *is_projected
-        const float *ratings
-        float alpha
-        float first_rate
-        float last_rate
-        float l2
-        float bias_l2
-        int learns_biases
-        int learns_global_bias
-        double global_bias
-    ctypedef struct MergeJob:
-        float *copies
-        float *merged
-        const float *weights
-        int64_t n_shards
-        int64_t n_rows
-        int64_t first
-        int64_t stop
-        int vectors
-    double learn_words(WordJob *job, bint avx2)
-    double project_reviews(ProjectionJob *job, bint avx2)
-    double learn_instances(InstanceJob *job, bint avx2)
-    double merge_shards(MergeJob *job, bint avx2)
+cdef enum:
+    N_SIDES = 2  # users, then items
+    VISITS_AHEAD = 4  # how early a review's rows start to load
+    PAPER_VECTORS = 5  # the 40 factors that get a version of their own
+
+ctypedef struct ProjectionJob:
+    const int64_t *order  # (n_visits,) the reviews to visit
+    int64_t n_visits
+    const int32_t *ids[N_SIDES]  # (n_reviews,) each review's user and item
+    vec *reviews  # (n_reviews, vectors) w_d, written
+    Softmax sides[N_SIDES]  # w_u and w_v, written. Their rows end with a vector for the bias.
+    float rate
+    uint64_t seed
+
+ctypedef struct InstanceJob:
+    ProjectionJob projection  # its order, ids and tables serve the ratings too
+    const uint8_t *is_projected  # (n_reviews,), or NULL for the ratings alone
+    const float *ratings  # (n_reviews,)
+    float alpha
+    float first_rate  # the rate falls evenly from this toward `last_rate`
+    float last_rate
+    float l2
+    float bias_l2
+    bint learns_biases
+    bint learns_global_bias
+    double global_bias  # g, written
+
+# A review's targets on both sides.
+ctypedef struct Draws:
+    int32_t targets[N_SIDES][MAX_TARGETS]
+
+cdef extern from * nogil:
+    """
+    DISPATCH_CYTHON(project_reviews)
+    DISPATCH_CYTHON(learn_instances)
+    """
+    double project_reviews(void *job, bint avx2)
+    double learn_instances(void *job, bint avx2)
 
 
-cdef int fill_buckets(Bucket *buckets, double[::1] mass) except -1:
-    """Top up each light index's bucket from a heavy index. `mass` averages 1, and is used up."""
-    cdef double two_to_32 = 4294967296.0
-    cdef Py_ssize_t size = mass.shape[0]
-    # Two stacks in one array: indexes of mass below 1 from the left, and the others from the right.
-    cdef int64_t[::1] waiting = np.empty(size, np.int64)
-    cdef Py_ssize_t n_light = 0
-    cdef Py_ssize_t first_heavy = size
-    cdef Py_ssize_t index, light, heavy
-    for index in range(size):
-        buckets[index].alias = index
-        if mass[index] < 1:
-            waiting[n_light] = index
-            n_light += 1
-        else:
-            first_heavy -= 1
-            waiting[first_heavy] = index
+# ---- The projection level (Eq. 10): predict each review's user and item from its vector ----
 
-    while n_light and first_heavy < size:
-        light = waiting[n_light - 1]
-        heavy = waiting[first_heavy]
-        buckets[light].threshold = <uint32_t> (mass[light] * two_to_32)
-        buckets[light].alias = heavy
-        mass[heavy] -= 1 - mass[light]
-        if mass[heavy] < 1:
-            waiting[n_light - 1] = heavy
-            first_heavy += 1
-        else:
-            n_light -= 1
+cdef inline bint is_usual(const ProjectionJob *job) noexcept nogil:
+    return job.sides[0].vectors == PAPER_VECTORS and job.sides[0].n_targets == DEFAULT_TARGETS
+
+
+cdef inline ProjectionJob as_usual(ProjectionJob job) noexcept nogil:
+    """The same job, with constants for its sizes, so that the loops over them unroll."""
+    cdef int side
+    for side in range(<int>N_SIDES):
+        job.sides[side].vectors = PAPER_VECTORS
+        job.sides[side].n_targets = DEFAULT_TARGETS
+    return job
+
+
+cdef inline void draw_ids(const ProjectionJob *job, int64_t review, Draws *draws) noexcept nogil:
+    """Draw a review's targets, and start to load their rows and its own."""
+    cdef int vectors = job.sides[0].vectors
+    cdef uint64_t stream = open_stream(job.seed, review)
+    cdef int side, j
+    prefetch_row(job.reviews + review * vectors, vectors)
+    for side in range(<int>N_SIDES):
+        draw_targets(job.sides[side], draws.targets[side], &stream)
+        prefetch_row(row_of(job.sides[side], job.ids[side][review]), vectors)
+        for j in range(1, job.sides[side].n_targets):
+            prefetch_row(row_of(job.sides[side], draws.targets[side][j]), vectors)
+
+
+cdef inline void predict_id(
+    Softmax side, const vec *w_d, int32_t positive, const int32_t *targets, float rate, vec *step
+) noexcept nogil:
+    """Move one side's targets, and add to w_d's step."""
+    cdef vec *rows[MAX_TARGETS]
+    cdef float g[MAX_TARGETS]
+    rows[0] = row_of(side, positive)
+    find_negatives(side, targets, rows)
+    write_products(side, w_d, rows, g)
+    products_to_odds(side, targets, positive, g)
+    odds_to_gradients(side, targets, positive, rate, g)
+    take_step(side, w_d, rows, g, side.n_targets, step)
+
+
+cdef inline void project_review(
+    const ProjectionJob *job, int64_t review, const Draws *draws, float rate
+) noexcept nogil:
+    """Ascend log p(u | d) + log p(v | d), whose logits are w_d . w_u and w_d . w_v (Eq. 8)."""
+    cdef int vectors = job.sides[0].vectors
+    cdef vec *w_d = job.reviews + review * vectors
+    cdef vec step[MAX_VECTORS]
+    cdef int v
+    for v in range(vectors):
+        step[v] = splat(0)
+    predict_id(job.sides[0], w_d, job.ids[0][review], draws.targets[0], rate, step)
+    predict_id(job.sides[1], w_d, job.ids[1][review], draws.targets[1], rate, step)
+    for v in range(vectors):
+        w_d[v] += step[v]
+
+
+cdef inline double project(ProjectionJob job) noexcept nogil:
+    cdef Draws ring[VISITS_AHEAD]
+    cdef int64_t n
+    memset(ring, 0, sizeof(ring))
+    for n in range(-VISITS_AHEAD, job.n_visits):
+        if n >= 0:
+            project_review(&job, job.order[n], &ring[n % VISITS_AHEAD], job.rate)
+        if n + VISITS_AHEAD < job.n_visits:
+            draw_ids(&job, job.order[n + VISITS_AHEAD], &ring[(n + VISITS_AHEAD) % VISITS_AHEAD])
     return 0
 
 
-cdef class AliasTable:
-    """Draws an index in proportion to its weight with one look-up, by Walker's method."""
-
-    cdef readonly object buckets
-    cdef const float[::1] offsets  # keeps alive what `noise` points to
-    cdef Noise noise
-
-    def __cinit__(self, weights, const float[::1] offsets=None):
-        weights = np.asarray(weights, np.float64)
-        require(weights.ndim == 1 and (weights >= 0).all(), "weights")
-        total = weights.sum()
-        require(0 < total < np.inf, "weights")
-        cdef Py_ssize_t size = len(weights)
-
-        self.buckets = np.zeros((size, 2), np.uint32)
-        cdef uint32_t[:, ::1] pairs = self.buckets
-        cdef Bucket *buckets = <Bucket *> &pairs[0, 0]
-        fill_buckets(buckets, weights * (size / total))
-        self.buckets.flags.writeable = False
-
-        self.noise = Noise(buckets=buckets, size=size, offsets=NULL)
-        if offsets is not None:
-            require(offsets.shape[0] == size, "offsets do not match the weights")
-            self.offsets = offsets
-            self.noise.offsets = &offsets[0]
+cdef inline double project_reviews_body "project_reviews_body"(void *task) noexcept nogil:
+    cdef ProjectionJob *job = <ProjectionJob *>task
+    return project(as_usual(job[0])) if is_usual(job) else project(job[0])
 
 
-cdef int check_reviews(
-    const float[:, ::1] reviews, const int64_t[::1] order, int negatives
-) except -1:
-    """Check the arguments that both levels take."""
-    require_width(reviews.shape[1])
-    require(reviews.shape[1] and 0 < negatives < MAX_TARGETS, "no factors, or a bad negative count")
-    require_indexes(order, reviews.shape[0], "reviews")
-    return 0
+# ---- The paper's own order (Eq. 13): one review's projection, and then its rating ----
+
+cdef inline float learn_rating(
+    InstanceJob *job, vec *w_u, vec *w_v, float rating, float rate, int vectors
+) noexcept nogil:
+    """Take one plain step, and return the error before it."""
+    cdef float *b_u = <float *>(w_u + vectors)
+    cdef float *b_v = <float *>(w_v + vectors)
+    cdef float product = first_lane(total(products(w_u, w_v, vectors)))
+    cdef float error = rating - product - b_u[0] - b_v[0] - <float>job.global_bias
+    cdef float step = rate * error
+    cdef float kept = <float>1 - rate * job.l2
+    cdef vec old_w_u
+    cdef int v
+    if job.learns_global_bias:
+        job.global_bias += step
+    if job.learns_biases:
+        b_u[0] += step - rate * job.bias_l2 * b_u[0]
+        b_v[0] += step - rate * job.bias_l2 * b_v[0]
+    for v in range(vectors):
+        old_w_u = w_u[v]
+        w_u[v] = kept * old_w_u + step * w_v[v]
+        w_v[v] = kept * w_v[v] + step * old_w_u
+    return error
 
 
-def word_pass(
-    Spans spans not None,
-    const int64_t[::1] order not None,
-    float[:, ::1] reviews not None,
-    float[:, ::1] inputs not None,
-    float[:, ::1] outputs not None,
-    AliasTable noise not None,
-    const float[::1] keep_chances,
-    int window,
-    int negatives,
-    float rate,
-    uint64_t seed,
-    bint hold_reviews=False,
-):
-    """Train the word level on some reviews, and return the number of words trained on."""
-    check_reviews(reviews, order, negatives)
-    require(reviews.shape[0] == spans.n_texts and 0 < window <= MAX_WINDOW, "reviews or window")
-    require(inputs.shape[1] == outputs.shape[1] == reviews.shape[1], "widths differ")
-    require(inputs.shape[0] == outputs.shape[0] == noise.noise.size == spans.n_words, "words")
+cdef inline vec *own_row(const ProjectionJob *job, int side, int64_t review) noexcept nogil:
+    return row_of(job.sides[side], job.ids[side][review])
 
-    cdef int ring_size = 1 << int(2 * window + 1).bit_length()
-    cdef float[:, ::1] rings = aligned_zeros(2 * ring_size, reviews.shape[1])
-    cdef int32_t[::1] words = np.empty(spans.longest + 1, np.int32)
-    cdef WordJob job = WordJob(
-        tokens=&spans.tokens[0],
-        word_of=&spans.word_of[0],
-        starts=&spans.starts[0],
-        stops=&spans.stops[0],
-        order=&order[0],
-        n_visits=order.shape[0],
-        keep_chances=NULL,
-        reviews=&reviews[0, 0],
-        inputs=&inputs[0, 0],
-        outputs=&outputs[0, 0],
-        noise=noise.noise,
-        window=window,
-        n_targets=negatives + 1,
-        vectors=reviews.shape[1] // LANES,
-        rate=rate,
-        seed=seed,
-        words=&words[0],
-        rings=&rings[0, 0],
-        ring_size=ring_size,
-        hold_reviews=hold_reviews,
-    )
-    if keep_chances is not None:
-        require(keep_chances.shape[0] == spans.n_words, "keep_chances has the wrong size")
-        job.keep_chances = &keep_chances[0]
-    cdef double n_words
-    with nogil:
-        n_words = learn_words(&job, use_avx2())
-    return int(n_words)
 
+cdef inline double learn_in_turn(InstanceJob *job, ProjectionJob visits) noexcept nogil:
+    """Return the sum of the squared errors."""
+    cdef int vectors = visits.sides[0].vectors
+    cdef float fall = (job.first_rate - job.last_rate) / visits.n_visits
+    cdef double squared_error = 0
+    cdef Draws draws
+    cdef int64_t n, review, later
+    cdef float rate, error
+    cdef vec *w_u
+    cdef vec *w_v
+    memset(&draws, 0, sizeof(draws))
+    for n in range(visits.n_visits):
+        if n + 2 * VISITS_AHEAD < visits.n_visits:
+            later = visits.order[n + 2 * VISITS_AHEAD]
+            prefetch_row(own_row(&visits, 0, later), vectors + 1)
+            prefetch_row(own_row(&visits, 1, later), vectors + 1)
+            prefetch_row(job.ratings + later, 1)
+        review = visits.order[n]
+        rate = job.first_rate - fall * n
+        if job.is_projected and job.is_projected[review]:
+            draw_ids(&visits, review, &draws)
+            project_review(&visits, review, &draws, job.alpha * rate)
+        w_u = own_row(&visits, 0, review)
+        w_v = own_row(&visits, 1, review)
+        error = learn_rating(job, w_u, w_v, job.ratings[review], rate, vectors)
+        squared_error += error * error
+    return squared_error
+
+
+cdef inline double learn_instances_body "learn_instances_body"(void *task) noexcept nogil:
+    cdef InstanceJob *job = <InstanceJob *>task
+    if is_usual(&job.projection):
+        return learn_in_turn(job, as_usual(job.projection))
+    return learn_in_turn(job, job.projection)
+
+
+# ---- Checking the arguments ----
 
 cdef int set_sides(
     ProjectionJob *job, const int64_t[::1] order, ids, tables, Py_ssize_t n_reviews
@@ -221,8 +236,11 @@ cdef int set_sides(
         require_width(table.shape[1] - LANES)
         require_indexes(np.take(row_ids, order), table.shape[0], "ids")
         job.ids[side] = &row_ids[0]
-        job.tables[side] = &table[0, 0]
-        job.vectors = table.shape[1] // LANES - 1
+        job.sides[side].rows = <vec *>&table[0, 0]
+        job.sides[side].stride = table.shape[1] // LANES
+        job.sides[side].vectors = table.shape[1] // LANES - 1
+        job.sides[side].n_targets = DEFAULT_TARGETS
+        job.sides[side].offset = 0
     job.order = &order[0]
     job.n_visits = order.shape[0]
     return 0
@@ -233,16 +251,17 @@ cdef int set_projection(
 ) except -1:
     """Check what the projection needs beyond `set_sides`, and point the job to it."""
     require(len(noises) == N_SIDES, "both sides are needed")
-    require(reviews.shape[1] == job.vectors * LANES, "widths differ")
+    require(reviews.shape[1] == job.sides[0].vectors * LANES, "widths differ")
+    require(0 < negatives < MAX_TARGETS, "negatives")
     cdef AliasTable noise
     cdef int side
     for side in range(N_SIDES):
         noise = noises[side]
         require(noise is not None, "a side is missing")
         require(len(tables[side]) == noise.noise.size, "rows do not match the noise")
-        job.noise[side] = noise.noise
-    job.reviews = &reviews[0, 0]
-    job.n_targets = negatives + 1
+        job.sides[side].noise = noise.noise
+        job.sides[side].n_targets = negatives + 1
+    job.reviews = <vec *>&reviews[0, 0]
     job.seed = seed
     return 0
 
@@ -258,11 +277,13 @@ def projection_pass(
     uint64_t seed,
 ):
     """Train the projection level on some reviews."""
-    check_reviews(reviews, order, negatives)
     cdef ProjectionJob job
     set_sides(&job, order, ids, tables, reviews.shape[0])
     set_projection(&job, reviews, tables, noises, negatives, seed)
     job.rate = rate
+    # The log odds against a positive. Without them, users and items would learn those odds as one
+    # shared direction, whose product shifts every predicted rating.
+    job.sides[0].offset = job.sides[1].offset = logf(negatives)
     with nogil:
         project_reviews(&job, use_avx2())
 
@@ -299,7 +320,6 @@ def instance_pass(
         reviews, has_text, noises, negatives, alpha, seed = projection
         require(reviews is not None and has_text is not None, "the reviews are missing")
         require(reviews.shape[0] == has_text.shape[0] == ratings.shape[0], "columns are uneven")
-        check_reviews(reviews, order, negatives)
         set_projection(&job.projection, reviews, tables, noises, negatives, seed)
         job.is_projected = &has_text[0]
         job.alpha = alpha
@@ -308,28 +328,3 @@ def instance_pass(
     with nogil:
         squared_error = learn_instances(&job, use_avx2())
     return squared_error, job.global_bias
-
-
-def merge(
-    float[:, ::1] merged not None,
-    float[:, :, ::1] copies not None,
-    const float[::1] weights not None,
-    int64_t first,
-    int64_t stop,
-):
-    """Add the shards' weighted changes to some rows of a table, and reset their copies to it."""
-    require_width(merged.shape[1])
-    require(0 <= first <= stop <= merged.shape[0] == copies.shape[1] == weights.shape[0], "rows")
-    require(merged.shape[1] == copies.shape[2], "widths differ")
-    cdef MergeJob job = MergeJob(
-        copies=&copies[0, 0, 0],
-        merged=&merged[0, 0],
-        weights=&weights[0],
-        n_shards=copies.shape[0],
-        n_rows=merged.shape[0],
-        first=first,
-        stop=stop,
-        vectors=merged.shape[1] // LANES,
-    )
-    with nogil:
-        merge_shards(&job, use_avx2())

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from fastrev._kernels.models.cmle import AliasTable
+from fastrev._kernels.models.negatives import AliasTable
 from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Float32s, Int64s, Strings
 from fastrev._utils.extras import import_extra
@@ -24,15 +24,15 @@ from fastrev.data.text.texts import TextColumn
 from fastrev.data.text.vocabulary import word_spans
 from fastrev.errors import DataError, NotFittedError, SettingError
 from fastrev.models.cmle.ablations import equivalent_reviews, import_gensim, review_topics
-from fastrev.models.cmle.noise import noise_table
 from fastrev.models.cmle.projection_level import projection_gradients
-from fastrev.models.cmle.shards import MOST_SHARDS
 from fastrev.models.cmle.trainer import CMLETrainer
 from fastrev.models.cmle.weights import LARGEST_SNAPSHOT_BYTES, WordFactors
-from fastrev.models.cmle.word_level import WordLevel
 from fastrev.models.factorization.fold_in import Prior, PriorOf
 from fastrev.models.factorization.update import MovingIds, StepPriorOf
 from fastrev.models.mf import MF
+from fastrev.models.words.level import WordLevel
+from fastrev.models.words.noise import noise_table
+from fastrev.models.words.shards import MOST_SHARDS
 
 _WORDS_SHOWN = 10
 _INFERENCE_EPOCHS = 15
@@ -422,6 +422,7 @@ class CMLE(MF):
             negatives=self.negatives,
             subsample=self.subsample,
             noise_of=self._noise_of,
+            share_negatives=self._trainer_class.shares_negatives,
         )
         level.initialize()
         level.infer_reviews(

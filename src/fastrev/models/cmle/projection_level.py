@@ -11,8 +11,8 @@ import numpy as np
 from fastrev._kernels.models import cmle
 from fastrev._utils.arrays import Bools, Float32s, Int64s
 from fastrev.core.training import ITEMS, USERS, Training
-from fastrev.models.cmle.noise import NoiseOf
 from fastrev.models.factorization.factors import Factors
+from fastrev.models.words.noise import NoiseOf
 
 # Calls are kept short, so that Ctrl-C is soon heard.
 _FLOATS_PER_CALL = 20_000_000

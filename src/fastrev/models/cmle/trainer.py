@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from fastrev._utils.arrays import Float32s
 from fastrev.core.training import Trainer, Training, kernel_seed
 from fastrev.errors import DivergenceError
 from fastrev.models.cmle.ablations import review_topics, reviews_tied_to_factors
-from fastrev.models.cmle.noise import NoiseOf
 from fastrev.models.cmle.projection_level import ProjectionLevel
-from fastrev.models.cmle.shards import WordShards
 from fastrev.models.cmle.weights import WordFactors
-from fastrev.models.cmle.word_level import WordLevel
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.factorization.sgd import RatingDescent
+from fastrev.models.words.level import WordLevel
+from fastrev.models.words.noise import NoiseOf
+from fastrev.models.words.shards import WordShards
 
 _REVIEWS_FOR_A_MEAN = 20_000
 
@@ -27,6 +28,9 @@ class CMLETrainer(Trainer[WordFactors]):
     The settings are those of `CMLE`. `rating_level` trains L_b, `noise_of` follows `sampling`,
     and `diverged` makes the error to raise from a phrase that says when it happened.
     """
+
+    shares_negatives: ClassVar[bool] = True
+    """Whether words of different reviews share their negatives."""
 
     def __init__(
         self,
@@ -67,6 +71,7 @@ class CMLETrainer(Trainer[WordFactors]):
             negatives=negatives,
             subsample=subsample,
             noise_of=noise_of,
+            share_negatives=self.shares_negatives,
             hold_reviews=variant == "equivalence",
         )
         self._projection_level = ProjectionLevel(

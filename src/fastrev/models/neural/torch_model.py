@@ -428,7 +428,7 @@ class TorchModel(Model):
         """
         options = self._token_options()
         if options and self.random_state is not None:
-            vector_sources.word_vectors(train, options, self.random_state)
+            vector_sources.word_vectors(train, options, self.random_state, self.n_threads)
 
     def _writes(self, method: str) -> bool:
         """Whether the model's class has its own version of one of the methods above."""

@@ -180,7 +180,8 @@ class NeuralTrainer(Trainer[NeuralWeights]):
             return np.zeros(0, object), None
         # Rows that the model holds out itself are folded in later, so their words count too.
         reviews = self._training.given or self._training.reviews
-        vocabulary, vectors = word_vectors(reviews, self._text, self._training.seed)
+        n_threads = self._training.team.size
+        vocabulary, vectors = word_vectors(reviews, self._text, self._training.seed, n_threads)
         return vocabulary.words, torch.from_numpy(np.pad(vectors, ((FIRST_WORD, 0), (0, 0))))
 
     def _new_network(self, vectors: Tensor | None) -> Network:

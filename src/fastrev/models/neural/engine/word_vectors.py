@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from types import ModuleType
 
 import numpy as np
 
 from fastrev._utils.arrays import Float32s
 from fastrev._utils.extras import import_extra
+from fastrev._utils.threads import ThreadPool
 from fastrev.data.cache import cached
 from fastrev.data.reviews import Reviews
 from fastrev.data.text.texts import TextColumn
@@ -14,11 +16,8 @@ from fastrev.data.text.vector_files import read_vectors
 from fastrev.data.text.vocabulary import Vocabulary
 from fastrev.errors import DataError
 from fastrev.models.neural.engine.text_options import TextOptions
+from fastrev.models.words.word2vec import word2vec
 
-# Small corpora get more passes, up to about this many words in all.
-_WORDS_TO_TRAIN_ON = 5_000_000
-_FEWEST_PASSES = 2
-_MOST_PASSES = 10
 _LONGEST_SENTENCE = 10_000  # gensim ignores the rest
 _RANDOM_STREAM = 2  # keeps these draws apart from others of the same seed
 
@@ -27,7 +26,8 @@ def require_source(options: TextOptions) -> None:
     """Raise an error if the vectors cannot be had, for want of gensim or of their file."""
     source = options.word_vectors
     if source == "word2vec":
-        import_extra("gensim", "neural", "Training word vectors")
+        if options.plain_vectors:
+            _import_gensim()
     elif source != "random" and not os.path.exists(source):
         raise DataError(
             f"word_vectors={os.fspath(source)!r} is not 'word2vec', 'random' or a "
@@ -35,7 +35,9 @@ def require_source(options: TextOptions) -> None:
         )
 
 
-def word_vectors(train: Reviews, options: TextOptions, seed: int) -> tuple[Vocabulary, Float32s]:
+def word_vectors(
+    train: Reviews, options: TextOptions, seed: int, n_threads: int | None = None
+) -> tuple[Vocabulary, Float32s]:
     """Choose the vocabulary, and give a vector for each of its words.
 
     Word2vec is trained once for each set of reviews and seed, so its result must not be changed.
@@ -48,7 +50,8 @@ def word_vectors(train: Reviews, options: TextOptions, seed: int) -> tuple[Vocab
         vectors = _random(len(vocabulary), options, seed)
     elif options.word_vectors == "word2vec":
         key = "word2vec", len(vocabulary), options.word_vector_size, options.plain_vectors, seed
-        vectors = cached(train, key, lambda: _word2vec(texts, vocabulary, options, seed))
+        with ThreadPool(n_threads) as team:
+            vectors = cached(train, key, lambda: _word2vec(texts, vocabulary, options, seed, team))
     else:
         vectors = read_vectors(os.fspath(options.word_vectors), vocabulary.words.tolist())
         if not options.plain_vectors:
@@ -64,6 +67,17 @@ def _random(n_words: int, options: TextOptions, seed: int) -> Float32s:
         return rng.uniform(-bound, bound, (n_words, size)).astype(np.float32)
     deviation = size**-0.5 if options.random_deviation is None else options.random_deviation
     return rng.standard_normal((n_words, size), np.float32) * np.float32(deviation)
+
+
+def _word2vec(
+    texts: TextColumn, vocabulary: Vocabulary, options: TextOptions, seed: int, team: ThreadPool
+) -> Float32s:
+    size = options.word_vector_size
+    if options.plain_vectors:
+        return _by_gensim(texts, vocabulary, size, seed)
+    rng = np.random.default_rng([seed, _RANDOM_STREAM])
+    vectors = word2vec(vocabulary.spans(texts), vocabulary.counts, size, rng, team)
+    return _standardised(vectors, vocabulary)
 
 
 class _Sentences:
@@ -84,27 +98,22 @@ class _Sentences:
                 yield store.words[tokens].tolist()
 
 
-def _word2vec(
-    texts: TextColumn, vocabulary: Vocabulary, options: TextOptions, seed: int
-) -> Float32s:
-    gensim = import_extra("gensim.models", "neural", "Training word vectors")
-    words = vocabulary.words.tolist()
-    n_tokens = int(vocabulary.counts.sum())
-    settings: dict[str, float] = {"vector_size": options.word_vector_size}
-    if not options.plain_vectors:
-        n_passes = min(max(_WORDS_TO_TRAIN_ON // n_tokens, _FEWEST_PASSES), _MOST_PASSES)
-        settings |= {"alpha": 0.05, "epochs": n_passes}
+def _import_gensim() -> ModuleType:
+    return import_extra("gensim.models", "gensim", "Training a paper's word vectors")
 
+
+def _by_gensim(texts: TextColumn, vocabulary: Vocabulary, size: int, seed: int) -> Float32s:
+    """Word2vec with gensim's own settings, as Sachdeva and McAuley train it."""
+    words = vocabulary.words.tolist()
     # Only a single worker repeats its result.
-    model = gensim.Word2Vec(min_count=1, workers=1, seed=seed % 2**32, **settings)
+    model = _import_gensim().Word2Vec(vector_size=size, min_count=1, workers=1, seed=seed % 2**32)
     model.build_vocab_from_freq(dict(zip(words, vocabulary.counts.tolist(), strict=True)))
     sentences = _Sentences(texts)
     try:
-        model.train(sentences, total_words=n_tokens, epochs=model.epochs)
+        model.train(sentences, total_words=int(vocabulary.counts.sum()), epochs=model.epochs)
     finally:
         sentences.stopped = True  # after Ctrl-C, gensim's threads run until their input ends
-    vectors = np.array(model.wv[words], np.float32)
-    return vectors if options.plain_vectors else _standardised(vectors, vocabulary)
+    return np.array(model.wv[words], np.float32)
 
 
 def _standardised(vectors: Float32s, vocabulary: Vocabulary) -> Float32s:

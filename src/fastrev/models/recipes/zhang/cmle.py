@@ -5,19 +5,19 @@ import functools
 import math
 from typing import Any, ClassVar, cast
 
-from fastrev._kernels.models.cmle import AliasTable
+from fastrev._kernels.models.negatives import AliasTable
 from fastrev._utils.arrays import Int64s
 from fastrev.core.model import WIDTHS, SearchSpace
 from fastrev.core.recipes import PaperRecipe
 from fastrev.core.training import kernel_seed
 from fastrev.models.cmle.model import CMLE
-from fastrev.models.cmle.noise import noise_table
-from fastrev.models.cmle.shards import WordShards
 from fastrev.models.cmle.trainer import CMLETrainer
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.recipes.stars import Stars
 from fastrev.models.recipes.zhang.bmf import RatingLevel
 from fastrev.models.recipes.zhang.sgd import PlainSGD, Projection
+from fastrev.models.words.noise import noise_table
+from fastrev.models.words.shards import WordShards
 
 
 class InstanceTrainer(CMLETrainer):
@@ -26,6 +26,8 @@ class InstanceTrainer(CMLETrainer):
     An epoch's words can still go first, with the same result. Their steps read nothing that the
     other levels write but the review's own vector, which is visited once in an epoch.
     """
+
+    shares_negatives = False
 
     @functools.cached_property
     def _word_shards(self) -> WordShards:

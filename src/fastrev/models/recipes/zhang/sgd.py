@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrev._kernels.models import cmle
+from fastrev._kernels.models.negatives import AliasTable
 from fastrev._utils.arrays import Bools, Float32s
 from fastrev.core.training import ITEMS, SIDES, USERS, Training
 from fastrev.models.factorization.factors import NO_BIAS, Factors
@@ -24,7 +25,7 @@ class Projection(NamedTuple):
 
     reviews: Float32s
     has_text: Bools
-    noises: tuple[cmle.AliasTable, cmle.AliasTable]
+    noises: tuple[AliasTable, AliasTable]
     negatives: int
     alpha: float
     seed: int

@@ -4,17 +4,18 @@
     p(w | context, d) = softmax over words of e_hat_w . v_bar  (Eq. 6)
     L_t = sum over words of log p(w | context, d)              (Eq. 9)
 
-This is the PV-DM model of Le and Mikolov (2014). `shards.py` trains it on several threads.
+This is the PV-DM model of Le and Mikolov (2014). Without w_d it is the CBOW model of word2vec.
+`shards.py` trains it on several threads.
 """
 
 import numpy as np
 
 from fastrev._kernels.common.arrays import aligned_zeros, even_cuts, padded, row_slices
-from fastrev._kernels.models import cmle
+from fastrev._kernels.models import word_level
 from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Float32s, Float64s, Int64s
 from fastrev.core.training import decayed, kernel_seed
-from fastrev.models.cmle.noise import NoiseOf, noise_table, noise_weights
+from fastrev.models.words.noise import NoiseOf, noise_table, noise_weights
 
 _TOKENS_BETWEEN_RESETS = 50_000
 
@@ -34,8 +35,14 @@ class WordLevel:
         As in `CMLE`.
     noise_of : callable, optional
         Makes the table of negatives. By default it is for plain negative sampling.
+    share_negatives : bool
+        Whether words of different reviews share their negatives, eight at a time.
+    has_reviews : bool
+        Whether there is a w_d. If not, `reviews` has no rows.
     hold_reviews : bool
         Whether w_d stays still during its review, and is then replaced by the sum of its steps.
+    context_gain : float
+        Multiplies the steps on e. At 1 they follow the gradient.
 
     Attributes
     ----------
@@ -56,7 +63,10 @@ class WordLevel:
         negatives: int,
         subsample: float | None,
         noise_of: NoiseOf | None = None,
+        share_negatives: bool = True,
+        has_reviews: bool = True,
         hold_reviews: bool = False,
+        context_gain: float = 1,
     ) -> None:
         self.spans = spans
         self.rng = rng
@@ -64,14 +74,17 @@ class WordLevel:
         self._counts = counts
         self._n_factors = n_factors
         self._window = window
+        self._share_negatives = share_negatives
+        self._has_reviews = has_reviews
         self._hold_reviews = hold_reviews
+        self._context_gain = context_gain
         self._noise = (
             noise_of(counts) if noise_of else noise_table(counts, negatives=negatives, nce=False)
         )
         self._keep_chances = _keep_chances(counts, subsample) if subsample else None
 
         width = padded(n_factors)
-        self.reviews = aligned_zeros(spans.n_texts, width)
+        self.reviews = aligned_zeros(spans.n_texts if has_reviews else 0, width)
         self.inputs = aligned_zeros(len(counts), width)
         self.outputs = aligned_zeros(len(counts), width)
 
@@ -79,6 +92,7 @@ class WordLevel:
         """Start w_d and e at small random values. As in word2vec, e_hat starts at zero."""
         self._randomise(self.reviews)
         self._randomise(self.inputs)
+        self.outputs[:] = 0
 
     def unpadded(self, table: Float32s) -> Float32s:
         """A writable view of one of the tables, with a column for each factor."""
@@ -108,10 +122,10 @@ class WordLevel:
         self, order: Int64s, inputs: Float32s, outputs: Float32s, rate: float, seed: int
     ) -> None:
         """Ascend L_t on the reviews in `order`. It moves their w_d, and the given e and e_hat."""
-        cmle.word_pass(
+        word_level.word_pass(
             self.spans,
             order,
-            reviews=self.reviews,
+            reviews=self.reviews if self._has_reviews else None,
             inputs=inputs,
             outputs=outputs,
             noise=self._noise,
@@ -120,7 +134,9 @@ class WordLevel:
             negatives=self.negatives,
             rate=rate,
             seed=seed,
+            share_negatives=self._share_negatives,
             hold_reviews=self._hold_reviews,
+            context_gain=self._context_gain,
         )
 
     def infer_reviews(

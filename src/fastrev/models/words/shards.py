@@ -1,4 +1,4 @@
-"""Trains CMLE's word level on several threads, with identical results at any thread count.
+"""Trains a word level on several threads, with identical results at any thread count.
 
 An epoch is a series of rounds. In a round, each shard trains its own copy of the word vectors on
 its own reviews, and then the copies are merged in a fixed order. The number of shards depends on
@@ -8,11 +8,11 @@ the data alone.
 import numpy as np
 
 from fastrev._kernels.common.arrays import aligned_zeros, even_cuts
-from fastrev._kernels.models import cmle
+from fastrev._kernels.models import word_level
 from fastrev._utils.arrays import Float32s, Float64s, Int64s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.training import decayed, kernel_seed
-from fastrev.models.cmle.word_level import WordLevel
+from fastrev.models.words.level import WordLevel
 
 _FEWEST_SHARDS = 2
 MOST_SHARDS = 16
@@ -118,7 +118,7 @@ class WordShards:
         for table in self._inputs, self._outputs:
             weights = table.merge_weights(rate)
             tasks += [(table.merged, table.copies, weights, first, stop) for first, stop in cuts]
-        team.map(lambda arguments: cmle.merge(*arguments), tasks)
+        team.map(lambda arguments: word_level.merge(*arguments), tasks)
 
 
 def _tokens_per_batch(level: WordLevel) -> float:

@@ -1,10 +1,10 @@
-"""The distribution from which CMLE draws negative words, users and items."""
+"""The distribution from which negative words, users and items are drawn."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from fastrev._kernels.models.cmle import AliasTable
+from fastrev._kernels.models.negatives import AliasTable
 from fastrev._utils.arrays import Float64s, Int64s
 
 _NOISE_EXPONENT = 0.75

@@ -1,0 +1,1 @@
+"""Word vectors by negative sampling, for CMLE and for the neural models."""
