@@ -228,7 +228,7 @@ def test_mpcn_has_the_same_gradients_on_packed_words_as_on_padded_ones(training)
     for corpora in trainer.corpora, padded:
         network.zero_grad()
         with seeded(0, torch.device("cpu")):
-            network.losses(corpora, trainer.batch(torch.arange(20))).total.backward()
+            network(corpora, trainer.batch(torch.arange(20)).queries).square().mean().backward()
         rows, sums = network.words.summed(network.words.take_gradients())
         gradients = [weight.grad for weight in network.parameters() if weight.requires_grad]
         results.append([sums[rows > 0], *gradients])

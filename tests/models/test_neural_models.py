@@ -24,6 +24,7 @@ from fastrev.models.neural.engine import optimiser, word_vectors  # noqa: E402
 from fastrev.models.neural.engine.runtime import resolve_device  # noqa: E402
 from fastrev.models.neural.layers import words  # noqa: E402
 from fastrev.models.neural.layers.embeddings import IdEmbedding  # noqa: E402
+from fastrev.models.neural.networks.mpcn_kernels import FusedMPCNNetwork  # noqa: E402
 
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 NEURAL = ["neumf", *TEXT_MODELS]
@@ -59,6 +60,7 @@ def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small, monke
     settings |= {"review_length" if name in ("narre", "mpcn") else "document_length": 60}
     expected = quick(name, **settings).fit(small[0]).predict(small[2])
     monkeypatch.setattr(words, "PackedWords", words.PaddedWords)
+    monkeypatch.setattr(FusedMPCNNetwork, "_is_on_cpu", False)
     monkeypatch.setattr(optimiser, "_RowsByKernel", optimiser._RowsByTorch)
     np.testing.assert_allclose(
         quick(name, **settings).fit(small[0]).predict(small[2]), expected, atol=1e-2
@@ -74,6 +76,7 @@ def test_prediction_has_no_noise_and_ignores_padding_and_batches(name, small, mo
     weights.encodings = None
     np.testing.assert_array_equal(model.predict(test), expected)
     monkeypatch.setattr(words, "PackedWords", words.PaddedWords)
+    monkeypatch.setattr(FusedMPCNNetwork, "_is_on_cpu", False)
     monkeypatch.setattr(weights.network, "ids_per_call", lambda corpora: 7)
     weights.encodings = None
     np.testing.assert_allclose([model.predict(test[n])[0] for n in range(30)], expected, atol=1e-5)

@@ -129,8 +129,10 @@ class MPCN(TextModel):
             A row for each token.
         """
         from fastrev.models.neural.networks.mpcn import MPCNNetwork
+        from fastrev.models.neural.networks.mpcn_kernels import FusedMPCNNetwork
 
-        return MPCNNetwork(
+        kind = FusedMPCNNetwork if self._has_fastrevs_network() else MPCNNetwork
+        return kind(
             (n_users, n_items),
             word_vectors,
             train_word_vectors=self.train_word_vectors,

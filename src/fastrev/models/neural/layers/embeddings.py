@@ -34,7 +34,8 @@ class SparseEmbedding(nn.Module):
         super().__init__()
         self.register_buffer("weight", weight)
         self.trainable = trainable
-        self._lookups: list[tuple[Tensor, Tensor]] = []
+        self._lookups: list[tuple[Tensor, Tensor]] = []  # rows, and their vectors
+        self._added: list[tuple[Tensor, Tensor]] = []  # rows, and their gradients
 
     @property
     def width(self) -> int:
@@ -48,14 +49,20 @@ class SparseEmbedding(nn.Module):
             self._lookups.append((rows, vectors.requires_grad_()))
         return vectors
 
+    def add_gradients(self, rows: Tensor, gradients: Tensor) -> None:
+        """Record the gradients, (n, width), of some rows, (n,), that a kernel read by itself."""
+        self._added.append((rows, gradients))
+
     def lookups(self) -> list[tuple[Tensor, Tensor]]:
         """The rows of each recorded lookup, and the gradient of the vectors that it gave."""
-        return [(rows, vectors.grad) for rows, vectors in self._lookups if vectors.grad is not None]
+        found = [(rows, x.grad) for rows, x in self._lookups if x.grad is not None]
+        return found + self._added
 
     def take_gradients(self) -> list[tuple[Tensor, Tensor]]:
         """For each lookup since the last call: its rows, (n,), and their gradients, (n, width)."""
         lookups = self.lookups()
         self._lookups.clear()
+        self._added.clear()
         return [
             (rows, gradients)
             if rows.ndim == 1

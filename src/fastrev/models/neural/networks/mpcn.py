@@ -23,7 +23,9 @@ from fastrev.models.neural.layers.dense import (
 from fastrev.models.neural.layers.embeddings import PADDING, Entries
 from fastrev.models.neural.layers.words import Words, embed
 
-_TEMPERATURE = 0.5
+TEMPERATURE = 0.5
+"""That of the pointers' Gumbel softmax."""
+
 _MACHINE_RANK = 10
 _SMALLEST_DRAW = 1e-20  # keeps the logarithm finite
 _FLOATS_PER_CALL = 1 << 25
@@ -157,15 +159,22 @@ class MPCNNetwork(Network):
         n_floats = n_users * n_items + n_vectors * max(self.gate.weight.shape)
         return max(1, min(super().pairs_per_call(corpora), _FLOATS_PER_CALL // n_floats))
 
+    def pointed_reviews(
+        self, corpora: Corpora, encodings: Sequence[Tensor], ids: Sequence[Tensor]
+    ) -> Tensor:
+        """The review that each pointer picks, by (side, pair, pointer)."""
+        sides = _slots_of(corpora, encodings, ids)
+        logits = [self._pointer_logits(pointer, sides) for pointer in range(self.n_pointers)]
+        chosen = [torch.stack([x[side].argmax(1) for x in logits], 1) for side in SIDES]
+        return torch.stack([sides[side].reviews.gather(1, chosen[side]) for side in SIDES])
+
     def evidence(self, pair: ExplainedPair) -> Iterator[Evidence]:
         """The two reviews that each pointer picks."""
-        sides = _slots_of(pair.corpora, pair.encodings, pair.ids)
+        reviews = self.pointed_reviews(pair.corpora, pair.encodings, pair.ids)[:, 0]
         for pointer in range(self.n_pointers):
-            logits = self._pointer_logits(pointer, sides)
             for side in SIDES:
-                review = sides[side].reviews[0, logits[side].argmax()]
-                if review != NO_REVIEW:
-                    yield pair.quote(side, review, "pointed", None)
+                if reviews[side, pointer] != NO_REVIEW:
+                    yield pair.quote(side, reviews[side, pointer], "pointed", None)
 
     def rescale(self, scale: float, shift: float) -> None:
         """Rescale the last layer."""
@@ -215,7 +224,7 @@ class MPCNNetwork(Network):
         affinity = keys[USERS] @ keys[ITEMS].mT
         logits = [affinity.max(2).values, affinity.max(1).values]
         if self.training:
-            logits = [_with_gumbel_noise(logits[side]) for side in SIDES]
+            logits = [logits[side] + gumbel_noise(logits[side]) for side in SIDES]
         return [
             logits[side].masked_fill(sides[side].reviews == NO_REVIEW, IMPOSSIBLE) for side in SIDES
         ]
@@ -243,7 +252,7 @@ def _pointed_at(
     """The chosen words as they are. In training, their gradient also reaches the logits."""
     if slots.words is None:
         return chosen
-    chances = (logits / _TEMPERATURE).softmax(1)
+    chances = (logits / TEMPERATURE).softmax(1)
     pointed: Tensor = _StraightThrough.apply(chosen, chances, slots, matrix)
     return pointed
 
@@ -259,10 +268,9 @@ def _slots_of(
     return sides
 
 
-def _with_gumbel_noise(logits: Tensor) -> Tensor:
-    """Minus the logarithm of an exponential draw is a Gumbel draw."""
-    draws = torch.empty_like(logits).exponential_().clamp_(min=_SMALLEST_DRAW)
-    return logits - draws.log()
+def gumbel_noise(like: Tensor) -> Tensor:
+    """A Gumbel draw for each entry of a tensor. That is minus the log of an exponential draw."""
+    return torch.empty_like(like).exponential_().clamp_(min=_SMALLEST_DRAW).log_().neg_()
 
 
 def _co_attend(keys: Sequence[Tensor], masks: Sequence[Tensor]) -> list[Tensor]:
