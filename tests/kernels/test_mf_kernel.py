@@ -118,15 +118,25 @@ def test_a_small_step_follows_the_gradient(team):
         np.testing.assert_allclose(step[:, : BIAS + 1], -gradient[:, : BIAS + 1], atol=0.08)
 
 
-def test_results_are_identical_at_any_thread_count():
+@pytest.mark.parametrize("sizes", [(900, 700), (700, 900)])
+def test_results_are_identical_at_any_thread_count(sizes):
     results = set()
     for n_threads in 1, 2, 5, 16:
-        _, grid, weights = problem(300_000, 8, (900, 700))
+        _, grid, weights = problem(300_000, 8, sizes)
         assert grid.n_groups == 8
         with ThreadPool(n_threads) as team:
             loss = mf.sgd_epoch(grid, *weights.rows, np.arange(8) * 3 % 8, 0.02, 1, team)
         results.add((loss, *(rows.tobytes() for rows in weights.rows)))
     assert len(results) == 1
+
+
+def test_the_order_of_blocks_is_the_same_whichever_side_has_more_rows(team):
+    columns, grid, weights = problem(70_000, 3, (50, 40))
+    with_unrated_items = weights.grown((50, 60))
+    shifts = np.array([1, 2, 0, 3])
+    mf.sgd_epoch(grid, *weights.rows, shifts, 0.02, 1, team)
+    mf.sgd_epoch(Grid(*columns, 50, 60, 1), *with_unrated_items.rows, shifts, 0.02, 1, team)
+    np.testing.assert_array_equal(with_unrated_items.rows[USERS], weights.rows[USERS])
 
 
 def test_the_grid_holds_each_rating_once_and_sums_by_id():

@@ -1,5 +1,6 @@
 """Biased matrix factorisation: one epoch of gradient descent over a grid, and scoring."""
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
@@ -22,7 +23,7 @@ cdef extern from * nogil:
         RELEASE "__ATOMIC_RELEASE"
     int64_t atomic_load "__atomic_load_n"(const int64_t *source, int order)
     void atomic_store "__atomic_store_n"(int64_t *target, int64_t value, int order)
-    int64_t atomic_add "__atomic_fetch_add"(int64_t *target, int64_t step, int order)
+    bint compare_and_swap "__sync_bool_compare_and_swap"(int64_t *target, int64_t old, int64_t new)
 
 cdef extern from * nogil:
     "DISPATCH_CYTHON(sgd_block)"
@@ -188,17 +189,6 @@ cdef inline double sgd_block_body "sgd_block_body"(void *task) noexcept nogil:
     return sgd_steps(&job, False, job.vectors)
 
 
-cdef inline void await_round(const int64_t *rounds_done, int64_t round) noexcept nogil:
-    """Wait until a group has finished every round before this one."""
-    while atomic_load(rounds_done, ACQUIRE) < round:
-        sched_yield()
-
-
-cdef inline void finish_round(int64_t *rounds_done, int64_t round) noexcept nogil:
-    """Hand a group's rows on to the thread that has its next round."""
-    atomic_store(rounds_done, round + 1, RELEASE)
-
-
 cdef int factor_width(const float[:, ::1] users, const float[:, ::1] items) except -1:
     """The padded number of factors in a row, which ends in one more vector."""
     require(users.shape[1] == items.shape[1], "user and item rows differ in width")
@@ -206,43 +196,89 @@ cdef int factor_width(const float[:, ::1] users, const float[:, ::1] items) exce
     return users.shape[1] - LANES
 
 
+@cython.final
 cdef class _Epoch:
     """What the threads share during one epoch.
 
-    A task is one block. Task t is the block of user group t % n_groups in round t // n_groups.
-    Threads claim the tasks in that order, and wait only for the two earlier blocks that share
-    their rows. That gives the serial result with no barrier between rounds.
+    A block may start once both its groups have finished the round before. That gives the serial
+    result with no barrier between rounds, whichever thread takes it.
+
+    Rows are slow to move between cores that share no cache. So each thread has some groups of the
+    side with more rows for its own, and takes another's only when none of those can start. A
+    `group` here is of that side, and its `partner` in a round is of the other.
     """
 
     cdef Grid grid
     cdef BlockJob job  # complete but for its ratings
+    cdef int side
+    cdef int64_t n_threads
     cdef const int64_t[::1] shifts  # (n_groups,), by round
+    cdef int64_t[::1] rounds_claimed  # (n_groups,)
     cdef int64_t[:, ::1] rounds_done  # (2, n_groups), by side and group
     cdef double[::1] squared_errors  # (n_groups^2,), by block
-    cdef int64_t next_task
+    cdef int64_t n_due  # how many blocks to have run, counted by round and then by group
 
-    def work(self, int64_t stop):
-        """Run tasks until all those before `stop` are claimed. Every thread calls this."""
-        cdef BlockJob job = self.job
+    cdef inline int64_t partner(self, int64_t group, int64_t round) noexcept nogil:
         cdef int64_t n_groups = self.grid.n_groups
-        cdef int64_t task, round, user_group, item_group, block
-        with nogil:
-            while True:
-                task = atomic_add(&self.next_task, 1, RELAXED)
-                if task >= stop:
-                    break
-                round = task // n_groups
-                user_group = task % n_groups
-                item_group = (user_group + self.shifts[round]) % n_groups
-                block = self.grid.block_of(USERS, user_group, item_group)
-                job.ratings = self.grid.ratings + self.grid.starts[block]
-                job.n_ratings = self.grid.starts[block + 1] - self.grid.starts[block]
+        if self.side == USERS:
+            return (group + self.shifts[round]) % n_groups
+        return (group + n_groups - self.shifts[round]) % n_groups
 
-                await_round(&self.rounds_done[USERS, user_group], round)
-                await_round(&self.rounds_done[ITEMS, item_group], round)
-                self.squared_errors[block] = sgd_block(&job, use_avx2())
-                finish_round(&self.rounds_done[USERS, user_group], round)
-                finish_round(&self.rounds_done[ITEMS, item_group], round)
+    cdef inline bint is_due(self, int64_t group, int64_t round) noexcept nogil:
+        return round * self.grid.n_groups + group < self.n_due
+
+    cdef inline bint can_start(self, int64_t group, int64_t round) noexcept nogil:
+        if not self.is_due(group, round):
+            return False
+        cdef int64_t partner = self.partner(group, round)
+        return (
+            atomic_load(&self.rounds_done[self.side, group], ACQUIRE) == round
+            and atomic_load(&self.rounds_done[1 - self.side, partner], ACQUIRE) == round
+        )
+
+    cdef bint is_all_claimed(self) noexcept nogil:
+        cdef int64_t group
+        for group in range(self.grid.n_groups):
+            if self.is_due(group, atomic_load(&self.rounds_claimed[group], RELAXED)):
+                return False
+        return True
+
+    cdef bint try_groups(self, int64_t first, int64_t stop) noexcept nogil:
+        """Run the earliest block of these groups that can start; return whether there was one."""
+        cdef int64_t chosen_group = -1
+        cdef int64_t chosen_round = self.grid.n_groups
+        cdef int64_t group, round
+        for group in range(first, stop):
+            round = atomic_load(&self.rounds_claimed[group], RELAXED)
+            if round < chosen_round and self.can_start(group, round):
+                chosen_group = group
+                chosen_round = round
+        if chosen_group < 0:
+            return False
+        # This fails if another thread was first, and the caller then looks again.
+        if compare_and_swap(&self.rounds_claimed[chosen_group], chosen_round, chosen_round + 1):
+            self.run_block(chosen_group, chosen_round)
+        return True
+
+    cdef void run_block(self, int64_t group, int64_t round) noexcept nogil:
+        cdef int64_t partner = self.partner(group, round)
+        cdef int64_t block = self.grid.block_of(self.side, group, partner)
+        cdef BlockJob job = self.job
+        job.ratings = self.grid.ratings + self.grid.starts[block]
+        job.n_ratings = self.grid.starts[block + 1] - self.grid.starts[block]
+        self.squared_errors[block] = sgd_block(&job, use_avx2())
+        atomic_store(&self.rounds_done[self.side, group], round + 1, RELEASE)
+        atomic_store(&self.rounds_done[1 - self.side, partner], round + 1, RELEASE)
+
+    def work(self, int64_t thread):
+        """Run blocks until all that are due have been claimed. Every thread calls this."""
+        cdef int64_t n_groups = self.grid.n_groups
+        cdef int64_t first = n_groups * thread // self.n_threads
+        cdef int64_t stop = n_groups * (thread + 1) // self.n_threads
+        with nogil:
+            while not self.is_all_claimed():
+                if not (self.try_groups(first, stop) or self.try_groups(0, n_groups)):
+                    sched_yield()
 
 
 def sgd_epoch(
@@ -265,6 +301,9 @@ def sgd_epoch(
     cdef _Epoch epoch = _Epoch()
     epoch.grid = grid
     epoch.shifts = shifts
+    epoch.rounds_claimed = np.zeros(grid.n_groups, np.int64)
+    epoch.side = USERS if users.shape[0] >= items.shape[0] else ITEMS
+    epoch.n_threads = min(team.size, grid.n_groups)
     epoch.rounds_done = np.zeros((2, grid.n_groups), np.int64)
     epoch.squared_errors = squared_errors
     epoch.job = BlockJob(
@@ -278,12 +317,10 @@ def sgd_epoch(
         damped=damped,
     )
 
-    n_threads = min(team.size, grid.n_groups)
     n_calls = min(1 + grid.n_ratings * (width + LANES) // FLOATS_PER_CALL, n_blocks)
     for call in range(1, n_calls + 1):
-        stop = n_blocks * call // n_calls
-        team.map(epoch.work, [stop] * n_threads)
-        epoch.next_task = stop  # each thread has claimed one too many
+        epoch.n_due = n_blocks * call // n_calls
+        team.map(epoch.work, range(epoch.n_threads))
     return math.fsum(squared_errors)
 
 
