@@ -5,7 +5,8 @@ tuned on validation rows. "Next best" is the best of fastrev's other models, lea
 networks that read text, with the 95% interval of its difference from Blend. A row that says
 "without" blanks one [group of features](blend.md#the-features). The joint model's sum is in the
 group of tastes, and stays when another group is blanked. Blend is fitted without its Ranker, which
-changes no prediction.
+changes no prediction, except in the rows that say "default". A first fit is timed in a fresh
+process, and so includes the imports that it needs.
 """
 
 import dataclasses
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 from helpers import mse
 from real_data import real_path, real_set, tuned_bias_error
-from workloads import THREADS, peak_gigabytes, real_split
+from workloads import THREADS, peak_and_output, peak_gigabytes, real_split
 
 import fastrev as fr
 from fastrev.evaluation.paired import paired_difference
@@ -98,6 +99,29 @@ def test_fit(race, report):
     path = str(real_path("imdb"))
     peak = peak_gigabytes(f"fr.Blend(ranker=False).fit(fr.read({path!r}).k_core(5).split()[0])")
     report("Peak memory, read + split + Blend on the IMDb 5-core", f"{peak:.2f} GB")
+
+
+@pytest.mark.parametrize("name", ["musical_instruments", "imdb_5_core", "beer", "toys"])
+def test_default_fit(race, name):
+    model = fr.Blend(n_threads=THREADS)
+    train = real_split(name)[0]
+    race(f"Blend, default fit, {name}", "fastrev", lambda: model.fit(train), rounds=1)
+
+
+def test_first_fit(report):
+    _, seconds = peak_and_output(
+        f"import time; train = fr.read({str(real_path('musical_instruments'))!r}).split()[0]\n"
+        f"started = time.perf_counter(); fr.Blend(n_threads={THREADS}).fit(train)\n"
+        "print(time.perf_counter() - started)"
+    )
+    report("Blend, default first fit, musical_instruments", f"{float(seconds):.2f} s")
+
+
+def test_predict(race):
+    train = real_split("imdb_5_core")[0]
+    model = fr.Blend(ranker=False, n_threads=THREADS).fit(train)
+    work = f"Blend's predict, {len(train):,} pairs, imdb_5_core"
+    race(work, "fastrev", lambda: model.predict(train), rounds=3)
 
 
 @pytest.mark.parametrize("rows", [20_000, 200_000])

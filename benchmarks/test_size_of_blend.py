@@ -1,9 +1,9 @@
 """Size, for Blend and Ranker
 
 The reviews are those of the section above. One process reads them, fits Blend with its defaults on
-every row, recommends to a thousand users and saves the model. Blend fits its Ranker last, beside
-its own profiles, so a Ranker alone needs less than this peak. The times are rough, since the
-cores were shared with other work.
+every row, recommends to a thousand users and saves the model. The Ranker is fitted beside the rest
+of Blend in the smaller set, and after it in the larger. A Ranker alone needs less than this peak.
+The times are rough, since the cores were shared with other work.
 """
 
 from test_size import generated  # noqa: F401 (a fixture)
@@ -34,6 +34,6 @@ def test_fit(report, generated):  # noqa: F811
     ranker_seconds, seconds, width = map(float, output.split())
     report(
         f"Read + Blend with its Ranker + save, {rows:,} reviews",
-        f"{peak:.2f} GB peak; the fit takes {seconds:.0f} s, of which the Ranker takes "
+        f"{peak:.2f} GB peak; the fit takes {seconds:.0f} s, and the Ranker within it "
         f"{ranker_seconds:.0f} s; text vectors of {width:.0f} numbers",
     )

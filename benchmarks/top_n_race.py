@@ -75,7 +75,7 @@ def ablation(name):
     ]
     cells = [ranker_ndcg(name, SEEDS, change).mean() if change else "" for change in changes]
     # With no examples, the network only passes on the first stage's score.
-    with mock.patch.object(weights, "make_examples", return_value=Examples.joined([])):
+    with mock.patch.object(weights, "make_examples", return_value=Examples.with_room_for(0)):
         cells.append(ranker_ndcg(name, SEEDS).mean())
     print_row(SETS[name], *cells)
 

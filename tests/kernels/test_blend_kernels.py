@@ -1,19 +1,16 @@
 """Blend's kernels agree with their definitions, and refuse input that would make them unsafe."""
 
-import lightgbm
 import numpy as np
 import pytest
 
 from fastrev._kernels.models.blend import (
     NeighbourFeatures,
     fitted_values,
-    network_outputs,
     ridge_by_id,
 )
 from fastrev._kernels.models.trees import leaf_sums
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.blend.profiles import Histories
-from fastrev.models.blend.trees import _BOOSTING, Trees
 
 N_USERS = 7
 N_ITEMS = 9
@@ -52,8 +49,9 @@ def neighbour_features(of_items=OF_ITEMS):
     )
 
 
-def test_each_ids_ridge_equals_the_normal_equations(team):
-    regressors = floats(N_ITEMS, 16)
+def test_each_ids_ridge_equals_the_normal_equations(team, instruction_set):
+    # Centred, since a shared direction would magnify the rounding of the last step.
+    regressors = floats(N_ITEMS, 16) - np.float32(0.35)
     weights = 1 + floats(N_ITEMS)
     penalties = 1 + floats(N_USERS)
     solved = ridge_by_id(*OF_USERS, regressors, weights, penalties, team)
@@ -61,7 +59,7 @@ def test_each_ids_ridge_equals_the_normal_equations(team):
         weighted = regressors[items].T * weights[items]
         gram = weighted @ regressors[items] + penalties[user] * np.eye(16)
         expected = np.linalg.solve(gram, weighted @ RESIDUALS[user, items])
-        np.testing.assert_allclose(solved[user], expected, atol=5e-3)
+        np.testing.assert_allclose(solved[user], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("other_width", [0, 16])
@@ -86,7 +84,7 @@ def test_a_ridge_with_row_regressors_goes_from_any_start_to_the_solution(other_w
     np.testing.assert_allclose(values, (x * solved[users]).sum(axis=1), atol=1e-5)
 
 
-def test_neighbour_sums_equal_their_definition(team):
+def test_neighbour_sums_equal_their_definition(team, instruction_set):
     users, targets = np.indices(RATED.shape, np.int32).reshape(2, -1)
     sums = neighbour_features().sums(users, targets, team)
     norms = np.sqrt(RATER_WEIGHTS @ RATED)
@@ -110,28 +108,17 @@ def test_neighbour_sums_equal_their_definition(team):
             np.testing.assert_allclose(found[pair], expected[name], rtol=1e-3, atol=1e-4)
 
 
+def test_only_the_wanted_ids_are_solved(team):
+    problem = *OF_USERS, floats(N_ITEMS, 8), 1 + floats(N_ITEMS), 1 + floats(N_USERS), team
+    is_wanted = np.arange(N_USERS) % 2 == 0
+    expected = ridge_by_id(*problem) * is_wanted[:, None]
+    np.testing.assert_array_equal(ridge_by_id(*problem, is_wanted=is_wanted), expected)
+
+
 def test_a_pair_with_an_unknown_id_has_no_neighbours(team):
     users = np.int32([UNKNOWN, 0, UNKNOWN])
     targets = np.int32([0, UNKNOWN, UNKNOWN])
     assert not np.any(neighbour_features().sums(users, targets, team))
-
-
-@pytest.mark.parametrize("n_boosters", [1, 2])
-def test_trees_in_arrays_predict_the_mean_of_lightgbms_boosters(n_boosters):
-    x = floats(1003, 5)
-    targets = x[:, 0] * x[:, 3]
-    boosters = [
-        lightgbm.train(_BOOSTING | {"seed": seed}, lightgbm.Dataset(x, targets), 20)
-        for seed in range(n_boosters)
-    ]
-    expected = np.mean([booster.predict(x, num_threads=1) for booster in boosters], axis=0)
-    np.testing.assert_allclose(Trees.mean_of(boosters).predict(x), expected, atol=1e-9)
-
-
-def test_the_networks_outputs_equal_their_definition():
-    inputs, hidden, output = floats(11, 5) - 0.4, floats(5, 64), floats(64)
-    expected = np.maximum(inputs @ hidden, 0) @ output
-    np.testing.assert_allclose(network_outputs(inputs, hidden, output), expected, atol=1e-5)
 
 
 def test_bad_input_is_refused(team):
@@ -145,8 +132,6 @@ def test_bad_input_is_refused(team):
 
     evaluate_one_row()
     for call in (
-        lambda: network_outputs(floats(1, 5), floats(5, 8), floats(8)),
-        lambda: network_outputs(floats(1, 4), floats(5, 32), floats(32)),
         lambda: evaluate_one_row(user=1),
         lambda: evaluate_one_row(item=-1),
         lambda: evaluate_one_row(width=8),

@@ -10,9 +10,9 @@ from fastrev._kernels.models import linking
 from fastrev._kernels.models.rerank import N_FEATURES, N_HIDDEN
 from fastrev._kernels.models.tables import Links, Vectors
 from fastrev._kernels.text.spans import Spans
-from fastrev.models.ranking.ranker import links, network, vectors
+from fastrev.models.ranking.ranker import links, sparse, vectors
 from fastrev.models.ranking.ranker.examples import Examples
-from fastrev.models.ranking.ranker.features import SIGNAL_WEIGHTS, TERM_OF_FEATURE
+from fastrev.models.ranking.ranker.features import FIRST_STAGE, SIGNAL_WEIGHTS, TERM_OF_FEATURE
 
 
 def dense(table, column=0):
@@ -136,13 +136,44 @@ def test_vectors_are_pooled_and_multiplied(instruction_set, team):
     np.testing.assert_allclose(found, np.maximum(cosines / 2, -0.01), atol=1e-6)
 
 
+@pytest.mark.parametrize("width", [0, 8, 88])
+def test_a_sparse_product(width, team, instruction_set, monkeypatch):
+    monkeypatch.setattr(sparse, "_ENTRIES_PER_TASK", 20)
+    rng = np.random.default_rng(0)
+    matrix, table = random_links(rng, (30, 9)), rng.standard_normal((9, width), np.float32)
+    np.testing.assert_allclose(
+        sparse.product(matrix, table, team), dense(matrix) @ table, atol=1e-5
+    )
+    with pytest.raises(ValueError, match="refused"):
+        sparse.product(matrix, table[:8], team)
+
+
+def test_documents_are_scaled_sums_of_tf_idf_rows(team, monkeypatch):
+    from scipy.sparse import csr_array
+
+    monkeypatch.setattr(sparse, "_ENTRIES_PER_TASK", 20)
+    rng = np.random.default_rng(0)
+    counts = rng.choice(np.float32([0, 0, 1, 2, 63, 64, 500]), (20, 9))
+    counts[3] = 0
+    idf = 1 + rng.random(9, np.float32)
+    tf_idf = sparse.tf_idf_of(csr_array(counts), idf, team)
+    expected = unit((counts > 0) * (1 + np.log(np.maximum(counts, 1))) * idf)
+    np.testing.assert_allclose(dense(tf_idf), expected, atol=1e-6)
+
+    ids = np.arange(20) % 4
+    blocks = sparse.documents(tf_idf, ids, np.array([5, 0, 20, 5]), team)
+    sums = np.eye(4)[ids].T @ expected * np.array([0.4, 0, 40**-0.5, 0.4])[:, None]
+    np.testing.assert_allclose(np.vstack([dense(block) for block in blocks]), sums, atol=1e-6)
+
+
 def test_the_singular_vectors_span_the_leading_subspace(team):
     from scipy.sparse import csr_array
 
     rng = np.random.default_rng(0)
     matrix = (rng.normal(size=(200, 4)) * [9, 7, 5, 3]) @ rng.normal(size=(4, 90))
     matrix = (matrix + rng.normal(size=matrix.shape)).astype(np.float32)
-    found = vectors.singular_vectors(csr_array(matrix), rng, team, skip=1)
+    blocks = [links.from_matrix(csr_array(rows)) for rows in np.array_split(matrix, 3)]
+    found = sparse.singular_vectors(blocks, 64, rng, team, skip=1)
     np.testing.assert_allclose(
         np.abs(np.linalg.svd(matrix).Vh[1:4] @ found[:, :3]), np.eye(3), atol=1e-2
     )
@@ -249,25 +280,39 @@ def test_a_score_is_the_logarithm_of_the_heads_mixture(weights, instruction_set)
     np.testing.assert_allclose(weights.scorer.score_features(3, features), expected, atol=1e-4)
 
 
-def test_the_networks_gradients_are_those_of_its_loss():
-    rng = np.random.default_rng(0)
-    gains = rng.random((6, 5)) * (np.arange(5) < 2)
-    features, offsets = rng.normal(size=(6, 5, N_FEATURES)), rng.random((6, 5))
-    examples = Examples(features, gains, offsets, np.arange(6) < 2)
-    shapes = (N_FEATURES, 4), (4,), (4, 3), (N_FEATURES, 3)
-    layers = network._Layers(*(rng.normal(0, 0.2, shape) for shape in shapes))
+def test_a_sampled_list_is_a_priority_sample_that_keeps_the_answers(weights, instruction_set):
+    users = np.int32([0, 7, 9])
+    items, every = weights.scorer.shortlists(users, with_features=True)
+    outside = np.setdiff1d(np.arange(weights.signals.histories.n_targets), items[0])[0]
+    shape = weights.signals.histories.n_sources, weights.signals.histories.n_targets
+    answers = links.grouped(
+        [0, 7, 7, 9], [outside, *items[1, :2], items[2, 5]], shape, [1, 2, 3, 4]
+    )
+    draws = np.random.default_rng(0).random(items.shape)
+    lists = Examples.with_room_for(3)
+    assert weights.scorer.sample_lists(users, answers, draws, *lists[:3]) == 2
 
-    def loss(hidden, biases, output, direct):
-        outputs = np.maximum(features @ hidden + biases, 0) @ output + features @ direct
-        own = np.where(examples.is_future[:, None], outputs[..., 2], outputs[..., 1])
-        chances = np.exp(outputs[..., 0] + own + offsets)
-        logs = np.log(chances / chances.sum(1, keepdims=True))
-        return -np.mean((gains * logs).sum(1) / gains.sum(1))
+    for n, (user, features) in enumerate(zip(users[1:], every[1:, :128], strict=True)):
+        gains = dense(answers)[user, items[1 + n, :128]]
+        ranks = np.argsort(np.argsort(-features[:, FIRST_STAGE], kind="stable"))
+        sizes = np.where(gains > 0, 1e20, 1 / (ranks + 15))
+        priorities = sizes / (1 - draws[n, :128])
+        *kept, first_left_out = np.argsort(-priorities)[:41]
+        np.testing.assert_allclose(lists.features[n], features[kept], atol=1e-5)
+        np.testing.assert_array_equal(lists.gains[n], gains[kept])
+        offsets = np.log(np.maximum(priorities[first_left_out] / sizes[kept], 1))
+        np.testing.assert_allclose(lists.offsets[n], offsets, atol=1e-5)
 
-    for name, gradient in network._gradients(layers, examples, np.arange(6))._asdict().items():
-        step = 1e-7 * rng.normal(size=gradient.shape)
-        moved = layers._replace(**{name: getattr(layers, name) + step})
-        assert loss(*moved) - loss(*layers) == pytest.approx((gradient * step).sum(), rel=1e-4)
+
+@pytest.mark.parametrize("n_distinct", [2, 30, 10**6])
+def test_the_strongest_links_break_ties_by_the_lower_target(n_distinct):
+    values = np.random.default_rng(0).integers(-1, n_distinct, (4, 300)).astype(np.float32)
+    every = Links(300 * np.arange(5), np.tile(np.arange(300), 4), values.reshape(-1, 1), 300)
+    for most in 1, 20, 299:
+        for source, row in enumerate(values):
+            best = np.argsort(-row, kind="stable")[:most]
+            found, _ = links.links_of(linking.strongest(every, most), source)
+            assert sorted(found) == sorted(best[row[best] > 0])
 
 
 def test_bad_input_is_refused(weights):

@@ -1,5 +1,6 @@
 """Blend learns from text, leaks no rating, beats the biases, and says what it learned."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from real_data import real_set, tuned_bias_error
 
 import fastrev as fr
 from fastrev.models.blend.features import Group
+from fastrev.models.blend.rows import ShuffledRows
 
 
 @pytest.fixture(scope="module")
@@ -110,3 +112,26 @@ def test_a_basis_from_a_sample_of_the_text_keeps_the_texts_gain(monkeypatch):
     with_a_sample = error()
     assert with_a_sample != with_all_text
     assert without_text - with_a_sample > 0.9 * (without_text - with_all_text) > 0.05
+
+
+def test_stages_that_take_turns_give_the_same_bits_as_side_by_side(small, monkeypatch):
+    train, _, test = small
+
+    def answers():
+        model = fr.Blend(n_folds=3, n_threads=4).fit(train)
+        return model.predict(test, unknown="ignore").tobytes(), model.recommend(train.users[0])[0]
+
+    side_by_side = answers()
+    monkeypatch.setattr("fastrev._utils.nested_threads.SPARE_BYTES", 0)
+    assert answers() == side_by_side
+
+
+def test_a_fold_skips_only_what_its_features_do_not_read(small, monkeypatch):
+    train, _, test = small
+    model = fr.Blend(n_folds=20, ranker=False)
+    skipping = model.fit(train).predict(test, unknown="ignore")
+    hiding = ShuffledRows.hiding
+    monkeypatch.setattr(
+        ShuffledRows, "hiding", lambda *a: dataclasses.replace(hiding(*a), wanted=(None, None))
+    )
+    np.testing.assert_array_equal(model.fit(train).predict(test, unknown="ignore"), skipping)

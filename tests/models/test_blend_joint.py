@@ -13,7 +13,7 @@ import fastrev as fr
 from fastrev.core import model_file
 from fastrev.core.training import ITEMS, USERS
 from fastrev.models.blend.features import Group
-from fastrev.models.blend.network import Layers, Network
+from fastrev.models.blend.network import Moments, Network
 from fastrev.models.blend.periods import N_PERIODS, NO_PERIOD, Periods, periods_of
 
 # Written by format 4 from generated reviews. They must open for ever, so never write them again.
@@ -153,31 +153,15 @@ def test_a_heavy_users_counts_do_not_overflow():
     assert model.fitted_.weights.periods.counts[USERS].sum() == 255
 
 
-def test_the_networks_gradients_equal_finite_differences():
-    rng = np.random.default_rng(0)
-    layers = Layers(rng.normal(size=(3, 5)), rng.normal(size=5))
-    z, targets, kept = rng.normal(size=(7, 3)), rng.normal(size=7), 2 * (rng.random((7, 5)) < 0.5)
-
-    def loss():
-        return (
-            ((np.maximum(z @ layers.hidden, 0) * kept) @ layers.output - targets) ** 2
-        ).sum() / 2
-
-    for layer, gradient in zip(layers, layers.gradients(z, targets, kept), strict=True):
-        for index in np.ndindex(layer.shape):
-            before = loss()
-            layer[index] += 1e-7
-            assert gradient[index] == pytest.approx((loss() - before) / 1e-7, abs=1e-3)
-
-
 def test_the_network_learns_a_product_and_is_silent_on_noise(team):
     rng = np.random.default_rng(0)
     x, noise = rng.standard_normal((12_000, 6), np.float32), rng.standard_normal(12_000, np.float32)
     product = x[:, 0] * x[:, 1]
-    network = Network.learn(x, product + noise, 1, rng, team)
+    moments = Moments.of(x, team)
+    network = Network.learn(x, moments, product + noise, 1, rng, team)
     assert np.mean((network.predict(x) - product) ** 2) < 0.3
     assert network.contributions(x[0]).sum() == pytest.approx(network.predict(x[:1])[0], abs=1e-5)
-    assert Network.learn(x, noise, 1, rng, team).predict(x).std() < 0.02
+    assert Network.learn(x, moments, noise, 1, rng, team).predict(x).std() < 0.02
 
 
 @pytest.mark.parametrize("name", ["blend_with_times", "blend_of_ratings"])

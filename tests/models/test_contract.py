@@ -13,6 +13,7 @@ from helpers import mse, rebuilt
 from quick_models import EVERY_MODEL, RATING_MODELS, quick
 
 import fastrev as fr
+from fastrev._utils.nested_threads import NestedPool
 from fastrev._utils.threads import ThreadPool
 from fastrev.testing import every_model, fitting
 from fastrev.testing.case import Case
@@ -77,14 +78,15 @@ def enough_to_divide():
 
 
 def test_threads_change_no_bit_where_the_work_is_really_divided(name, monkeypatch):
-    divided, plain_map = [], ThreadPool.map
+    divided = []
 
-    def watched_map(team, work, tasks):
+    def watched_map(team, work, tasks, *more, plain_map):
         tasks = list(tasks)
         divided.append(min(team.size, len(tasks)) > 1)
-        return plain_map(team, work, tasks)
+        return plain_map(team, work, tasks, *more)
 
-    monkeypatch.setattr(ThreadPool, "map", watched_map)
+    for pool in ThreadPool, NestedPool:
+        monkeypatch.setattr(pool, "map", functools.partialmethod(watched_map, plain_map=pool.map))
     model = quick(name)
     if hasattr(model, "batch_size"):
         model.set_params(epochs=1, batch_size=4096)

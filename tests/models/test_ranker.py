@@ -162,3 +162,10 @@ def test_where_there_is_no_fashion_an_unknown_user_gets_the_best_sellers_of_all_
     reviews = fr.Reviews.from_arrays(range(1500), items, times=START + DAY * np.arange(1500))
     ours, plain = (kind().fit(reviews).recommend("new")[0] for kind in (fr.Ranker, fr.Popular))
     assert len(set(ours) & set(plain)) >= 9
+
+
+def test_many_pairs_are_scored_in_the_order_that_they_were_given(small):
+    train = small[0]
+    model = fr.Ranker().fit(train)
+    pairs = list(zip(train.users[:30], train.items[::-1], strict=False))
+    assert model.predict(pairs).tolist() == [model.predict([pair])[0] for pair in pairs]

@@ -1,8 +1,6 @@
 """What particular models promise once they are fitted."""
 
 import copy
-import functools
-import sys
 
 import numpy as np
 import pytest
@@ -173,13 +171,3 @@ def test_even_one_unknown_candidate_is_named(small):
         model.recommend("user1", candidates=candidates)
     with pytest.raises(fr.DataError, match="'Product code'"):
         model.recommend("user1", candidates=candidates, unknown="error")
-
-
-def test_blend_without_openmp_gives_the_remedy_before_any_fit(small, tmp_path, monkeypatch):
-    (tmp_path / "lightgbm.py").write_text("raise OSError('Library not loaded: libomp.dylib')")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
-    monkeypatch.setattr(fr.Bias, "_train", None)
-    for run in fr.compare, functools.partial(fr.study, "text"):
-        with pytest.raises(fr.MissingExtraError, match="brew install libomp"):
-            run(small[0], models="blend")

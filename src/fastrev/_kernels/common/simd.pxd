@@ -24,6 +24,7 @@ cdef extern from "simd.h" nogil:
     vec choose(ivec mask, vec a, vec b)
     vec as_floats(ivec x)
     vec magnitude(vec x)
+    vec times_sign(vec x, vec of)
     vec larger(vec a, vec b)
     vec exponential(vec x)
     vec logarithm(vec x)

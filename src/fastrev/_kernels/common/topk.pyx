@@ -260,6 +260,21 @@ cdef int compare_listed(const void *first, const void *second) noexcept nogil:
     return (a.rank > b.rank) - (a.rank < b.rank)
 
 
+cdef enum:
+    # A list of up to so many is kept in order as it is read, which is quicker than a sort.
+    MOST_INSERTED = 32
+
+
+cdef inline void insert_last(Listed *entries, int64_t count) noexcept nogil:
+    """Move the last entry to its place among the others, which are in order."""
+    cdef int64_t place = count - 1
+    cdef Listed last = entries[place]
+    while place and compare_listed(&last, &entries[place - 1]) < 0:
+        entries[place] = entries[place - 1]
+        place -= 1
+    entries[place] = last
+
+
 def sorted_lists(
     const int32_t[:, :] items not None,
     const double[:, :] scores not None,
@@ -289,7 +304,11 @@ def sorted_lists(
             entries[count].rank = ranks[item] if item < ranks.shape[0] else item
             entries[count].item = item
             count += 1
-        qsort(entries, count, sizeof(Listed), compare_listed)
+            if n <= MOST_INSERTED:
+                insert_last(entries, count)
+                count = min(count, n)
+        if n > MOST_INSERTED:
+            qsort(entries, count, sizeof(Listed), compare_listed)
         for place in range(n):
             sorted_items[row, place] = entries[place].item if place < count else NONE
             sorted_scores[row, place] = entries[place].score if place < count else NAN

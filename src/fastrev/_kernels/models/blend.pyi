@@ -1,14 +1,12 @@
-"""Blend's loops: each id's ridge regression, sums over its neighbours, and the network's output.
+"""Blend's loops: each id's ridge regression, and sums over its neighbours.
 
-The first two serve users and items alike. The ids of the opposite side are called the others.
+They serve users and items alike. The ids of the opposite side are called the others.
 """
 
 from typing import NamedTuple
 
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s, Int64s
 from fastrev._utils.threads import ThreadPool
-
-UNITS_PER_BLOCK: int
 
 def ridge_by_id(
     starts: Int64s,
@@ -21,6 +19,7 @@ def ridge_by_id(
     out: Float32s | None = None,
     row_regressors: Float32s | None = None,
     most_steps: int = 12,
+    is_wanted: Bools | None = None,
 ) -> Float32s:
     """For each id, find the coefficients c that minimise, over its rows and their others j,
 
@@ -50,6 +49,8 @@ def ridge_by_id(
         The regressors that differ among the rows of one other.
     most_steps : int
         The most steps for one id.
+    is_wanted : ndarray of shape (n_ids,) or None
+        If it is given, the ids that it does not mark are left as they are.
 
     Returns
     -------
@@ -69,13 +70,6 @@ def fitted_values(
 
     `ids` has the shape (n_rows,), and `coefficients` the shape (n_ids, width). x and the other
     arguments are those of `ridge_by_id`.
-    """
-
-def network_outputs(inputs: Float32s, hidden: Float32s, output: Float32s) -> Float32s:
-    """relu(inputs @ hidden) @ output. Unlike BLAS, it rounds a row alike wherever the row stands.
-
-    The shapes are (n_rows, n_inputs), (n_inputs, n_units) and (n_units,), where `n_units` is a
-    multiple of `UNITS_PER_BLOCK`.
     """
 
 class NeighbourSums(NamedTuple):

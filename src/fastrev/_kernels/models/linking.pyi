@@ -81,7 +81,7 @@ def keywords(
     """
 
 def strongest(links: Links, most: int) -> Links:
-    """Each source's `most` links with the highest values. `links` must have one column."""
+    """Each source's `most` links with the highest values above zero. `links` has one column."""
 
 def highest(scores: Float32s, most: int) -> Int32s:
     """The positions of the `most` highest scores that are above zero, in no order.

@@ -6,7 +6,7 @@ from libc.stdlib cimport llabs
 
 from fastrev._kernels.models.tables cimport (
     CLOSE, DAY, HISTORY_COLUMNS, KEYWORD_COLUMNS, LIKED, LIKING, N_REVIEWS, NEIGHBOUR_COLUMNS,
-    SHARED, WALK, WEIGHT, HeapEntry, Links, LinksView, offer,
+    SHARED, WALK, WEIGHT, HeapEntry, Links, LinksView, keep_best, offer,
 )
 from fastrev._kernels.text.spans cimport Spans
 
@@ -16,6 +16,7 @@ from fastrev._kernels.common.arrays import require, require_indexes
 
 cdef enum:
     NONE = -1
+    MOST_COUNTED = 1 << 30
 
 _HEAP_ENTRY = np.dtype([("score", np.float32), ("index", np.int32)])
 
@@ -36,10 +37,11 @@ cdef class _Lists:
         self.targets = np.empty(n_sources * most, np.int32)
         self.values = np.empty((n_sources * most, n_columns), np.float32)
 
-    cdef inline void offer(self, Py_ssize_t source, int32_t target, float score) noexcept nogil:
-        self.sizes[source] = offer(
-            &self.heap[0], self.sizes[source], self.heap.shape[0], score, target
-        )
+    cdef inline void choose(
+        self, Py_ssize_t source, const float *scores, const int32_t *targets, Py_ssize_t n
+    ) noexcept nogil:
+        """Fill the heap with the source's best targets among those that score above zero."""
+        self.sizes[source] = keep_best(&self.heap[0], self.heap.shape[0], scores, targets, n)
 
     cdef inline float *append(self, int32_t target) noexcept nogil:
         """Add a link, and return the row for its values."""
@@ -75,6 +77,7 @@ def neighbours(
     cdef _Lists lists = _Lists(len(items), most, NEIGHBOUR_COLUMNS)
     cdef float[:, ::1] sums = np.zeros((n_items, NEIGHBOUR_COLUMNS), np.float32)
     cdef int32_t[::1] met = np.empty(n_items + 1, np.int32)  # the items whose sums are not zero
+    cdef float[::1] scores = np.empty(n_items, np.float32)  # of those items
     cdef Py_ssize_t source, n_met, n, column, n_rows, stride, at, own, other, first, stop
     cdef int32_t item, user, target
     cdef float walk, liked, days, degree
@@ -119,9 +122,8 @@ def neighbours(
                 target = met[n]
                 degree = rows.starts[target + 1] - rows.starts[target]
                 values = &sums[target, 0]
-                lists.offer(
-                    source, target, (values[WALK] + values[CLOSE]) / sqrtf(sqrtf(degree + 3))
-                )
+                scores[n] = (values[WALK] + values[CLOSE]) / sqrtf(sqrtf(degree + 3))
+            lists.choose(source, &scores[0], &met[0], n_met)
             for n in range(lists.sizes[source]):
                 target = lists.heap[n].index
                 values = lists.append(target)
@@ -136,6 +138,31 @@ def neighbours(
 cdef inline float _closeness(float days, float rows_apart) noexcept nogil:
     """(1 / (1 + days) + 100 / (100 + days)) / 2 / rows_apart, with a single division."""
     return (200 + 101 * days) / (2 * rows_apart * (1 + days) * (100 + days))
+
+
+cdef inline Py_ssize_t count_words(
+    Spans spans,
+    int32_t text,
+    int64_t link,
+    int32_t *counts,
+    int64_t *last_counted_in,
+    int32_t *met,
+    Py_ssize_t n_met,
+) noexcept nogil:
+    """Count each word of a text once, add those that had no count to `met`, and return its size."""
+    cdef const int32_t *tokens = &spans.tokens[0]
+    cdef const int32_t *word_of = &spans.word_of[0]
+    cdef Py_ssize_t position
+    cdef int32_t word, is_first
+    for position in range(spans.starts[text], spans.stops[text]):
+        word = word_of[tokens[position]]
+        if word >= 0:
+            met[n_met] = word
+            is_first = last_counted_in[word] != link
+            n_met += is_first & (counts[word] == 0)
+            counts[word] += is_first
+            last_counted_in[word] = link
+    return n_met
 
 
 def keywords(
@@ -156,12 +183,13 @@ def keywords(
     require_indexes(items, n_items, "items")
 
     cdef _Lists lists = _Lists(len(items), most, KEYWORD_COLUMNS)
-    cdef float[::1] counts = np.zeros(spans.n_words, np.float32)
+    cdef int32_t[::1] counts = np.zeros(spans.n_words, np.int32)
     cdef int64_t[::1] last_counted_in = np.full(spans.n_words, NONE, np.int64)
     cdef int32_t[::1] met = np.empty(spans.n_words + 1, np.int32)
-    cdef Py_ssize_t source, n_met, n, at, position
-    cdef int32_t item, text, word
-    cdef float expected, surprise, squares
+    cdef float[::1] surprises = np.empty(spans.n_words, np.float32)  # of the words that were met
+    cdef Py_ssize_t source, n_met, n, at
+    cdef int32_t item, word
+    cdef float n_earlier, expected, squares
     cdef float *values
     with nogil:
         for source in range(items.shape[0]):
@@ -171,24 +199,21 @@ def keywords(
                 word = old.targets[at]
                 met[n_met] = word
                 n_met += counts[word] == 0
-                counts[word] += max(1, old.values[at * KEYWORD_COLUMNS + N_REVIEWS])
+                n_earlier = old.values[at * KEYWORD_COLUMNS + N_REVIEWS]
+                counts[word] = <int32_t>n_earlier if 1 < n_earlier < MOST_COUNTED else 1
             for at in range(texts.starts[item], texts.starts[item + 1]):
-                text = texts.targets[at]
-                for position in range(spans.starts[text], spans.stops[text]):
-                    word = spans.word_of[spans.tokens[position]]
-                    if word >= 0:
-                        met[n_met] = word
-                        n_met += counts[word] == 0 and last_counted_in[word] != at
-                        counts[word] += last_counted_in[word] != at
-                        last_counted_in[word] = at
+                n_met = count_words(
+                    spans, texts.targets[at], at, &counts[0], &last_counted_in[0], &met[0], n_met
+                )
 
             for n in range(n_met):
                 word = met[n]
                 expected = n_texts[item] * shares[word]
-                if counts[word] > expected > 0:
+                surprises[n] = 0
+                if expected > 0:
                     # The discount keeps a single review's rare words from filling the list.
-                    surprise = (counts[word] - <float>0.7) * logf(counts[word] / expected)
-                    lists.offer(source, word, surprise)
+                    surprises[n] = (counts[word] - <float>0.7) * logf(counts[word] / expected)
+            lists.choose(source, &surprises[0], &met[0], n_met)
             squares = 1e-12
             for n in range(lists.sizes[source]):
                 squares += lists.heap[n].score
@@ -203,14 +228,15 @@ def keywords(
 
 
 def strongest(Links links not None, Py_ssize_t most):
-    """Each source's `most` links with the highest values."""
+    """Each source's `most` links with the highest values, of those that are above zero."""
     cdef LinksView every = links.view_of_shape(links.n_sources, links.n_targets, 1)
     cdef _Lists lists = _Lists(links.n_sources, most, 1)
     cdef Py_ssize_t source, at, n
     with nogil:
         for source in range(links.n_sources):
-            for at in range(every.starts[source], every.starts[source + 1]):
-                lists.offer(source, every.targets[at], every.values[at])
+            at = every.starts[source]
+            n = every.starts[source + 1] - at
+            lists.choose(source, every.values + at, every.targets + at, n)
             for n in range(lists.sizes[source]):
                 lists.append(lists.heap[n].index)[0] = lists.heap[n].score
     return lists.links(links.n_targets)

@@ -8,6 +8,8 @@ from typing import Literal, overload
 from fastrev._kernels.models.tables import Links, Vectors
 from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s
 
+ABSENT_OFFSET: int
+"""The offset of a place in a sampled list that holds no item."""
 N_PLACES: int
 """The most items in a shortlist: 128, and 32 more for items that were folded in."""
 N_FEATURES: int
@@ -76,6 +78,34 @@ class Scorer:
             A list ends in -1 if it is shorter.
         scores : ndarray of shape (n_asked, N_PLACES)
             They are minus infinity at -1. Features have a last axis of N_FEATURES, and are 0 there.
+        """
+
+    def sample_lists(
+        self,
+        users: Int32s,
+        answers: Links,
+        draws: Float64s,
+        features: Float32s,
+        gains: Float32s,
+        offsets: Float32s,
+    ) -> int:
+        """Write a sample of each shortlist that holds an answer, and return how many do.
+
+        A sample has the answers first, and then other items, of which the first stage's best are
+        the likeliest. The lists are written from the top of the last three arrays.
+
+        Parameters
+        ----------
+        users : ndarray of shape (n_asked,)
+        answers : Links
+            From every user to their hidden items, each with its gain, which is above zero.
+        draws : ndarray of shape (n_asked, N_PLACES)
+            Uniform numbers below 1. List n is sampled by row n.
+        features : ndarray of shape (n_asked, length, N_FEATURES)
+        gains : ndarray of shape (n_asked, length)
+            They are zero but for the answers.
+        offsets : ndarray of shape (n_asked, length)
+            The logarithm of how many items of the shortlist each one stands for.
         """
 
     def score_pairs(

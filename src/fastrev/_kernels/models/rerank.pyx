@@ -1,19 +1,22 @@
 """Ranker's two stages for one user at a time: the shortlist, its features and their scores."""
 
+from libc.math cimport INFINITY, logf
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
 
 from fastrev._kernels.common.cpu cimport use_avx2
 from fastrev._kernels.models.tables cimport (
-    HISTORY_COLUMNS, KEYWORD_COLUMNS, NEIGHBOUR_COLUMNS, Links, LinksView, Vectors, VectorsView,
+    HISTORY_COLUMNS, KEYWORD_COLUMNS, NEIGHBOUR_COLUMNS, HeapEntry, Links, LinksView, Vectors,
+    VectorsView,
 )
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import require, require_indexes
+from fastrev._kernels.common.arrays import aligned_zeros, require, require_indexes
 
 cdef extern from "rerank.h" nogil:
     enum:
-        PLACES, LINK_SIGNALS, N_ITEM_FACTS, FEATURES, HIDDEN
+        PLACES, LINK_SIGNALS, N_ITEM_FACTS, FEATURES, HIDDEN, FIRST_STAGE
     ctypedef struct Graph:
         int64_t n_items
         int64_t n_ranked
@@ -32,8 +35,11 @@ cdef extern from "rerank.h" nogil:
         void *signals
         float *word_weights
         int32_t *words
+        float *scores
+        HeapEntry[PLACES] shortlist
+        int64_t n_shortlisted
     ctypedef struct Query:
-        pass
+        float[PLACES][FEATURES] rows
     ctypedef struct Network:
         pass
     ctypedef struct UserJob:
@@ -52,11 +58,105 @@ cdef extern from "rerank.h" nogil:
         double *scores
         uint8_t *is_listed
     double serve_user(UserJob *job, bint avx2)
+    void start_walk(const Graph *graph, Walk *walk, int32_t user)
+    void end_walk(const Graph *graph, Walk *walk, int32_t user)
+    void describe_user(const Tables *tables, const Walk *walk, int32_t user, Query *query)
+    void describe_shortlist(const Tables *tables, const Walk *walk, Query *query)
 
+cdef extern from * nogil:
+    "DISPATCH_CYTHON(run_sampling)"
+    double run_sampling(void *job, bint avx2)
+
+cdef enum:
+    # The item at rank r is sampled in proportion to 1 / (r + this), since the first are the rivals.
+    RANK_OFFSET = 15
+    ABSENT = -10000
+
+ABSENT_OFFSET = ABSENT
 N_PLACES = PLACES
 N_FEATURES = FEATURES
 N_HIDDEN = HIDDEN
 NETWORK_SIZE = sizeof(Network) // sizeof(float)
+
+
+# One user's sampled shortlist. `Scorer.sample_lists` describes the arrays.
+ctypedef struct SamplingJob:
+    const Tables *tables
+    Walk *walk
+    Query *query
+    LinksView answers
+    int32_t user
+    int64_t length
+    const double *draws  # (PLACES,)
+    float *features  # (length, FEATURES)
+    float *gains  # (length,)
+    float *offsets  # (length,)
+
+
+cdef inline bint find_gains(SamplingJob job, float *gains) noexcept nogil:
+    """Write the gain of each place in the shortlist, and return whether any has one."""
+    cdef bint has_gain = False
+    cdef int64_t at, place
+    memset(gains, 0, PLACES * sizeof(float))
+    for at in range(job.answers.starts[job.user], job.answers.starts[job.user + 1]):
+        for place in range(job.walk.n_shortlisted):
+            if job.walk.shortlist[place].index == job.answers.targets[at]:
+                gains[place] = job.answers.values[at]
+                has_gain = True
+    return has_gain
+
+
+cdef inline int32_t rank_of(const float *values, int32_t size, int32_t place) noexcept nogil:
+    """Its position in a stable sort by falling value. For so few, counting is quicker."""
+    cdef int32_t rank = 0
+    cdef int32_t n
+    for n in range(size):
+        rank += (values[n] > values[place]) | ((values[n] == values[place]) & (n < place))
+    return rank
+
+
+cdef inline void write_sample(SamplingJob job, const float *gains) noexcept nogil:
+    """Priority sampling (Duffield, Lund and Thorup, 2007), in which the answers always win."""
+    cdef int32_t size = job.walk.n_shortlisted
+    cdef float[PLACES] scores, weights, priorities
+    cdef int32_t[PLACES] ranks
+    cdef float threshold = 0
+    cdef int32_t place, rank
+    for place in range(size):
+        scores[place] = job.query.rows[place][<int>FIRST_STAGE]
+    for place in range(size):
+        rank = rank_of(scores, size, place)
+        weights[place] = 1e20 if gains[place] > 0 else 1.0 / (rank + RANK_OFFSET)
+        priorities[place] = weights[place] / (1 - job.draws[place])
+    for place in range(size):
+        ranks[place] = rank_of(priorities, size, place)
+        if ranks[place] == job.length:
+            threshold = priorities[place]
+
+    for place in range(size):
+        rank = ranks[place]
+        if rank < job.length:
+            memcpy(job.features + rank * FEATURES, job.query.rows[place], FEATURES * sizeof(float))
+            job.gains[rank] = gains[place]
+            job.offsets[rank] = 0 if gains[place] > 0 else logf(max(threshold / weights[place], 1))
+    for rank in range(size, job.length):
+        memset(job.features + rank * FEATURES, 0, FEATURES * sizeof(float))
+        job.gains[rank] = 0
+        job.offsets[rank] = ABSENT
+
+
+cdef inline double sampling_body "run_sampling_body"(void *task) noexcept nogil:
+    """Return 1 if the shortlist holds an answer. Only then are its features worked out."""
+    cdef SamplingJob job = (<SamplingJob *>task)[0]
+    cdef float[PLACES] gains
+    start_walk(&job.tables.graph, job.walk, job.user)
+    cdef bint is_useful = find_gains(job, gains)
+    if is_useful:
+        describe_user(job.tables, job.walk, job.user, job.query)
+        describe_shortlist(job.tables, job.walk, job.query)
+        write_sample(job, gains)
+    end_walk(&job.tables.graph, job.walk, job.user)
+    return is_useful
 
 
 cdef class _Scratch:
@@ -68,11 +168,13 @@ cdef class _Scratch:
 
     def __cinit__(self, n_items, n_words):
         cdef int32_t[::1] slots = np.zeros(n_items, np.int32)
-        cdef int32_t[::1] items = np.empty(n_items + 1, np.int32)
-        cdef float[:, ::1] signals = np.empty((n_items + 1, LINK_SIGNALS), np.float32)
+        cdef int32_t[::1] items = np.empty(n_items + 2, np.int32)
+        cdef float[:, ::1] signals = aligned_zeros(n_items + 1, LINK_SIGNALS)
         cdef float[::1] word_weights = np.zeros(n_words, np.float32)
         cdef int32_t[::1] words = np.empty(n_words + 1, np.int32)
-        self.arrays = slots, items, signals, word_weights, words
+        cdef float[::1] scores = np.empty(max(n_items, n_words) + 1, np.float32)
+        self.arrays = slots, items, signals, word_weights, words, scores
+        self.walk.scores = &scores[0]
         self.walk.slots = &slots[0]
         self.walk.items = &items[0]
         self.walk.signals = <void *>&signals[0, 0]
@@ -173,20 +275,26 @@ cdef class Scorer:
 
     def shortlists(self, const int32_t[::1] users not None, *, bint with_features=False):
         """Each user's shortlist, with its scores or else its features."""
-        require_indexes(users, self.n_users, "users")
+        cdef Py_ssize_t n_users = users.shape[0]
+        cdef Py_ssize_t n, place
+        # Checked and filled here, since NumPy's calls would cost a fifth of one user's list.
+        for n in range(n_users):
+            if not 0 <= users[n] < self.n_users:
+                require(False, "users are out of range")
         require(with_features or self.network != NULL, "there is no network")
-        n_users = len(users)
-        items = np.full((n_users, PLACES), -1, np.int32)
-        scores = np.full((n_users, PLACES), -np.inf)
-        features = np.zeros((n_users if with_features else 0, PLACES, FEATURES), np.float32)
+        items = np.empty((n_users, PLACES), np.int32)
+        scores = np.empty((n_users, PLACES))
+        features = np.zeros((n_users, PLACES, FEATURES), np.float32) if with_features else None
         cdef int32_t[:, ::1] c_items = items
         cdef double[:, ::1] c_scores = scores
         cdef float[:, :, ::1] c_features = features
         cdef _Scratch scratch = self._take_scratch()
         cdef UserJob job = self._job(scratch)
-        cdef Py_ssize_t n
         with nogil:
-            for n in range(users.shape[0]):
+            for n in range(n_users):
+                for place in range(PLACES):
+                    c_items[n, place] = -1
+                    c_scores[n, place] = -INFINITY
                 job.user = users[n]
                 job.listed = &c_items[n, 0]
                 job.listed_scores = &c_scores[n, 0]
@@ -195,6 +303,41 @@ cdef class Scorer:
                 serve_user(&job, use_avx2())
         self.idle_scratch.append(scratch)
         return items, features if with_features else scores
+
+    def sample_lists(
+        self,
+        const int32_t[::1] users not None,
+        Links answers not None,
+        const double[:, ::1] draws not None,
+        float[:, :, ::1] features not None,
+        float[:, ::1] gains not None,
+        float[:, ::1] offsets not None,
+    ):
+        """Write a sample of each shortlist that holds an answer, and return how many do."""
+        shape = len(users), gains.shape[1]
+        require_indexes(users, self.n_users, "users")
+        require(np.shape(draws) == (len(users), PLACES), "each place needs a draw")
+        require(np.shape(gains) == np.shape(offsets) == shape, "the lists' shapes")
+        require(np.shape(features) == (*shape, FEATURES), "features")
+        cdef _Scratch scratch = self._take_scratch()
+        cdef SamplingJob job
+        job.tables = &self.tables
+        job.walk = &scratch.walk
+        job.query = &scratch.query
+        job.answers = answers.view_of_shape(self.n_users, self.tables.graph.n_items, 1)
+        job.length = gains.shape[1]
+        cdef Py_ssize_t n_lists = 0
+        cdef Py_ssize_t n
+        with nogil:
+            for n in range(users.shape[0]):
+                job.user = users[n]
+                job.draws = &draws[n_lists, 0]
+                job.features = &features[n_lists, 0, 0]
+                job.gains = &gains[n_lists, 0]
+                job.offsets = &offsets[n_lists, 0]
+                n_lists += run_sampling(&job, use_avx2()) > 0
+        self.idle_scratch.append(scratch)
+        return n_lists
 
     def score_pairs(
         self,

@@ -3,6 +3,8 @@
    Items from `n_ranked` on were folded in. They can join a shortlist, but nothing about them may
    move the score of an earlier item, so they are in no norm and are never seeds. */
 #pragma once
+#include <float.h>
+
 #include "tables.h"
 
 enum {
@@ -51,13 +53,14 @@ typedef struct {
 
 enum { NO_SLOT = 0, SEEN = -1 };
 
-/* Scratch for one user at a time. `slots` and `word_weights` are zero between users. */
+/* Scratch for one user at a time. `slots`, `signals` and `word_weights` are zero between users. */
 typedef struct {
     int32_t *slots;                 /* (n_items,): an item's row in `signals`, counted from 1 */
-    int32_t *items;                 /* (n_items + 1,): the item of each slot */
+    int32_t *items;                 /* (n_items + 2,): the item of each slot */
     float (*signals)[LINK_SIGNALS]; /* (n_items + 1,) */
     float *word_weights;            /* (n_words,) */
     int32_t *words;                 /* (n_words + 1,): those with a weight */
+    float *scores;                  /* for each slot or word, that by which some are chosen */
     int64_t n_slots;
     int64_t first_row, stop_row; /* the part of the user's history that counts */
     HeapEntry shortlist[PLACES];
@@ -67,13 +70,20 @@ typedef struct {
 
 /* An item's signals, which start at zero. The user's own items all share the unused row 0. */
 INLINE float *signals_of(Walk *walk, int32_t item) {
-    int32_t slot = walk->slots[item];
-    if (slot == NO_SLOT) {
-        slot = walk->slots[item] = ++walk->n_slots;
-        walk->items[slot] = item;
-        memset(walk->signals[slot], 0, sizeof walk->signals[slot]);
-    }
-    return walk->signals[slot == SEEN ? 0 : slot];
+    /* Written always and kept only if the item is new, which needs no branch. */
+    const int32_t is_new = walk->slots[item] == NO_SLOT;
+    walk->items[walk->n_slots + 1] = item;
+    walk->n_slots += is_new;
+    const int32_t slot = walk->slots[item] |= -is_new & walk->n_slots;
+    return walk->signals[slot + (slot == SEEN)];
+}
+
+/* Start to load a source's links into the cache. */
+INLINE void prefetch_links(LinksView links, int32_t source, int n_columns) {
+    const int64_t first = links.starts[source];
+    const int vectors = (links.starts[source + 1] - first) / LANES + 1;
+    prefetch_row(links.targets + first, vectors);
+    prefetch_row(links.values + first * n_columns, vectors * n_columns);
 }
 
 /* 1 for the user's latest row, and a half for one that came a thirtieth of all rows before. */
@@ -92,8 +102,11 @@ INLINE void first_hop(const Graph *graph, Walk *walk) {
         const float late = lateness(graph, walk, row);
         const float per_user = 1 / (graph->degrees[source] + 5);
         const float per_root = 1 / sqrtf(graph->degrees[source] + 3);
+        if (row + 1 < walk->stop_row)
+            prefetch_links(links, graph->histories.targets[row + 1], NEIGHBOUR_COLUMNS);
         for (int64_t at = links.starts[source]; at < links.starts[source + 1]; at++) {
-            const float *link = links.values + at * NEIGHBOUR_COLUMNS;
+            float link[NEIGHBOUR_COLUMNS];
+            memcpy(link, links.values + at * NEIGHBOUR_COLUMNS, sizeof link);
             float *signals = signals_of(walk, links.targets[at]);
             const float follows = link[SHARED] * per_user;
             const float cosine = link[SHARED] * per_root;
@@ -139,13 +152,13 @@ INLINE void keyword_hop(const Graph *graph, Walk *walk) {
         }
     }
     HeapEntry query[QUERY_WORDS];
-    int64_t n_query = 0;
     for (int64_t n = 0; n < n_words; n++) {
-        const int32_t word = walk->words[n];
-        n_query = offer(query, n_query, QUERY_WORDS, walk->word_weights[word], word);
-        walk->word_weights[word] = 0;
+        walk->scores[n] = walk->word_weights[walk->words[n]];
+        walk->word_weights[walk->words[n]] = 0;
     }
+    const int64_t n_query = keep_best(query, QUERY_WORDS, walk->scores, walk->words, n_words);
     const LinksView postings = graph->postings;
+    for (int64_t n = 0; n < n_query; n++) prefetch_links(postings, query[n].index, 1);
     for (int64_t n = 0; n < n_query; n++) {
         const int32_t word = query[n].index;
         for (int64_t at = postings.starts[word]; at < postings.starts[word + 1]; at++) {
@@ -155,17 +168,22 @@ INLINE void keyword_hop(const Graph *graph, Walk *walk) {
     }
 }
 
+/* Fill a heap with the items whose slots have the highest scores, but for those folded in. */
+INLINE int64_t keep_best_ranked(const Graph *graph, Walk *walk, HeapEntry *heap, int64_t most) {
+    for (int64_t slot = 1; graph->n_ranked < graph->n_items && slot <= walk->n_slots; slot++)
+        if (walk->items[slot] >= graph->n_ranked) walk->scores[slot] = 0;
+    return keep_best(heap, most, walk->scores + 1, walk->items + 1, walk->n_slots);
+}
+
 /* Follow the links of the items with the highest signal `from`, and add to the signal `to`. */
 INLINE void further_hop(const Graph *graph, Walk *walk, int from, int to) {
     HeapEntry seeds[SEEDS];
-    int64_t n_seeds = 0;
-    for (int64_t slot = 1; slot <= walk->n_slots; slot++) {
-        const float signal = walk->signals[slot][from];
-        if (signal > 0 && walk->items[slot] < graph->n_ranked)
-            n_seeds = offer(seeds, n_seeds, SEEDS, signal, walk->items[slot]);
-    }
+    for (int64_t slot = 1; slot <= walk->n_slots; slot++)
+        walk->scores[slot] = walk->signals[slot][from];
+    const int64_t n_seeds = keep_best_ranked(graph, walk, seeds, SEEDS);
     const LinksView links = graph->neighbours;
     for (int64_t n = 0; n < n_seeds; n++) {
+        if (n + 1 < n_seeds) prefetch_links(links, seeds[n + 1].index, NEIGHBOUR_COLUMNS);
         const int32_t source = seeds[n].index;
         const float weight = seeds[n].score / sqrtf(graph->degrees[source] + 3);
         for (int64_t at = links.starts[source]; at < links.starts[source + 1]; at++)
@@ -194,18 +212,17 @@ INLINE void choose_shortlist(const Graph *graph, Walk *walk) {
     for (int k = 0; k < LINK_SIGNALS; k++)
         weights[k] = graph->signal_weights[k] / sqrtf(squares[k / LANES][k % LANES] + 1e-12f);
 
-    int64_t size = 0;
     for (int64_t slot = 1; slot <= walk->n_slots; slot++) {
         const int32_t item = walk->items[slot];
         float *signals = walk->signals[slot];
         const float sum = total(products((const vec *)signals, (const vec *)weights, 2))[0];
         signals[FIRST_STAGE] = sum + graph->priors[item];
-        if (item < graph->n_ranked)
-            size = offer(walk->shortlist, size, SHORTLIST, signals[FIRST_STAGE], item);
+        walk->scores[slot] = signals[FIRST_STAGE] + FLT_MIN; /* so that a zero can be chosen */
     }
+    const int64_t size = keep_best_ranked(graph, walk, walk->shortlist, SHORTLIST);
 
     /* The earliest to be folded in come first, so that a later one cannot push them out. */
-    const float lowest = size == SHORTLIST ? walk->shortlist[0].score : 0;
+    const float lowest = size == SHORTLIST ? walk->shortlist[0].score - FLT_MIN : 0;
     int64_t n_folded_in = 0;
     for (int64_t slot = 1; graph->n_ranked < graph->n_items && slot <= walk->n_slots; slot++) {
         const int32_t item = walk->items[slot];
@@ -228,7 +245,6 @@ INLINE void start_walk(const Graph *graph, Walk *walk, int32_t user) {
     if (walk->stop_row - walk->first_row > LATEST_ROWS)
         walk->first_row = walk->stop_row - LATEST_ROWS;
     walk->n_slots = 0;
-    memset(walk->signals[0], 0, sizeof walk->signals[0]);
     mark_history(graph, walk, user, SEEN);
     first_hop(graph, walk);
     further_hop(graph, walk, COSINE, SECOND_HOP);
@@ -241,4 +257,5 @@ INLINE void start_walk(const Graph *graph, Walk *walk, int32_t user) {
 INLINE void end_walk(const Graph *graph, Walk *walk, int32_t user) {
     mark_history(graph, walk, user, NO_SLOT);
     for (int64_t slot = 1; slot <= walk->n_slots; slot++) walk->slots[walk->items[slot]] = NO_SLOT;
+    memset(walk->signals, 0, (walk->n_slots + 1) * sizeof walk->signals[0]);
 }

@@ -72,6 +72,26 @@ INLINE int64_t offer(HeapEntry *heap, int64_t size, int64_t most, float score, i
     return size;
 }
 
+/* Fill a heap with the `most` highest of the scores above zero, and return its size.
+
+   Offers are slow and counting is quick. So bisection first finds a floor that few others pass.
+   It runs over the floats' bits, which are in the same order as positive floats are. */
+INLINE int64_t keep_best(HeapEntry *heap, int64_t most, const float *scores,
+                         const int32_t *indexes, int64_t n) {
+    union { float value; int32_t bits; } floor = {0}, too_high = {INFINITY}, middle;
+    for (int64_t n_passing = n; n_passing > most + 2 && too_high.bits - floor.bits > 1;) {
+        middle.bits = floor.bits + (too_high.bits - floor.bits) / 2;
+        int32_t count = 0;
+        for (int64_t k = 0; k < n; k++) count += scores[k] > middle.value;
+        n_passing = count < most ? n_passing : count;
+        *(count < most ? &too_high : &floor) = middle;
+    }
+    int64_t size = 0;
+    for (int64_t k = 0; k < n; k++)
+        if (scores[k] > floor.value) size = offer(heap, size, most, scores[k], indexes[k]);
+    return size;
+}
+
 /* out[r] = the sum of weight * table[member] over the entries of row r of a CSR matrix. */
 typedef struct {
     float *out; /* (n_rows, WIDTH), written */

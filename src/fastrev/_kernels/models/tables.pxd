@@ -17,6 +17,9 @@ cdef extern from "tables.h" nogil:
         const int8_t *codes
         const float *scales
     int64_t offer(HeapEntry *heap, int64_t size, int64_t most, float score, int32_t index)
+    int64_t keep_best(
+        HeapEntry *heap, int64_t most, const float *scores, const int32_t *indexes, int64_t n
+    )
 
 
 cdef class Links:

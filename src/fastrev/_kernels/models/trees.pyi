@@ -33,5 +33,5 @@ def leaf_sums(
     Returns
     -------
     ndarray of shape (n_rows,)
-        The sums.
+        The sums, which have the precision of float32.
     """

@@ -18,8 +18,8 @@ from fastrev.models.blend.joint import JointModel
 from fastrev.models.blend.periods import N_PERIODS, NO_PERIOD, LikelyPeriods, Periods
 from fastrev.models.blend.profiles import Profiles, Statistic
 
-PAIRS_PER_CALL = 32_768
-"""How many pairs to ask for at a time, which bounds the memory that their features take."""
+PAIRS_PER_CALL = 4096
+"""How many pairs to ask for at a time, so that their tables stay in the cache."""
 BIAS_SUM = 0
 """The feature that is the sum of the two biases, which the stacker corrects."""
 N_MODERATORS = 4
@@ -115,7 +115,7 @@ class PairFeatures:
             features += self._of_further_directions(users, items)
         return FeatureTable(
             groups=[feature.group for feature in features],
-            values=np.stack([feature.values for feature in features], axis=1, dtype=np.float32),
+            values=np.array([feature.values for feature in features], np.float32).T.copy(),
         )
 
     def counts(self) -> FeatureCounts:
@@ -130,7 +130,7 @@ class PairFeatures:
         """These come first, so they include `BIAS_SUM` and the moderators."""
         of_users = self._profiles[USERS]
         of_items = self._profiles[ITEMS]
-        text_similarity = (of_users.vectors[users] * of_items.vectors[items]).sum(axis=1)
+        text_similarity = _row_dots(of_users.vectors[users], of_items.vectors[items])
         return [
             _Feature(Group.RATINGS, of_users.biases[users] + of_items.biases[items]),
             _Feature(Group.RATINGS, np.log1p(of_users.counts[users])),
@@ -157,7 +157,7 @@ class PairFeatures:
         other = self._profiles[other_side(side)]
         from_bias = own.column(Statistic.BIAS_SLOPE)[ids] * other.standardised_biases(targets)
         from_popularity = own.column(Statistic.POPULARITY_SLOPE)[ids] * other.popularity(targets)
-        from_all = (own.coefficients[ids] * other.regressors(targets)).sum(axis=1)
+        from_all = _row_dots(own.coefficients[ids], other.regressors(targets))
         return [
             _Feature(Group.REGRESSIONS, from_bias),
             _Feature(Group.REGRESSIONS, from_popularity),
@@ -214,6 +214,11 @@ class PairFeatures:
             for side, ids in ((USERS, users), (ITEMS, items))
             for direction in self._profiles[side].vectors[ids, further].T
         ]
+
+
+def _row_dots(a: Float32s, b: Float32s) -> Float32s:
+    dots: Float32s = np.einsum("nk,nk->n", a, b)
+    return dots
 
 
 def _of_periods(periods: Periods, likely: LikelyPeriods, items: Int32s) -> list[_Feature]:

@@ -3,15 +3,16 @@
 import numpy as np
 
 from fastrev._utils.arrays import Float32s, Int64s
+from fastrev._utils.nested_threads import NestedPool
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.fold_in import FoldInData
-from fastrev.core.training import ITEMS, USERS, Training
+from fastrev.core.training import USERS, Training
 from fastrev.models.blend.features import BIAS_SUM, PAIRS_PER_CALL, PairFeatures
 from fastrev.models.blend.joint import JointModel
 from fastrev.models.blend.joint_fitting import with_new_coefficients
 from fastrev.models.blend.periods import Periods, periods_of
 from fastrev.models.blend.profiles import Profiles
-from fastrev.models.blend.profiling import with_new_profiles
+from fastrev.models.blend.profiling import bytes_for_profiles, with_new_profiles
 from fastrev.models.blend.review_encoder import ReviewEncoder
 from fastrev.models.blend.rows import RatingThresholds, ReviewVectors, ShuffledRows
 from fastrev.models.blend.stacker import Stacker
@@ -24,6 +25,7 @@ _MOST_ROWS_FOR_MSE = 32_768
 
 def fit_weights(
     training: Training,
+    team: NestedPool,
     *,
     use_text: bool,
     width: int,
@@ -32,7 +34,8 @@ def fit_weights(
 ) -> tuple[float, BlendWeights]:
     """Return the training MSE and the weights.
 
-    The settings are those of `Blend`, and `width` is `n_factors` after rounding up.
+    The settings are those of `Blend`, and `width` is `n_factors` after rounding up. `team` is
+    the training's.
     """
     encoder = ReviewEncoder()
     vectors = np.zeros((len(training.ratings), 0), np.float32)
@@ -52,16 +55,23 @@ def fit_weights(
     # Twins share a fold, so that none can give away another's rating.
     fold_of_group = rng.permutation(len(training.ratings)) % n_folds
     folds = fold_of_group[training.reviews.twin_groups[rows.order]]
+    counts = PairFeatures(empty, no_joint).counts()
 
-    x, residuals = _cross_fitted(empty, no_joint, rows, folds)
-    n_shared = PairFeatures(empty, no_joint).counts().shared
-    stacker = Stacker.learn(x, residuals, n_shared, rng, training.team)
-    mse = _sampled_mse(stacker, x, residuals, training.team)
-    del x
-    profiles = with_new_profiles(empty, rows)
+    def learn_stacker() -> tuple[Stacker, float]:
+        x, residuals = _cross_fitted(empty, no_joint, rows, folds, counts.total, team)
+        stacker = Stacker.learn(x, residuals, counts.shared, rng, team)
+        return stacker, _sampled_mse(stacker, x, residuals, team)
+
+    def learn_ids() -> tuple[list[Profiles], JointModel]:
+        profiles = with_new_profiles(empty, rows)
+        return profiles, with_new_coefficients(no_joint, profiles, rows)
+
+    (stacker, mse), (profiles, joint) = team.call(
+        learn_stacker, learn_ids, bytes_each=_bytes_for_fold(empty, rows)
+    )
     return mse, BlendWeights(
         profiles=profiles,
-        joint=with_new_coefficients(no_joint, profiles, rows),
+        joint=joint,
         stacker=stacker,
         encoder=encoder,
         thresholds=thresholds,
@@ -83,25 +93,40 @@ def _with_no_id_known(training: Training) -> FoldInData:
     )
 
 
+def _bytes_for_fold(empty: list[Profiles], rows: ShuffledRows) -> int:
+    width: int = empty[USERS].vectors.shape[1]
+    shared_vectors = 4 * width * len(rows.order)
+    return bytes_for_profiles(len(rows.order), sum(rows.data.sizes), width) - shared_vectors
+
+
 def _cross_fitted(
-    empty: list[Profiles], no_joint: JointModel, rows: ShuffledRows, folds: Int64s
+    empty: list[Profiles],
+    no_joint: JointModel,
+    rows: ShuffledRows,
+    folds: Int64s,
+    n_features: int,
+    team: NestedPool,
 ) -> tuple[Float32s, Float32s]:
     """Each row's features, and its rating less its two biases, both from the other folds' rows."""
     data = rows.data
-    tables = []
-    residuals = []
-    for fold in np.unique(folds):
-        is_held_out = folds == fold
-        others = rows.hiding(is_held_out)
+    used_folds = folds[:_MOST_STACKER_ROWS]
+    by_fold = np.argsort(used_folds, kind="stable")
+    x = np.empty((len(by_fold), n_features), np.float32)
+
+    def fill(fold: int) -> None:
+        others = rows.hiding(folds == fold)
         profiles = with_new_profiles(empty, others)
         features = PairFeatures(profiles, with_new_coefficients(no_joint, profiles, others))
-        held_out = np.flatnonzero(is_held_out[:_MOST_STACKER_ROWS])
-        for part in np.array_split(held_out, 1 + len(held_out) // PAIRS_PER_CALL):
-            x = features.table(data.ids[USERS][part], data.ids[ITEMS][part], data.team).values
-            tables.append(x)
-            residuals.append(data.ratings[part] - x[:, BIAS_SUM])
-        del profiles, features  # or two folds' profiles would be in memory at once
-    return np.concatenate(tables), np.concatenate(residuals)
+
+        def fill_part(places: Int64s) -> None:
+            users, items = (ids[by_fold[places]] for ids in data.ids)
+            x[places] = features.table(users, items, team).values
+
+        places = np.flatnonzero(used_folds[by_fold] == fold)
+        team.map(fill_part, np.array_split(places, 1 + len(places) // PAIRS_PER_CALL))
+
+    team.map(fill, np.flatnonzero(np.bincount(used_folds)).tolist(), _bytes_for_fold(empty, rows))
+    return x, data.ratings[by_fold] - x[:, BIAS_SUM]
 
 
 def _sampled_mse(stacker: Stacker, x: Float32s, residuals: Float32s, team: ThreadPool) -> float:

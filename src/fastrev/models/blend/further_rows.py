@@ -10,6 +10,8 @@ from fastrev._kernels.common.arrays import row_slices
 from fastrev._kernels.common.pairs import find_pairs
 from fastrev._utils.arrays import Bytes, Float32s, Float64s, Int64s
 from fastrev._utils.memory import require_memory
+from fastrev._utils.nested_threads import nested
+from fastrev._utils.threads import one_blas_thread
 from fastrev.core.fitted import Fitted
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, SIDES, USERS
@@ -36,12 +38,15 @@ def folded_in(weights: BlendWeights, new: FoldInData) -> BlendWeights:
     order = new.rng("folds").permutation(len(new.ratings))
     texts = ReviewVectors(weights.encoder.encode(new))
     periods = periods_of(new.reviews, weights.periods)
-    rows = ShuffledRows.of(new, order, weights.thresholds, texts, periods)
-    profiles = with_new_profiles(weights.profiles, rows)
+    with one_blas_thread(), nested(new.team) as team:
+        new = dataclasses.replace(new, team=team)
+        rows = ShuffledRows.of(new, order, weights.thresholds, texts, periods)
+        profiles = with_new_profiles(weights.profiles, rows)
+        joint = weights.joint and with_new_coefficients(weights.joint, profiles, rows)
     return dataclasses.replace(
         weights,
         profiles=profiles,
-        joint=weights.joint and with_new_coefficients(weights.joint, profiles, rows),
+        joint=joint,
         row_periods=None if weights.row_periods is None else np.r_[weights.row_periods, periods],
     )
 

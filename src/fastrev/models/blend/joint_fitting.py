@@ -10,7 +10,7 @@ import numpy as np
 from fastrev._kernels.common.arrays import LANES
 from fastrev._kernels.common.codes import grouped
 from fastrev._kernels.models.blend import fitted_values, ridge_by_id
-from fastrev._utils.arrays import Bytes, Float32s
+from fastrev._utils.arrays import Bools, Bytes, Float32s
 from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.data.ids import UNKNOWN
 from fastrev.models.blend.joint import (
@@ -40,10 +40,10 @@ def with_new_coefficients(
 ) -> JointModel:
     """The model with the rows' new ids added, which `profiles` have. Known ones are unchanged."""
     solver = _Solver(_extended(old, profiles, rows), profiles, rows)
-    for _ in range(_ROUNDS):
+    for number in range(1, 1 + _ROUNDS):
         solver.estimate_noise()
         solver.solve_items()
-        solver.solve_users()
+        solver.solve_users(rows.wanted[USERS] if number == _ROUNDS else None)
     return solver.model
 
 
@@ -105,10 +105,10 @@ class _Solver:
 
         self._see(model.levels(profiles, ITEMS, self._items))
         self._item_part = self._current_item_part()
-        self._user_part = self._current_user_part()
 
     def estimate_noise(self) -> None:
-        """Each new user's mean squared error, over the typical one."""
+        """Each new user's mean squared error, over the typical one. A round starts with this."""
+        self._user_part = self._current_user_part()
         squares = (self._ratings - self._user_part - self._item_part) ** 2
         if not any(self._known) and len(squares):
             typical = float(squares.mean(dtype=np.float64)) + _SMALLEST_NOISE
@@ -150,7 +150,7 @@ class _Solver:
         own_effects = errors * pulls / (of_other_rows + deviation**-2)
         self._see((quality - (self._items >= first) * own_effects).astype(np.float32))
 
-    def solve_users(self) -> None:
+    def solve_users(self, is_wanted: Bools | None) -> None:
         """Regress on 1, q_i, the waves and x_i what the items' part leaves of the ratings."""
         first = self._known[USERS]
         ridge_by_id(
@@ -164,8 +164,8 @@ class _Solver:
             out=self.model.coefficients[USERS][first:],
             row_regressors=self._user_design,
             most_steps=_STEPS_PER_ROUND,
+            is_wanted=is_wanted,
         )
-        self._user_part = self._current_user_part()
 
     def _see(self, quality: Float32s) -> None:
         """Set the q_i that each row's s_u multiplies."""

@@ -6,21 +6,16 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 
 from fastrev._kernels.common.arrays import LANES, MAX_WIDTH, even_cuts
-from fastrev._kernels.text.spans import Spans
+from fastrev._kernels.models.tables import Links
 from fastrev._utils.arrays import Bools, Float32s, Int64s, Strings
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.training import ITEMS, SIDES, USERS, Training
-from fastrev.data.text.bags import inverse_frequencies, row_sums, weighted, word_counts
+from fastrev.data.text.bags import inverse_frequencies, word_counts
 from fastrev.data.text.texts import TextColumn
 from fastrev.data.text.vocabulary import word_spans
+from fastrev.models.ranking.ranker import sparse
 
-# The randomised SVD follows a few more directions than it keeps, which makes those more exact.
-_SPARE_DIRECTIONS = 8
-_POWER_STEPS = 3
-_TASKS_PER_STEP = 2
-# Past about this many reviews, an id's text stops gaining weight in the basis.
-_ENOUGH_REVIEWS = 20
 # Learning the basis takes much memory, so a large set learns it from a sample.
 _BYTES_PER_TOKEN = 25
 _MOST_TOKENS_FOR_BASIS = 60_000_000
@@ -91,16 +86,21 @@ class LSAEncoder:
         if not sample.is_everything:
             spans = vocabulary.spans(texts.take(sample.rows))
 
-        frequencies = _term_frequencies(spans, training.team)
-        idf = inverse_frequencies(frequencies)
-        tf_idf = weighted(frequencies, idf)
-        basis = _leading_directions(_documents(tf_idf, training, sample), width, training)
-        mean = tf_idf.sum(axis=0, dtype=np.float64) @ basis / np.count_nonzero(_has_words(tf_idf))
+        team = training.team
+        counts = word_counts(spans, team)
+        idf = inverse_frequencies(counts)
+        tf_idf = sparse.tf_idf_of(counts, idf, team)
+        # The first direction is what all texts have in common.
+        basis = sparse.singular_vectors(
+            _documents(tf_idf, training, sample), width, training.rng("basis"), team, skip=1
+        )
+        vectors = sparse.product(tf_idf, basis, team)
+        mean = vectors.sum(axis=0, dtype=np.float64) / np.count_nonzero(np.diff(tf_idf.starts))
         encoder = cls(vocabulary.words, idf, basis, mean.astype(np.float32))
         if sample.is_everything:
-            return encoder, encoder._project(tf_idf)
-        del frequencies, tf_idf
-        return encoder, encoder.encode(texts, training.team)
+            return encoder, encoder._centred(vectors, tf_idf)
+        del counts, tf_idf, vectors
+        return encoder, encoder.encode(texts, team)
 
     def encode(self, texts: TextColumn, team: ThreadPool) -> Float32s:
         """The vector of each text. It is zero for a text with no known word."""
@@ -110,15 +110,18 @@ class LSAEncoder:
 
         def encode_part(cut: tuple[int, int]) -> None:
             rows = slice(*cut)
-            frequencies = _term_frequencies(word_spans(self.words, texts.take(rows)), ThreadPool(1))
-            vectors[rows] = self._project(weighted(frequencies, self.idf))
+            alone = ThreadPool(1)
+            counts = word_counts(word_spans(self.words, texts.take(rows)), alone)
+            tf_idf = sparse.tf_idf_of(counts, self.idf, alone)
+            vectors[rows] = self._centred(sparse.product(tf_idf, self.basis, alone), tf_idf)
 
         team.map(encode_part, even_cuts(token_offsets, 1 + token_offsets[-1] // _TOKENS_PER_PART))
         return vectors
 
-    def _project(self, tf_idf: Any) -> Float32s:
-        vectors: Float32s = tf_idf @ self.basis
-        np.subtract(vectors, self.mean, out=vectors, where=_has_words(tf_idf)[:, None])
+    def _centred(self, vectors: Float32s, tf_idf: Links) -> Float32s:
+        """Subtract the mean, in place, from the vectors of the texts that have words."""
+        vectors -= self.mean
+        vectors[np.diff(tf_idf.starts) == 0] = 0
         return vectors
 
     def stored(self) -> dict[str, Any]:
@@ -149,50 +152,12 @@ def bytes_for_basis(n_tokens: int) -> int:
     return _BYTES_PER_TOKEN * min(n_tokens, _MOST_TOKENS_FOR_BASIS)
 
 
-def _term_frequencies(spans: Spans, team: ThreadPool) -> Any:
-    """A CSR matrix of texts by words, which holds 1 + log(count) where a word occurs."""
-    counts = word_counts(spans, team)
-    counts.data = 1 + np.log(counts.data)
-    return counts
-
-
-def _has_words(tf_idf: Any) -> Any:
-    return np.diff(tf_idf.indptr) > 0
-
-
-def _documents(tf_idf: Any, training: Training, sample: _Sample) -> Any:
-    """A CSR matrix with a row for each chosen id: the scaled sum of its reviews' rows."""
-    from scipy.sparse import diags_array, vstack
-
-    by_side = []
+def _documents(tf_idf: Links, training: Training, sample: _Sample) -> list[Links]:
+    """Blocks of a matrix with a row for each id: the scaled sum of its reviews, if it is chosen."""
+    blocks = []
     for side in SIDES:
-        counts = training.grid.counts[side]
-        scales = (counts * (1 + counts / _ENOUGH_REVIEWS)) ** -0.5
-        scaling = diags_array(scales.astype(np.float32))
-        documents = scaling @ row_sums(training.ids[side][sample.rows], len(counts), tf_idf)
-        by_side.append(documents if sample.ids is None else documents[sample.ids[side]])
-    return vstack(by_side, "csr")
-
-
-def _leading_directions(documents: Any, width: int, training: Training) -> Float32s:
-    """The leading right singular vectors but the first, which is what all texts have in common.
-
-    They come from a randomised SVD. If there are fewer than `width`, zeros fill the last columns.
-    """
-
-    def power_step(columns: Float32s) -> Any:
-        return documents.T @ (documents @ columns)
-
-    n_words = documents.shape[1]
-    n_directions = 1 + width + _SPARE_DIRECTIONS
-    basis = training.rng("basis").standard_normal((n_words, n_directions), np.float32)
-    for _ in range(_POWER_STEPS):
-        parts = training.team.map(power_step, np.array_split(basis, _TASKS_PER_STEP, axis=1))
-        basis = np.linalg.qr(np.hstack(parts)).Q
-
-    # Rotate within the subspace that was found, to order its directions by falling variance.
-    projected = documents @ basis
-    rotation = np.linalg.eigh(projected.T @ projected).eigenvectors[:, ::-1]
-    basis = (basis @ rotation)[:, 1 : 1 + width]
-    n_missing = width - basis.shape[1]
-    return np.pad(basis, ((0, 0), (0, n_missing))).astype(np.float32)
+        counts = np.bincount(training.ids[side], minlength=training.sizes[side])
+        if sample.ids is not None:
+            counts *= sample.ids[side]
+        blocks += sparse.documents(tf_idf, training.ids[side][sample.rows], counts, training.team)
+    return blocks

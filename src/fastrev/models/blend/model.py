@@ -1,10 +1,12 @@
 """Blend, the model for whoever wants the best prediction with no tuning."""
 
 import dataclasses
+import functools
 from typing import Any, ClassVar, Self, cast
 
 from fastrev._kernels.common.arrays import LANES, MAX_WIDTH, padded
 from fastrev._utils.arrays import Float64s
+from fastrev._utils.nested_threads import NestedPool
 from fastrev._utils.settings import Flag, IntRange, Rules
 from fastrev._utils.threads import one_blas_thread
 from fastrev.core.explanation import ScoreTerms
@@ -22,7 +24,6 @@ from fastrev.models.blend.further_rows import folded_in, implied_ratings, update
 from fastrev.models.blend.lists import as_ranker, learn_ranker, learn_ranker_of_pairs
 from fastrev.models.blend.lsa import bytes_for_basis
 from fastrev.models.blend.profiling import bytes_for_profiles
-from fastrev.models.blend.trees import import_lightgbm
 from fastrev.models.blend.weights import BlendWeights
 from fastrev.models.ranking.ranker.model import Ranker
 
@@ -49,7 +50,7 @@ class Blend(Model):
     with both penalties chosen by leave-one-out error, as in `Bias`. Some features come from a joint
     model of each user's level, scale, tastes, drift and noise, and each item's quality and drift.
     The correction is a share of what that model adds to the biases, plus a weighted mean of a ridge
-    regression, LightGBM's boosted trees and a small network. Each of the three is fitted
+    regression, boosted trees and a small network. Each of the three is fitted
     separately, under squared error, to what is left of the ratings.
 
     The features fall into seven groups, by which `explain` splits the correction:
@@ -121,6 +122,8 @@ class Blend(Model):
     Deerwester, Dumais, Furnas, Landauer and Harshman, "Indexing by Latent Semantic Analysis",
     Journal of the American Society for Information Science, 1990.
 
+    Geurts, Ernst and Wehenkel, "Extremely Randomized Trees", Machine Learning, 2006.
+
     Ke et al., "LightGBM: A Highly Efficient Gradient Boosting Decision Tree", NIPS 2017.
     """
 
@@ -178,17 +181,6 @@ class Blend(Model):
         """An unfitted copy that predicts the same ratings, and fits no Ranker."""
         return dataclasses.replace(self, ranker=False)
 
-    def check(self, train: Reviews) -> None:
-        """Raise the error that `fit` would, including the one for a LightGBM that does not load.
-
-        Parameters
-        ----------
-        train : Reviews
-            The rows that the model is to be fitted on.
-        """
-        super().check(train)
-        import_lightgbm()
-
     def _training_rows(self, X: Any, y: Any) -> Any:
         """As for any model, but a frame's column of times is read too."""
         names = choose_columns(frame_header(X) or [], {"time": None}, required=())
@@ -224,16 +216,26 @@ class Blend(Model):
         return max(total, total / 3 + Ranker()._bytes_needed(size))
 
     def _train(self, training: Training) -> Epochs:
-        with one_blas_thread():
-            mse, weights = fit_weights(
+        size = Size.of(training.reviews, n_ids=sum(training.sizes))
+        with one_blas_thread(), NestedPool(training.team.size) as team:
+            training = dataclasses.replace(training, team=team)
+            learn_ratings = functools.partial(
+                fit_weights,
                 training,
+                team,
                 use_text=self.use_text,
-                width=self._width(Size.of(training.reviews, n_ids=sum(training.sizes))),
+                width=self._width(size),
                 vocabulary_size=self.vocabulary_size,
                 n_folds=self.n_folds,
             )
-        # Second, since the profiles take far less memory than making them does.
-        ranker = learn_ranker(training, use_text=self.use_text) if self.ranker else None
+            # If they take turns the Ranker is second, since the profiles take far less memory than
+            # making them does.
+            learned, ranker = team.call(
+                learn_ratings,
+                lambda: learn_ranker(training, use_text=self.use_text) if self.ranker else None,
+                bytes_each=Ranker()._bytes_needed(size),
+            )
+        mse, weights = learned
         yield mse, dataclasses.replace(weights, ranker=ranker, n_threads=self.n_threads)
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> BlendWeights:
@@ -275,11 +277,15 @@ class Blend(Model):
         return dataclasses.replace(weights, ranker=self._ranker()._fold_in(new))
 
     def _update(self, new: UpdateData) -> BlendWeights:
-        with one_blas_thread():
-            weights = updated(self._blend, new)
-        if not self.ranker:
-            return weights
-        return dataclasses.replace(weights, ranker=self._ranker()._update(new))
+        size = Size(rows=new.earlier.n_ratings, ids=sum(new.sizes), tokens=0)
+        with one_blas_thread(), NestedPool(new.team.size) as team:
+            new = dataclasses.replace(new, team=team)
+            weights, ranker = team.call(
+                lambda: updated(self._blend, new),
+                lambda: self._ranker()._update(new) if self.ranker else None,
+                bytes_each=Ranker()._bytes_needed(size),
+            )
+        return dataclasses.replace(weights, ranker=ranker)
 
     def _implied_ratings(self) -> Float64s:
         return implied_ratings(self.fitted_, self._weights())

@@ -1,12 +1,12 @@
 """A network with one hidden layer, which is one of the models of Blend's correction."""
 
 import dataclasses
-import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrev._kernels.models.blend import UNITS_PER_BLOCK, network_outputs
+from fastrev._kernels.common.arrays import LANES, row_slices
+from fastrev._kernels.models.small_networks import RatingLearner, network_outputs
 from fastrev._utils.arrays import Float32s, Float64s, Int64s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader
@@ -31,8 +31,24 @@ _SMALLEST_DEVIATION = 1e-6
 _INPUT_LIMIT = 4
 
 
+class Moments(NamedTuple):
+    """What standardises the features. Each has the shape (n_features,)."""
+
+    means: Float64s
+    deviations: Float64s
+
+    @classmethod
+    def of(cls, x: Float32s, team: ThreadPool) -> Self:
+        """The moments of these rows of features."""
+        parts = [x[rows] for rows in row_slices(x)]
+        sums = team.map(lambda part: part.sum(axis=0, dtype=np.float64), parts)
+        means = np.sum(sums, axis=0) / len(x)
+        squares = team.map(lambda part: np.square(part - means).sum(axis=0), parts)
+        return cls(means, np.sqrt(np.sum(squares, axis=0) / len(x)) + _SMALLEST_DEVIATION)
+
+
 class Layers(NamedTuple):
-    """Weights, or their gradients. The output for inputs z is relu(z @ hidden) @ output.
+    """The weights. The output for inputs z is relu(z @ hidden) @ output.
 
     Attributes
     ----------
@@ -48,14 +64,6 @@ class Layers(NamedTuple):
     def predict(self, z: Float32s) -> Float32s:
         """The output for each row of inputs."""
         return network_outputs(z, self.hidden, self.output)
-
-    def gradients(self, z: Float32s, targets: Float32s, kept: Float32s) -> "Layers":
-        """Of half the sum of squared errors, where `kept` multiplies each row's units."""
-        sums = z @ self.hidden
-        slopes = (sums > 0) * kept
-        units = sums * slopes
-        errors = units @ self.output - targets
-        return Layers(hidden=((z.T * errors) @ slopes) * self.output, output=errors @ units)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -78,6 +86,7 @@ class Network:
     def learn(
         cls,
         x: Float32s,
+        moments: Moments,
         targets: Float32s,
         share: float,
         rng: np.random.Generator,
@@ -88,8 +97,8 @@ class Network:
         The factor is lower if a lower one does better on the rows that the members left out. So
         the network says next to nothing where the rows hold only noise.
         """
-        means = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-        deviations = x.std(axis=0) + np.float32(_SMALLEST_DEVIATION)
+        means = moments.means.astype(np.float32)
+        deviations = moments.deviations.astype(np.float32)
         parts = np.array_split(np.arange(len(x)), _N_MEMBERS)
         streams = rng.spawn(_N_MEMBERS)
 
@@ -100,7 +109,11 @@ class Network:
             left_out = parts[member][:_MOST_ROWS_FOR_TRUST]
             return layers, layers.predict(z[left_out]), targets[left_out]
 
-        z = _inputs(x, means, deviations)
+        def standardise(rows: slice) -> None:
+            z[rows] = _inputs(x[rows], means, deviations)
+
+        z = np.empty((len(x), len(means) + 1), np.float32)
+        team.map(standardise, row_slices(x))
         members, predicted, actual = zip(*team.map(train, range(_N_MEMBERS)), strict=True)
         trust = min(share, slope_through_zero(np.concatenate(predicted), np.concatenate(actual)))
         layers = Layers(
@@ -131,7 +144,7 @@ class Network:
     def restored(cls, stored: ArrayReader, n_features: int) -> Self:
         """Read back what `stored` gave."""
         output = stored.array("output", np.float32, None)
-        stored.require(len(output) % UNITS_PER_BLOCK == 0, "output")
+        stored.require(len(output) and len(output) % LANES == 0, "output")
         return cls(
             means=stored.array("means", np.float32, n_features),
             deviations=stored.within("deviations", np.float32, n_features, low=1e-9),
@@ -155,32 +168,28 @@ def _inputs(x: Float32s, means: Float32s, deviations: Float32s) -> Float32s:
 
 def _trained(z: Float32s, targets: Float32s, rows: Int64s, rng: np.random.Generator) -> Layers:
     """A member that has learned from these rows by AdamW, at a rate that falls to zero."""
-    layers = Layers(
-        hidden=_FIRST_DEVIATION * rng.standard_normal((z.shape[1], _UNITS_PER_MEMBER), np.float32),
-        output=np.zeros(_UNITS_PER_MEMBER, np.float32),
-    )
+    hidden = _FIRST_DEVIATION * rng.standard_normal((z.shape[1], _UNITS_PER_MEMBER), np.float32)
     steps_per_epoch = len(rows) // _ROWS_PER_STEP
     n_steps = min(_EPOCHS * steps_per_epoch, _MOST_STEPS)
     if not n_steps:
-        return layers
+        return Layers(hidden, np.zeros(_UNITS_PER_MEMBER, np.float32))
     noise = _INPUT_NOISE * rng.standard_normal((_ROWS_OF_NOISE, z.shape[1]), np.float32)
     is_kept = rng.random((_ROWS_OF_NOISE, _UNITS_PER_MEMBER)) >= _DROPOUT
     kept = (is_kept / np.float32(1 - _DROPOUT)).astype(np.float32)
-    starts = rng.integers(_ROWS_OF_NOISE - _ROWS_PER_STEP, size=n_steps)
-    decay = min(_DECAY_TIMES_ROWS / len(z), _MOST_DECAY)
-    moments = [(np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
+    offsets = rng.integers(_ROWS_OF_NOISE - _ROWS_PER_STEP, size=n_steps)
+    epochs = [
+        rng.permutation(rows)[: steps_per_epoch * _ROWS_PER_STEP]
+        for _ in range(0, n_steps, steps_per_epoch)
+    ]
+    batches = np.concatenate(epochs).reshape(-1, _ROWS_PER_STEP)[:n_steps]
 
-    for step, start in enumerate(starts):
-        if step % steps_per_epoch == 0:
-            batches = rng.permutation(rows)[: steps_per_epoch * _ROWS_PER_STEP]
-            batches = batches.reshape(steps_per_epoch, _ROWS_PER_STEP)
-        batch = batches[step % steps_per_epoch]
-        drawn = slice(start, start + _ROWS_PER_STEP)
-        gradients = layers.gradients(z[batch] + noise[drawn], targets[batch], kept[drawn])
-        rate = _LEARNING_RATE * (1 - step / n_steps)
-        warmed_rate = rate * math.sqrt(1 - 0.99 ** (step + 1))
-        for layer, gradient, (mean, square) in zip(layers, gradients, moments, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            layer -= rate * decay * layer + warmed_rate * mean / (np.sqrt(square) + 1e-6)
+    learner = RatingLearner(z, targets, batches, noise, kept, offsets)
+    weights = learner.weights.reshape(-1, _UNITS_PER_MEMBER)
+    layers = Layers(hidden=weights[:-1], output=weights[-1])
+    layers.hidden[:] = hidden
+    steps = np.arange(n_steps)
+    rates = _LEARNING_RATE * (1 - steps / n_steps)
+    decay = min(_DECAY_TIMES_ROWS / len(z), _MOST_DECAY)
+    # The mean gradient is not corrected for its start at zero, which warms the rate up.
+    learner.train(rates * decay, rates)
     return layers

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastrev._kernels.common.codes import grouped
+from fastrev._kernels.common.matrices import affine
 from fastrev._utils.arrays import Bytes, Float32s, Float64s, Int32s
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model_file import ArrayReader, unknown_first, unknown_last
@@ -104,10 +105,10 @@ class Periods:
 
     def likely(self, users: Int32s, items: Int32s) -> LikelyPeriods:
         """When these users are likely to have rated these items."""
-        shares = _smoothed(self.totals[None]) / self.totals.sum()
+        [shares] = _smoothed(self.totals[None], np.zeros_like(self.totals)) / self.totals.sum()
         product = 1 / shares
         for side, ids in (USERS, users), (ITEMS, items):
-            counts = _smoothed(self.counts[side][ids]) + _PSEUDO_COUNTS[side] * shares
+            counts = _smoothed(self.counts[side][ids], _PSEUDO_COUNTS[side] * shares)
             product = product * counts / counts.sum(axis=1, keepdims=True)
         overlap = product.sum(axis=1)
         return LikelyPeriods(product / overlap[:, None], overlap)
@@ -143,13 +144,17 @@ def periods_of(reviews: Reviews, periods: Periods | None) -> Bytes:
     return np.where(np.isnan(times), NO_PERIOD, (earliest + latest) // 2).astype(np.uint8)
 
 
-def _smoothed(counts: Bytes | Float32s) -> Float32s:
-    """Each row of counts, spread over neighbouring periods. Its sum stays the same."""
+def _spreading() -> Float32s:
+    """Row p spreads a count in period p over its neighbours, and is mirrored at the two ends."""
     reach = len(_SMOOTHING) // 2
-    mirrored = np.hstack(
-        [counts[:, :reach][:, ::-1], counts, counts[:, -reach:][:, ::-1]], dtype=np.float32
-    )
-    smoothed = np.zeros(counts.shape, np.float32)
-    for shift, share in enumerate(_SMOOTHING):
-        smoothed += share * mirrored[:, shift : shift + N_PERIODS]
-    return smoothed
+    mirrored = np.pad(np.eye(N_PERIODS), ((0, 0), (reach, reach)), "symmetric")
+    shifted = [share * mirrored[:, n : n + N_PERIODS] for n, share in enumerate(_SMOOTHING)]
+    return np.array(np.sum(shifted, axis=0), np.float32)
+
+
+_SPREADING = _spreading()
+
+
+def _smoothed(counts: Bytes | Float32s, added: Float32s) -> Float32s:
+    """Each row of counts spread over neighbouring periods, which keeps its sum, plus `added`."""
+    return affine(counts.astype(np.float32), _SPREADING, added, False)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrev._kernels.common.arrays import LANES, row_slices
+from fastrev._kernels.common.arrays import LANES
 from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
 from fastrev.core.model_file import ArrayReader, unknown_first, unknown_last
 
@@ -19,7 +19,7 @@ from fastrev.core.model_file import ArrayReader, unknown_first, unknown_last
 _INTERCEPT_DEVIATION = 0.45
 _BIAS_DEVIATION = 0.18
 _POPULARITY_DEVIATION = 0.1
-_TEXT_DEVIATION = 0.45
+TEXT_DEVIATION = 0.45
 
 
 class Statistic(enum.IntEnum):
@@ -188,18 +188,20 @@ class Profiles:
         log_counts = np.log1p(self.counts[ids])
         return (log_counts - self.scales.log_count_mean) / self.scales.log_count_deviation
 
+    def leading_regressors(self, ids: Int32s) -> Float32s:
+        """The columns of `regressors` that come before the text."""
+        table = np.zeros((len(ids), _Regressor.FIRST_OF_TEXT), np.float32)
+        table[:, _Regressor.INTERCEPT] = _INTERCEPT_DEVIATION
+        table[:, _Regressor.BIAS] = _BIAS_DEVIATION * self.standardised_biases(ids)
+        table[:, _Regressor.POPULARITY] = _POPULARITY_DEVIATION * self.popularity(ids)
+        return table
+
     def regressors(self, ids: Int32s) -> Float32s:
         """What an id of the other side regresses its ratings on: a row for each of these ids.
 
         Each column is scaled by its coefficient's prior deviation, so one penalty suits them all.
         """
-        table = np.zeros((len(ids), self.coefficients.shape[1]), np.float32)
-        table[:, _Regressor.INTERCEPT] = _INTERCEPT_DEVIATION
-        table[:, _Regressor.BIAS] = _BIAS_DEVIATION * self.standardised_biases(ids)
-        table[:, _Regressor.POPULARITY] = _POPULARITY_DEVIATION * self.popularity(ids)
-        for rows in row_slices(table):
-            table[rows, _Regressor.FIRST_OF_TEXT :] = _TEXT_DEVIATION * self.vectors[ids[rows]]
-        return table
+        return np.hstack([self.leading_regressors(ids), TEXT_DEVIATION * self.vectors[ids]])
 
     def float_arrays(self) -> list[NDArray[Any]]:
         """Every array of floats. Unlike `stored`, this copies no table."""

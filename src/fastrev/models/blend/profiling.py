@@ -10,11 +10,11 @@ from fastrev._kernels.common.codes import grouped
 from fastrev._kernels.models.blend import ridge_by_id
 from fastrev._utils.arrays import Float32s, Float64s
 from fastrev._utils.threads import ThreadPool
-from fastrev.core.model_file import unknown_first
 from fastrev.core.training import SIDES, other_side
 from fastrev.data.text.bags import adder
 from fastrev.models.blend.profiles import (
     RESPONSE_BIASES,
+    TEXT_DEVIATION,
     Histories,
     Profiles,
     Scales,
@@ -26,7 +26,7 @@ _BIAS_ROUNDS = 6
 _LONGEST_HISTORY = 128
 _SLOPE_PENALTY = 30
 _TEXT_PENALTY = 3
-_IDS_PER_GRAM = 200_000
+_MOST_GRAMS = 16
 
 # An id's averages are smoothed, as if it had this many more rows of a typical value.
 _NOISE_PSEUDO_COUNT = 3
@@ -52,14 +52,14 @@ def with_new_profiles(old: list[Profiles], rows: ShuffledRows) -> list[Profiles]
     There are three stages, and each needs the one before it to be complete on both sides.
     """
     team = rows.data.team
-    profilers = [_Profiler(old[side], rows, side) for side in SIDES]
+    profilers = team.map(lambda side: _Profiler(old[side], rows, side), SIDES)
     profiles = [profiler.profiles for profiler in profilers]
 
     for new in rows.data.alternate(_BIAS_ROUNDS):
         profilers[new.side].solve_biases(profiles[other_side(new.side)])
     team.map(lambda side: profilers[side].summarise(profiles[other_side(side)]), SIDES)
-    for side in SIDES:
-        profilers[side].relate(profiles[other_side(side)], team)
+    for side in SIDES:  # in turn, since this stage takes the most memory
+        profilers[side].relate(profiles[other_side(side)])
     return profiles
 
 
@@ -68,6 +68,8 @@ class _Profiler:
 
     def __init__(self, old: Profiles, rows: ShuffledRows, side: int) -> None:
         new = rows.data.new_ids(side)
+        self._team = rows.data.team
+        self._is_wanted = rows.wanted[side]
         self.profiles = old.extended(new.n_ids)
         self._first = new.first
         self._first_new_other = rows.data.known[other_side(side)]
@@ -80,9 +82,9 @@ class _Profiler:
         self._row_ids = new.row_ids[by_id]
         self._other_ids = new.other_ids[by_id]
         self._ratings = new.ratings[by_id]
-        self._responses = rows.responses[positions]
-        self._sum_texts = functools.partial(
-            rows.texts.sums, side, rows.order[positions].astype(np.int32), self._starts
+        self._responses = rows.responses.take(positions, axis=0)
+        self._write_text_sums = functools.partial(
+            rows.texts.write_sums, side, rows.order[positions].astype(np.int32), self._starts
         )
 
         self._sum_by_id = adder(self._row_ids, n_profiles)
@@ -91,7 +93,8 @@ class _Profiler:
 
     def solve_biases(self, other: Profiles) -> None:
         """For each response, bias = sum (response - the other's bias) / (count + penalty)."""
-        unexplained = self._responses - other.statistics[self._other_ids, RESPONSE_BIASES]
+        biases = np.ascontiguousarray(other.statistics[:, RESPONSE_BIASES])
+        unexplained = self._responses - biases.take(self._other_ids, axis=0)
         penalty = self.profiles.scales.bias_penalty
         self._statistics[:, RESPONSE_BIASES] = self._smoothed_mean(unexplained, penalty)
 
@@ -116,11 +119,12 @@ class _Profiler:
         # The share of an id's true bias that its ratings reveal. The text stands in for the rest.
         certainty = self._counts / (self._counts + profiles.scales.bias_penalty + _EPSILON)
         if is_fit:
-            profiles.text_weights = _text_weights(profiles, certainty)
-        predicted_biases = profiles.vectors[self._first :] @ profiles.text_weights
+            profiles.text_weights = _text_weights(profiles, certainty, self._team)
+        weights = profiles.text_weights.astype(np.float32)
+        predicted_biases = profiles.vectors[self._first :] @ weights
         self._statistics[:, Statistic.TEXT_BIAS] = predicted_biases * (1 - certainty)
 
-    def relate(self, other: Profiles, team: ThreadPool) -> None:
+    def relate(self, other: Profiles) -> None:
         """Compute the rest, which needs what `summarise` found on the other side."""
         residuals = self._residuals(other)
         biases = other.standardised_biases(self._other_ids)
@@ -131,7 +135,7 @@ class _Profiler:
         self._statistics[:, Statistic.BIAS_SLOPE] = self._slopes(residuals, biases)
         self._statistics[:, Statistic.POPULARITY_SLOPE] = self._slopes(residuals, popularity)
         self._statistics[:, Statistic.PEERS_BIAS] = self._peers_biases(other)
-        self._write_coefficients(other, residuals, team)
+        self._write_coefficients(other, residuals)
         self.profiles.histories = self._extended_histories(residuals)
 
     def _smoothed_mean(self, values: Any, pseudo_count: float, prior: float = 0) -> Any:
@@ -166,13 +170,16 @@ class _Profiler:
 
     def _write_text_vectors(self) -> None:
         """The sum of each id's reviews' vectors, scaled to a length that nears 1 as they add up."""
-        vectors = self._sum_texts()
-        lengths = np.sqrt(self._counts / (self._counts + _TEXT_PSEUDO_COUNT))
+        vectors = self.profiles.vectors[self._first :]
+        self._write_text_sums(self._team, vectors)
+        lengths = np.sqrt(self._counts / (self._counts + _TEXT_PSEUDO_COUNT)).astype(np.float32)
         lengths_of_sums = self.profiles.text_lengths[self._first :]
-        for ids in row_slices(vectors):
-            lengths_of_sums[ids] = np.linalg.norm(vectors[ids], axis=1)
-        vectors *= (lengths / (lengths_of_sums + _EPSILON))[:, None]
-        self.profiles.vectors[self._first :] = vectors
+
+        def scale(ids: slice) -> None:
+            lengths_of_sums[ids] = np.sqrt(np.einsum("nk,nk->n", vectors[ids], vectors[ids]))
+            vectors[ids] *= (lengths[ids] / (lengths_of_sums[ids] + _EPSILON))[:, None]
+
+        self._team.map(scale, row_slices(vectors))
 
     def _slopes(self, residuals: Float32s, x: Float64s) -> Any:
         """Each id's ridge regression through zero: sum (residual * x) / (sum x^2 + penalty)."""
@@ -189,25 +196,26 @@ class _Profiler:
         sums -= is_counted * self._own_biases()
         return self._smoothed_mean(sums / (counts + _PEERS_PSEUDO_COUNT), _PEERS_PSEUDO_COUNT)
 
-    def _write_coefficients(self, other: Profiles, residuals: Float32s, team: ThreadPool) -> None:
+    def _write_coefficients(self, other: Profiles, residuals: Float32s) -> None:
         """Each id's regression of (rating - the other's bias) on the other's regressors.
 
         A noisy other counts for less, and a noisy id is held closer to zero.
         """
-        is_used = np.zeros(len(other.counts), bool)
-        is_used[self._other_ids] = True
-        used = np.flatnonzero(is_used).astype(np.int32)
-        positions = np.cumsum(is_used, dtype=np.int32) - 1
-        precisions = other.scales.noise / other.column(Statistic.NOISE)[used]
+        # The whole problem is divided by the text's deviation, which leaves its solution as it is.
+        # The others' vectors then serve as regressors with no copy.
+        row_regressors = other.leading_regressors(self._other_ids)
+        row_regressors /= TEXT_DEVIATION
         ridge_by_id(
             starts=self._starts,
-            other_ids=positions[self._other_ids],
-            targets=residuals + self._own_biases(),
-            regressors=other.regressors(used),
-            weights=precisions.astype(np.float32),
-            penalties=self._statistics[:, Statistic.NOISE].copy(),
-            team=team,
+            other_ids=self._other_ids,
+            targets=(residuals + self._own_biases()) / TEXT_DEVIATION,
+            regressors=other.vectors,
+            weights=(other.scales.noise / other.column(Statistic.NOISE)).astype(np.float32),
+            penalties=self._statistics[:, Statistic.NOISE] / TEXT_DEVIATION**2,
+            team=self._team,
             out=self.profiles.coefficients[self._first :],
+            row_regressors=row_regressors,
+            is_wanted=self._is_wanted,
         )
 
     def _extended_histories(self, residuals: Float32s) -> Histories:
@@ -223,17 +231,22 @@ class _Profiler:
         )
 
 
-def _text_weights(profiles: Profiles, certainty: Float64s) -> Float64s:
+def _text_weights(profiles: Profiles, certainty: Float64s, team: ThreadPool) -> Float64s:
     """The w for which an id's bias is about certainty * (vector . w), by ridge regression."""
-    # BLAS's rounding depends on where a row is, so the sums run in the model file's order of rows.
-    order = unknown_first(np.arange(len(certainty)))
+    roots = np.sqrt(certainty).astype(np.float32)
+    biases = profiles.biases.copy()
+
+    def sums_over(parts: list[slice]) -> Float64s:
+        """The Gram matrix, and then a row of the products with the biases."""
+        sums = np.zeros((width + 1, width))
+        for ids in parts:
+            weighted = profiles.vectors[ids] * roots[ids, None]
+            sums[:-1] += weighted.T @ weighted
+            sums[-1] += biases[ids] @ profiles.vectors[ids]
+        return sums
+
     width = profiles.vectors.shape[1]
-    gram = np.zeros((width, width))
-    with_biases = np.zeros(width)
-    for start in range(0, len(order), _IDS_PER_GRAM):
-        ids = order[start : start + _IDS_PER_GRAM]
-        vectors = profiles.vectors[ids]
-        gram += (vectors.T * certainty[ids]) @ vectors
-        with_biases += vectors.T @ profiles.statistics[ids][:, Statistic.BIAS]
-    penalty = _TEXT_PENALTY * np.eye(len(gram))
-    return np.linalg.solve(gram + penalty, with_biases).astype(np.float64)
+    parts = row_slices(profiles.vectors)
+    tasks = [parts[first::_MOST_GRAMS] for first in range(min(len(parts), _MOST_GRAMS))]
+    sums = np.sum(team.map(sums_over, tasks), axis=0)
+    return np.linalg.solve(sums[:-1] + _TEXT_PENALTY * np.eye(width), sums[-1]).astype(np.float64)

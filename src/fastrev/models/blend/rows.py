@@ -6,10 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastrev._kernels.models.tables import Links
 from fastrev._utils.arrays import Bools, Bytes, Float32s, Int32s, Int64s
+from fastrev._utils.threads import ThreadPool
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.training import ITEMS, USERS
 from fastrev.data.ids import UNKNOWN
+from fastrev.models.ranking.ranker import sparse
 
 _TOP_QUANTILE = 0.9
 # A low rating is more than one deviation below the mean.
@@ -54,15 +57,12 @@ class ReviewVectors(NamedTuple):
 
     vectors: Float32s
 
-    def sums(self, side: int, rows: Int32s, starts: Int64s) -> Float32s:
-        """A new table in which id n has the sum over `rows[starts[n] : starts[n + 1]]`."""
-        from scipy.sparse import csr_array
-
-        shape = len(starts) - 1, len(self.vectors)
-        sums: Float32s = (
-            csr_array((np.ones(len(rows), np.float32), rows, starts), shape) @ self.vectors
-        )
-        return sums
+    def write_sums(
+        self, side: int, rows: Int32s, starts: Int64s, team: ThreadPool, out: Float32s
+    ) -> None:
+        """out[n] is the sum over `rows[starts[n] : starts[n + 1]]`."""
+        members = Links(starts, rows, np.ones((len(rows), 1), np.float32), len(self.vectors))
+        sparse.product(members, self.vectors, team, out)
 
 
 class SummedVectors(NamedTuple):
@@ -70,9 +70,11 @@ class SummedVectors(NamedTuple):
 
     of_side: Callable[[int], Float32s]
 
-    def sums(self, side: int, rows: Int32s, starts: Int64s) -> Float32s:
-        """The same as `ReviewVectors.sums`, for all of a side's rows."""
-        return self.of_side(side)
+    def write_sums(
+        self, side: int, rows: Int32s, starts: Int64s, team: ThreadPool, out: Float32s
+    ) -> None:
+        """The same as `ReviewVectors.write_sums`, for all of a side's rows."""
+        out[:] = self.of_side(side)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,6 +93,9 @@ class ShuffledRows:
         What the rows' reviews say.
     periods : ndarray of shape (n_rows,)
         When each row was written, as `periods_of` gives it.
+    wanted : pair of ndarray of shape (n_ids + 1,), or of None
+        For each side, the ids whose features will be asked for, or None for all. The others go
+        without what only their own features read.
     """
 
     data: FoldInData
@@ -98,6 +103,7 @@ class ShuffledRows:
     responses: Float32s
     texts: ReviewVectors | SummedVectors
     periods: Bytes
+    wanted: tuple[Bools | None, Bools | None] = (None, None)
 
     @classmethod
     def of(
@@ -118,7 +124,15 @@ class ShuffledRows:
         return cls(shuffled, order, thresholds.responses(shuffled.ratings), texts, periods[order])
 
     def hiding(self, is_hidden: Bools) -> Self:
-        """The same rows, where the hidden ones have unknown ids and so count in no profile."""
-        users = np.where(is_hidden, UNKNOWN, self.data.ids[USERS])
-        items = np.where(is_hidden, UNKNOWN, self.data.ids[ITEMS])
-        return dataclasses.replace(self, data=dataclasses.replace(self.data, ids=(users, items)))
+        """The same rows, where the hidden ones have unknown ids and so count in no profile.
+
+        Only the hidden rows' features are wanted.
+        """
+        data = self.data
+        users, items = (np.where(is_hidden, UNKNOWN, ids) for ids in data.ids)
+        wanted_users, wanted_items = (
+            np.bincount(ids[is_hidden], minlength=size + 1) > 0
+            for ids, size in zip(data.ids, data.sizes, strict=True)
+        )
+        hidden = dataclasses.replace(data, ids=(users, items))
+        return dataclasses.replace(self, data=hidden, wanted=(wanted_users, wanted_items))

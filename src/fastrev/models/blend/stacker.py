@@ -1,6 +1,7 @@
 """From features to a correction of the biases: a linear model, boosted trees and a network."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastrev._utils.arrays import Float32s, Float64s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader, prefixed
 from fastrev.models.blend.features import N_MODERATORS, FeatureCounts
-from fastrev.models.blend.network import Network, slope_through_zero
+from fastrev.models.blend.network import Moments, Network, slope_through_zero
 from fastrev.models.blend.trees import Trees
 
 _NETWORK_SHARE = 0.6
@@ -18,28 +19,29 @@ _NETWORK_SHARE = 0.6
 _ENOUGH_ROWS_FOR_NETWORK = 15_000
 
 _RIDGE_PENALTY = 5000
-_SMALLEST_DEVIATION = 1e-6
 # Features and moderators are clipped to this many deviations.
 _FEATURE_LIMIT = 5
 _MODERATOR_LIMIT = 2
 
 _ROWS_PER_TASK = 2048
 # Gram matrices are added up in batches, so that few are in memory at once.
-_GRAMS_PER_BATCH = 8
+_GRAMS_PER_BATCH = 32
 
 
 class _Inputs(NamedTuple):
     """The linear model's z, of shape (n, n_features + 1), and m, of shape (n, 1 + N_MODERATORS)."""
 
-    z: Float64s
-    m: Float64s
+    z: Any
+    m: Any
 
     @classmethod
-    def of(cls, x: Float32s, means: Float64s, deviations: Float64s) -> Self:
-        standardised = np.clip((x - means) / deviations, -_FEATURE_LIMIT, _FEATURE_LIMIT)
-        moderators = np.clip(standardised[:, :N_MODERATORS], -_MODERATOR_LIMIT, _MODERATOR_LIMIT)
-        ones = np.ones(len(x))
-        return cls(z=np.c_[standardised, ones], m=np.c_[ones, moderators / _MODERATOR_LIMIT])
+    def of(cls, x: Float32s, means: Any, deviations: Any) -> Self:
+        """They have the precision of the means."""
+        z = np.ones((len(x), x.shape[1] + 1), means.dtype)
+        np.clip((x - means) / deviations, -_FEATURE_LIMIT, _FEATURE_LIMIT, out=z[:, :-1])
+        m = np.ones((len(x), 1 + N_MODERATORS), means.dtype)
+        m[:, 1:] = np.clip(z[:, :N_MODERATORS] / _MODERATOR_LIMIT, -1, 1)
+        return cls(z, m)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,17 +67,19 @@ class ModeratedRidge:
     weights: Float64s
 
     @classmethod
-    def learn(cls, x: Float32s, targets: Float32s, team: ThreadPool) -> Self:
+    def learn(cls, x: Float32s, moments: Moments, targets: Float32s, team: ThreadPool) -> Self:
         """Solve the normal equations, which are summed over a few rows at a time."""
-        means = x.mean(axis=0, dtype=np.float64)
-        deviations = x.std(axis=0, dtype=np.float64) + _SMALLEST_DEVIATION
+        means, deviations = (moment[: x.shape[1]] for moment in moments)
+        narrow = means.astype(np.float32), deviations.astype(np.float32)
 
-        def gram_of(part: slice) -> Any:
+        def gram_of(part: slice) -> Float64s:
             """The Gram matrix of the products, with the targets as a last column."""
-            z, m = _Inputs.of(x[part], means, deviations)
-            products = (z[:, :, None] * m[:, None]).reshape(len(z), -1)
-            columns = np.c_[products, targets[part]]
-            return columns.T @ columns
+            z, m = _Inputs.of(x[part], *narrow)
+            columns = np.empty((z.shape[1] * m.shape[1] + 1, len(z)), np.float32)
+            products = columns[:-1].reshape(z.shape[1], m.shape[1], len(z))
+            np.multiply(z.T.copy()[:, None], m.T.copy(), out=products)
+            columns[-1] = targets[part]
+            return (columns @ columns.T).astype(np.float64)
 
         parts = row_slices(x)
         gram = np.zeros(())
@@ -90,8 +94,16 @@ class ModeratedRidge:
     def terms(self, x: Float32s) -> Float64s:
         """For each row, each feature's term of the prediction and then the intercept's."""
         z, m = _Inputs.of(x, self.means, self.deviations)
-        moderated_weights = sum(m[:, k, None] * self.weights[:, k] for k in range(m.shape[1]))
-        return z * moderated_weights
+        terms: Float64s = z * (m @ self.weights.T)
+        return terms
+
+    def predict(self, x: Float32s) -> Float64s:
+        """The sum of each row's terms."""
+        z, m = _Inputs.of(x, self.means, self.deviations)
+        # einsum, unlike BLAS, rounds a row in the same way wherever it stands in a batch.
+        by_moderator = np.einsum("nj,kj->nk", z, self.weights.T.copy())
+        predictions: Float64s = np.einsum("nk,nk->n", by_moderator, m)
+        return predictions
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -122,10 +134,15 @@ class Stacker:
         """Fit each model by itself to what the joint model leaves of the targets."""
         joint_share = slope_through_zero(x[:, n_shared - 1], targets)
         targets = targets - joint_share * x[:, n_shared - 1]
-        linear = ModeratedRidge.learn(x[:, :n_shared], targets, team)
-        trees = Trees.learn(np.ascontiguousarray(x[:, :n_shared]), targets, rng, team)
         network_share = _NETWORK_SHARE * min(len(x) / _ENOUGH_ROWS_FOR_NETWORK, 1)
-        network = Network.learn(x, targets, network_share, rng, team)
+        moments = Moments.of(x, team)
+        trees_rng = np.random.default_rng(rng.integers(2**63))
+        learners: list[Callable[[], Any]] = [
+            lambda: Trees.learn(x[:, :n_shared], targets, trees_rng, team),
+            lambda: Network.learn(x, moments, targets, network_share, rng, team),
+            lambda: ModeratedRidge.learn(x[:, :n_shared], moments, targets, team),
+        ]
+        trees, network, linear = team.map(lambda learn: learn(), learners)
         return cls(linear, trees, network, joint_share, network_share)
 
     @property
@@ -138,7 +155,7 @@ class Stacker:
         def predict_from(start: int) -> Float64s:
             part = x[start : start + _ROWS_PER_TASK]
             shared = np.ascontiguousarray(part[:, : self._n_shared])
-            linear: Float64s = self.linear.terms(shared).sum(axis=1)
+            linear = self.linear.predict(shared)
             of_two = (1 - self.network_share) * (linear + self.trees.predict(shared)) / 2
             if self.network is None:
                 return of_two

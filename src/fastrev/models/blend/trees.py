@@ -1,51 +1,63 @@
-"""Boosted regression trees, which LightGBM grows and which are then kept as plain arrays.
-
-So a model file never passes through LightGBM's parser, and predicting does not need LightGBM.
-"""
+"""Boosted regression trees, in which a node tries one random threshold of each feature."""
 
 import dataclasses
-import threading
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastrev._kernels.common.arrays import row_slices
+from fastrev._kernels.models.boosting import MOST_EDGES, Booster, write_bins
 from fastrev._kernels.models.trees import leaf_sums
-from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.arrays import Bytes, Float32s, Float64s, Int32s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader
-from fastrev.errors import MissingExtraError
+from fastrev.core.training import kernel_seed
 
 _N_BOOSTERS = 2
 _TREES_PER_BOOSTER = 100
+_LEARNING_RATE = 0.06
+_MOST_LEAVES = 16
 _SMALLEST_LEAF = 100
-_BOOSTING = {
-    "objective": "l2",
-    "boost_from_average": False,
-    "learning_rate": 0.06,
-    "num_leaves": 16,
-    "min_data_in_leaf": _SMALLEST_LEAF,
-    "lambda_l2": 50,
-    "feature_fraction": 0.3,
-    "extra_trees": True,
-    "max_bin": 63,
-    "use_missing": False,
-    "force_col_wise": True,
-    # The boosters run side by side instead, so results are identical at any thread count.
-    "num_threads": 1,
-    "verbose": -1,
-}
+_LEAF_PENALTY = 50
+_SHARE_OF_FEATURES = 0.3  # that each tree reads
+_MOST_ROWS_FOR_EDGES = 32_768
+_TREES_PER_TASK = 10
 
 
-def import_lightgbm() -> Any:
-    """The library, or an error with the remedy. Its wheels leave OpenMP to the system."""
-    try:
-        import lightgbm
-    except (ImportError, OSError) as error:
-        raise MissingExtraError(
-            f"Blend needs LightGBM, which did not load ({error}). LightGBM needs the OpenMP "
-            "library: run `brew install libomp` on macOS, or install libgomp on Linux."
-        ) from error
-    return lightgbm
+class _Bins(NamedTuple):
+    """The features, each cut into bins that hold about equally many rows.
+
+    Attributes
+    ----------
+    edges : ndarray of shape (n_features, MOST_EDGES)
+        The thresholds that a tree may use, followed by infinities.
+    bins : ndarray of shape (n_features, n_rows)
+        How many of the feature's edges are below each row's value.
+    """
+
+    edges: Float32s
+    bins: Bytes
+
+    @classmethod
+    def of(cls, x: Float32s, team: ThreadPool) -> Self:
+        sample = x[:: 1 + len(x) // _MOST_ROWS_FOR_EDGES]
+        edges = np.array(team.map(_edges_of, sample.T.copy()))
+        bins = np.empty(x.shape[::-1], np.uint8)
+        team.map(lambda rows: write_bins(x[rows], edges, bins[:, rows]), row_slices(x))
+        return cls(edges, bins)
+
+
+def _edges_of(values: Float32s) -> Float32s:
+    """Each edge lies halfway between two values, so that rounding moves no row across it."""
+    distinct, counts = np.unique(values, return_counts=True)
+    # A common value fills one bin only, and leaves the others to the rest.
+    totals = np.cumsum(np.minimum(counts, 1 + len(values) // MOST_EDGES))
+    quantiles = totals[-1] * np.arange(1, MOST_EDGES + 1) / (MOST_EDGES + 1)
+    above = np.unique(np.searchsorted(totals, quantiles, side="right"))
+    above = above[above > 0]
+    edges = np.full(MOST_EDGES, np.inf, np.float32)
+    edges[: len(above)] = (distinct[above - 1] + distinct[above]) / 2
+    return edges
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,36 +87,19 @@ class Trees:
         cls, x: Float32s, targets: Float32s, rng: np.random.Generator, team: ThreadPool
     ) -> Self:
         """The mean of a few boosters that differ in their seeds, or no trees if none can split."""
-        if len(x) < 2 * _SMALLEST_LEAF or not np.ptp(x, axis=0).any():
-            return cls.mean_of([])
-        seeds = rng.integers(2**30, size=_N_BOOSTERS).tolist()
-        return cls.mean_of(_train_boosters(x, targets, seeds, team))
-
-    @classmethod
-    def mean_of(cls, boosters: list[Any]) -> Self:
-        """The trees of some of LightGBM's boosters, scaled to predict the boosters' mean."""
-        nodes = [
-            tree["tree_structure"]
-            for booster in boosters
-            for tree in booster.dump_model()["tree_info"]
-        ]
-        roots = np.arange(len(nodes), dtype=np.int32)
-        lefts = []
-        # Children join the list as the loop reaches their parents, which numbers them by depth.
-        for number, node in enumerate(nodes):
-            if "left_child" in node:
-                lefts.append(len(nodes))
-                nodes += [node["left_child"], node["right_child"]]
-            else:
-                lefts.append(number)
-        values = [node.get("leaf_value", node.get("internal_value")) for node in nodes]
-        return cls(
-            roots=roots,
-            features=np.array([node.get("split_feature", 0) for node in nodes], np.int32),
-            thresholds=np.array([node.get("threshold", 0) for node in nodes], np.float64),
-            lefts=np.array(lefts, np.int32),
-            values=np.array(values, np.float64) / len(boosters),
-        )
+        edges, bins = _Bins.of(x, team)
+        n_edges = np.isfinite(edges).sum(axis=1, dtype=np.int32)
+        if len(x) < 2 * _SMALLEST_LEAF or not n_edges.any():
+            no_numbers = np.zeros(0, np.int32)
+            return cls(no_numbers, no_numbers, np.zeros(0), no_numbers, np.zeros(0))
+        trees = _grown_trees(bins, n_edges, targets, rng, team)
+        features, edge_numbers, lefts, values = map(np.concatenate, zip(*trees, strict=True))
+        sizes = [len(tree[0]) for tree in trees]
+        roots = (np.cumsum(sizes) - sizes).astype(np.int32)
+        lefts += np.repeat(roots, sizes)
+        is_inner = lefts != np.arange(len(lefts))
+        thresholds = np.where(is_inner, edges[features, edge_numbers], 0).astype(np.float64)
+        return cls(roots, features, thresholds, lefts, values / _N_BOOSTERS)
 
     def predict(self, x: Float32s) -> Float64s:
         """Each row's sum of the values of the leaves that it reaches."""
@@ -154,26 +149,33 @@ class Trees:
         )
 
 
-def _train_boosters(
-    x: Float32s, targets: Float32s, seeds: list[int], team: ThreadPool
-) -> list[Any]:
-    """One booster for each seed. If one fails or is interrupted, the others stop too."""
-    lightgbm = import_lightgbm()
-    stopped = threading.Event()
+def _grown_trees(
+    bins: Bytes, n_edges: Int32s, targets: Float32s, rng: np.random.Generator, team: ThreadPool
+) -> list[tuple[Int32s, Int32s, Int32s, Float64s]]:
+    """The trees of all the boosters, as `Booster.grow` gives them."""
+    usable = np.flatnonzero(n_edges).astype(np.int32)
+    n_read = max(1, round(_SHARE_OF_FEATURES * len(usable)))
+    boosters = [
+        Booster(
+            bins,
+            n_edges,
+            targets,
+            most_leaves=_MOST_LEAVES,
+            smallest_leaf=_SMALLEST_LEAF,
+            penalty=_LEAF_PENALTY,
+            rate=_LEARNING_RATE,
+            seed=kernel_seed(rng),
+        )
+        for _ in range(_N_BOOSTERS)
+    ]
 
-    def end_if_stopped(state: Any) -> None:
-        if stopped.is_set():
-            raise lightgbm.EarlyStopException(state.iteration, [])
+    def grow_some(task: tuple[Booster, Int32s]) -> list[Any]:
+        booster, shuffles = task
+        return [booster.grow(features[:n_read]) for features in shuffles]
 
-    def train(seed: int) -> Any:
-        try:
-            # Made on this thread, as LightGBM is silent only on the thread that asked it to be.
-            data = lightgbm.Dataset(x, targets)
-            return lightgbm.train(
-                _BOOSTING | {"seed": seed}, data, _TREES_PER_BOOSTER, callbacks=[end_if_stopped]
-            )
-        except BaseException:
-            stopped.set()
-            raise
-
-    return team.map(train, seeds)
+    trees = []
+    for _ in range(_TREES_PER_BOOSTER // _TREES_PER_TASK):
+        shuffles = rng.permuted(np.tile(usable, (_N_BOOSTERS, _TREES_PER_TASK, 1)), axis=-1)
+        for grown in team.map(grow_some, zip(boosters, shuffles, strict=True)):
+            trees += grown
+    return trees

@@ -73,11 +73,16 @@ class BlendWeights:
     def score(self, users: Int32s, items: Int32s) -> Float64s:
         """Standardised predictions: the two biases plus the stacker's correction."""
         scores = np.empty(len(users))
+        features = self.features
+        alone = ThreadPool(1)
+
+        def score_from(start: int) -> None:
+            part = slice(start, start + PAIRS_PER_CALL)
+            x = features.table(users[part], items[part], alone).values
+            scores[part] = x[:, BIAS_SUM] + self.stacker.predict(x, alone)
+
         with ThreadPool(self.n_threads) as team:
-            for start in range(0, len(users), PAIRS_PER_CALL):
-                part = slice(start, start + PAIRS_PER_CALL)
-                x = self.features.table(users[part], items[part], team).values
-                scores[part] = x[:, BIAS_SUM] + self.stacker.predict(x, team)
+            team.map(score_from, range(0, len(users), PAIRS_PER_CALL))
         return scores
 
     def terms(self, user: int, item: int) -> dict[str, float]:

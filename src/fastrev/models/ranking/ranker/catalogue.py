@@ -11,7 +11,7 @@ from fastrev._kernels.models.tables import VECTOR_WIDTH, Links, Vectors
 from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader, prefixed
-from fastrev.models.ranking.ranker import links, popularity, vectors
+from fastrev.models.ranking.ranker import links, popularity, sparse, vectors
 from fastrev.models.ranking.ranker.rows import AGE, LIKING
 
 # The column of a link to a neighbour that counts the users who have both items, as in tables.h.
@@ -201,7 +201,8 @@ def spectral_vectors(histories: Links, rng: np.random.Generator, team: ThreadPoo
     most_users, most_items = _SPECTRAL_SHAPE
     users = np.sort(np.argsort(-user_degrees, kind="stable")[:most_users])
     items = np.sort(np.argsort(-item_degrees, kind="stable")[:most_items])
-    basis = vectors.singular_vectors(matrix[users][:, items], rng, team)
+    busiest = links.from_matrix(matrix[users][:, items])
+    basis = sparse.singular_vectors([busiest], VECTOR_WIDTH, rng, team)
 
     compact = vectors.computed(len(items), basis.__getitem__, team)
     table = vectors.zero_vectors(histories.n_targets)

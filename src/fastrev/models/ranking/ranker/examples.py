@@ -9,13 +9,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastrev._kernels.models.rerank import N_FEATURES, Scorer
+from fastrev._kernels.models.rerank import ABSENT_OFFSET, N_FEATURES, N_PLACES, Scorer
+from fastrev._kernels.models.tables import Links
 from fastrev._utils.arrays import Bools, Float32s, Int32s
+from fastrev._utils.nested_threads import NestedPool
+from fastrev._utils.threads import ThreadPool
 from fastrev.core.training import USERS, Training, kernel_seed
-from fastrev.data.duplicates import pair_keys
-from fastrev.models.ranking.ranker.features import FIRST_STAGE
+from fastrev.models.ranking.ranker import links
 from fastrev.models.ranking.ranker.rows import Rows
-from fastrev.models.ranking.ranker.signals import Signals
+from fastrev.models.ranking.ranker.signals import Signals, bytes_for_signals
 from fastrev.models.ranking.ranker.text import Texts
 
 _N_FOLDS = 8
@@ -29,9 +31,6 @@ _MOST_USERS_PER_FOLD = 20_000
 _USERS_PER_TASK = 128
 # Of a shortlist, the answers and a sample of the other items are kept, this many in all.
 _LIST_LENGTH = 40
-# The item at rank r is sampled in proportion to 1 / (r + this), since the first are the rivals.
-_RANK_OFFSET = 15
-_ABSENT = -1e4
 
 
 class Examples(NamedTuple):
@@ -54,17 +53,32 @@ class Examples(NamedTuple):
     is_future: Bools
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
+    def with_room_for(cls, n_lists: int) -> Self:
+        """Arrays that are still to be written."""
+        return cls(
+            features=np.empty((n_lists, _LIST_LENGTH, N_FEATURES), np.float32),
+            gains=np.empty((n_lists, _LIST_LENGTH), np.float32),
+            offsets=np.empty((n_lists, _LIST_LENGTH), np.float32),
+            is_future=np.empty(n_lists, bool),
+        )
+
+    @classmethod
+    def joined(cls, parts: list[Self], team: ThreadPool) -> Self:
         """The lists of all the parts, of which there may be none."""
-        no_lists = np.zeros((0, _LIST_LENGTH), np.float32)
-        no_features = np.zeros((0, _LIST_LENGTH, N_FEATURES), np.float32)
-        empty = cls(no_features, no_lists, no_lists, np.zeros(0, bool))
-        return cls._make(map(np.concatenate, zip(empty, *parts, strict=True)))
+        starts = np.cumsum([0] + [len(part.gains) for part in parts])
+        whole = cls.with_room_for(starts[-1])
+
+        def copy(number: int) -> None:
+            for array, of_part in zip(whole, parts[number], strict=True):
+                array[starts[number] : starts[number + 1]] = of_part
+
+        team.map(copy, range(len(parts)))
+        return whole
 
     @property
     def is_present(self) -> Bools:
         """Marks the places that hold an item, which in a small catalogue not all do."""
-        return self.offsets > _ABSENT
+        return self.offsets > ABSENT_OFFSET
 
 
 class _Fold(NamedTuple):
@@ -73,24 +87,35 @@ class _Fold(NamedTuple):
     is_future: bool
 
 
-def make_examples(rows: Rows, texts: Texts | None, has_times: bool, training: Training) -> Examples:
-    """Hide random rows and, if there are times, the latest ones."""
+def make_examples(
+    rows: Rows, texts: Texts | None, has_times: bool, training: Training, team: NestedPool
+) -> Examples:
+    """Hide random rows and, if there are times, the latest ones. `team` is the training's."""
     rng = training.rng("examples")
-    parts = []
+    tasks = []
     for fold in _folds(rows, has_times, training):
-        shown = rows.take(fold.is_shown)
+        n_shown, n_hidden = (
+            np.bincount(rows.users[is_counted], minlength=training.sizes[USERS])
+            for is_counted in (fold.is_shown, fold.is_hidden)
+        )
+        users = np.flatnonzero((n_shown > 0) & (n_hidden > 0)).astype(np.int32)
+        if len(users):
+            users = np.sort(rng.permutation(users)[:_MOST_USERS_PER_FOLD])
+            tasks.append((fold, users, kernel_seed(rng)))
+
+    def examples_of(task: tuple[_Fold, Int32s, int]) -> list[Examples]:
+        fold, users, seed = task
+        scorer = Signals.of(rows.take(fold.is_shown), texts, has_times, training).scorer()
         hidden = rows.take(fold.is_hidden)
-        has_history = np.bincount(shown.users, minlength=training.sizes[USERS]) > 0
-        users = np.unique(hidden.users[has_history[hidden.users]])
-        if not len(users):
-            continue
-        users = np.sort(rng.permutation(users)[:_MOST_USERS_PER_FOLD])
-        scorer = Signals.of(shown, texts, has_times, training).scorer()
-        sampler = _Sampler(scorer, hidden, fold.is_future, kernel_seed(rng))
-        blocks = np.array_split(users, math.ceil(len(users) / _USERS_PER_TASK))
-        parts += training.team.map(sampler.lists_of, blocks)
-        del scorer, sampler  # frees these tables before the next are made
-    return Examples.joined(parts)
+        gains = hidden.likings / np.sqrt(np.bincount(hidden.users)[hidden.users])
+        answers = links.grouped(hidden.users, hidden.items, training.sizes, gains)
+        return team.map(
+            lambda block: _sampled_lists(scorer, block, answers, fold.is_future, seed),
+            np.array_split(users, math.ceil(len(users) / _USERS_PER_TASK)),
+        )
+
+    by_fold = team.map(examples_of, tasks, bytes_for_signals(len(rows.users), training.sizes))
+    return Examples.joined([part for parts in by_fold for part in parts], team)
 
 
 def _folds(rows: Rows, has_times: bool, training: Training) -> Iterator[_Fold]:
@@ -112,49 +137,14 @@ def _folds(rows: Rows, has_times: bool, training: Training) -> Iterator[_Fold]:
         yield _Fold(is_shown, ~is_shown & (rows.days <= last_hidden), is_future=True)
 
 
-class _Sampler:
-    """Makes the examples of one fold."""
-
-    def __init__(self, scorer: Scorer, hidden: Rows, is_future: bool, seed: int) -> None:
-        self._scorer = scorer
-        self._is_future = is_future
-        self._seed = seed
-        keys = pair_keys(hidden.users, hidden.items)
-        gains = hidden.likings / np.sqrt(np.bincount(hidden.users)[hidden.users])
-        order = np.argsort(keys, kind="stable")
-        self._hidden_keys = keys[order]
-        self._gains = gains[order].astype(np.float32)
-
-    def lists_of(self, users: Int32s) -> Examples:
-        """The lists of those of these users whose shortlist holds a hidden item."""
-        items, features = self._scorer.shortlists(users, with_features=True)
-        gains = self._gains_of(users, items)
-        useful = np.flatnonzero(gains.any(axis=1))
-        gains = gains[useful]
-        is_absent = items[useful] < 0
-
-        # Priority sampling (Duffield, Lund and Thorup, 2007), in which the answers always win.
-        order = np.argsort(-features[useful, :, FIRST_STAGE], axis=1, kind="stable")
-        weights = np.where(is_absent, 1e-30, 1 / (np.argsort(order, axis=1) + _RANK_OFFSET))
-        weights[gains > 0] = 1e30
-        rng = np.random.default_rng([self._seed, users[0]])
-        priorities = weights / (1 - rng.random(weights.shape))
-        by_priority = np.argsort(-priorities, axis=1, kind="stable")
-        threshold = np.take_along_axis(priorities, by_priority[:, _LIST_LENGTH, None], axis=1)
-        offsets = np.log(np.maximum(threshold / weights, 1))
-        offsets[gains > 0] = 0
-        offsets[is_absent] = _ABSENT
-
-        kept = by_priority[:, :_LIST_LENGTH]
-        return Examples(
-            features=features[useful[:, None], kept],
-            gains=np.take_along_axis(gains, kept, axis=1),
-            offsets=np.take_along_axis(offsets, kept, axis=1).astype(np.float32),
-            is_future=np.full(len(useful), self._is_future),
-        )
-
-    def _gains_of(self, users: Int32s, items: Int32s) -> Float32s:
-        keys = pair_keys(np.repeat(users, items.shape[1]), np.maximum(items, 0).ravel())
-        places = np.searchsorted(self._hidden_keys[:-1], keys).reshape(items.shape)
-        is_hidden = (self._hidden_keys[places] == keys.reshape(items.shape)) & (items >= 0)
-        return np.where(is_hidden, self._gains[places], np.float32(0))
+def _sampled_lists(
+    scorer: Scorer, users: Int32s, answers: Links, is_future: bool, seed: int
+) -> Examples:
+    """The lists of those of these users whose shortlist holds a hidden item."""
+    draws = np.random.default_rng([seed, users[0]]).random((len(users), N_PLACES))
+    lists = Examples.with_room_for(len(users))
+    lists.is_future[:] = is_future
+    n_lists = scorer.sample_lists(users, answers, draws, lists.features, lists.gains, lists.offsets)
+    for array in lists:
+        array.resize((n_lists, *array.shape[1:]), refcheck=False)  # frees the rest, with no copy
+    return lists

@@ -1,7 +1,10 @@
 """Ranker's lists of items for users."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from fastrev._kernels.common.topk import sorted_lists
 from fastrev._utils.arrays import Bools, Float64s, Int32s
 from fastrev.core.lists import EMPTY, ListRequest, TopLists
 from fastrev.data.ids import UNKNOWN
@@ -14,24 +17,39 @@ _USERS_PER_TASK = 256
 def top_items(weights: RankerWeights, request: ListRequest) -> TopLists:
     """Each user's best items. Only a list that the shortlist cannot fill costs more than that."""
     lists = TopLists.empty(len(request.rows), request.n)
-    is_known = request.rows != UNKNOWN
-    if not is_known.all():
+    known = (request.rows != UNKNOWN).nonzero()[0]
+    if len(known) < len(request.rows):
+        is_unknown = request.rows == UNKNOWN
         items, scores = _popular_now(weights, request)
-        lists.items[~is_known, : len(items)] = items
-        lists.scores[~is_known, : len(items)] = scores
+        lists.items[is_unknown, : len(items)] = items
+        lists.scores[is_unknown, : len(items)] = scores
     scorer = weights.scorer
+    fitted = request.fitted
+    # Then a shortlist lacks just the items that the user has seen.
+    is_usual = request.exclude_seen and fitted.n_ratings == len(weights.signals.histories.targets)
 
-    def fill(block: slice) -> None:
-        places = block.start + np.flatnonzero(is_known[block])
+    def fill(start: int) -> None:
+        places = known[start : start + _USERS_PER_TASK]
         users = request.rows[places]
-        for place, user, items, scores in zip(
-            places, users, *scorer.shortlists(users), strict=True
-        ):
-            items, scores = _list_of_user(weights, request, user, items, scores)
-            lists.items[place, : len(items)] = items
-            lists.scores[place, : len(items)] = scores
+        shortlists, their_scores = scorer.shortlists(users)
+        unfinished: Iterable[int] = range(len(users))
+        if is_usual:
+            if request.is_restricted:
+                shortlists[~request.allowed[shortlists]] = EMPTY
+            best, scores = sorted_lists(
+                shortlists, their_scores, fitted.popularity_ranks, request.n
+            )
+            lists.items[places] = best
+            lists.scores[places] = scores
+            unfinished = (best[:, -1] == EMPTY).nonzero()[0].tolist()
+        for row in unfinished:
+            items, scores = _list_of_user(
+                weights, request, users[row], shortlists[row], their_scores[row]
+            )
+            lists.items[places[row], : len(items)] = items
+            lists.scores[places[row], : len(items)] = scores
 
-    request.team.map(fill, request.blocks(_USERS_PER_TASK))
+    request.team.map(fill, range(0, len(known), _USERS_PER_TASK))
     return lists
 
 

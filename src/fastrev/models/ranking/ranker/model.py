@@ -3,14 +3,17 @@
 import dataclasses
 from typing import ClassVar, cast
 
-from fastrev._utils.arrays import Float64s
+import numpy as np
+
+from fastrev._utils.arrays import Float64s, Int32s
 from fastrev._utils.settings import FloatRange, Rules
 from fastrev.core.explanation import ScoreTerms
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import SearchSpace
 from fastrev.core.model_file import ArrayReader
-from fastrev.core.training import Epochs, Size, Training
+from fastrev.core.tasks import RatingScale
+from fastrev.core.training import Epochs, Size, Training, Weights
 from fastrev.core.update import UpdateData
 from fastrev.data.reviews import Reviews
 from fastrev.models.ranking.base import TopNModel
@@ -114,6 +117,15 @@ class Ranker(TopNModel):
 
     def _restore(self, stored: ArrayReader, sizes: tuple[int, int]) -> RankerWeights:
         return RankerWeights.restored(stored, sizes)
+
+    def _ratings(
+        self, weights: Weights, scale: RatingScale, users: Int32s, items: Int32s, *, clip: bool
+    ) -> Float64s:
+        """In the order of the users, since each user costs a shortlist in every task."""
+        order = np.argsort(users)
+        scores = np.empty(len(users))
+        scores[order] = super()._ratings(weights, scale, users[order], items[order], clip=clip)
+        return scores
 
     def _reads_ratings_of(self, reviews: Reviews) -> bool:
         return reviews.has_ratings and self._ranker_weights.row_encoder.has_ratings

@@ -1,12 +1,15 @@
 """Trains the small network that orders a shortlist. rerank.h runs it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastrev._kernels.common.arrays import row_slices
 from fastrev._kernels.models.rerank import N_FEATURES, N_HIDDEN
-from fastrev._utils.arrays import Float32s, Int64s
+from fastrev._kernels.models.small_networks import ListLearner, compress
+from fastrev._utils.arrays import Float32s
+from fastrev._utils.threads import ThreadPool
 from fastrev.core.training import Training
 from fastrev.models.ranking.ranker.examples import Examples
 from fastrev.models.ranking.ranker.features import FIRST_STAGE, N_ROWS
@@ -35,12 +38,24 @@ _N_OUTPUTS = 3
 
 
 class _Layers(NamedTuple):
-    """A member's weights, or their gradients. The outputs are x @ direct + relu(...) @ output."""
+    """A member's weights. The outputs are direct @ x + output @ relu(x @ hidden + biases)."""
 
     hidden: Float32s
     biases: Float32s
     output: Float32s
     direct: Float32s
+
+    @classmethod
+    def within(cls, weights: Float32s, width: int) -> Self:
+        """Views of a `ListLearner`'s weights."""
+        sizes = np.cumsum([N_FEATURES * width, width, _N_OUTPUTS * width])
+        hidden, biases, output, direct = np.split(weights, sizes)
+        return cls(
+            hidden=hidden.reshape(N_FEATURES, width),
+            biases=biases,
+            output=output.reshape(_N_OUTPUTS, width),
+            direct=direct.reshape(_N_OUTPUTS, N_FEATURES),
+        )
 
 
 class _Inputs(NamedTuple):
@@ -56,7 +71,7 @@ def train_network(examples: Examples, training: Training) -> Float32s:
 
     Returns the floats of the struct `Network` in rerank.h.
     """
-    inputs = _standardise(examples)
+    inputs = _standardise(examples, training.team)
     start = _starting_weights(examples, inputs)
     examples.offsets[:] += examples.features[:, :, _STARTING_COLUMNS] @ start
     streams = training.rng("network").spawn(_N_MEMBERS)
@@ -67,8 +82,8 @@ def train_network(examples: Examples, training: Training) -> Float32s:
     heads[[_SHARED, _FUTURE if examples.is_future.any() else _ANY_TIME], 1] = 1
     hidden = np.hstack([member.hidden for member in members]) * inputs.inverse_deviations[:, None]
     biases = np.hstack([member.biases for member in members]) - inputs.means @ hidden
-    output = np.vstack([member.output for member in members]) @ heads / _N_MEMBERS
-    direct = np.mean([member.direct for member in members], axis=0) @ heads
+    output = np.vstack([member.output.T for member in members]) @ heads / _N_MEMBERS
+    direct = np.mean([member.direct.T for member in members], axis=0) @ heads
     direct[_STARTING_COLUMNS] += start[:, None]
     direct *= inputs.inverse_deviations[:, None]
     if not inputs.inverse_deviations[FIRST_STAGE]:
@@ -77,7 +92,7 @@ def train_network(examples: Examples, training: Training) -> Float32s:
     return np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
 
 
-def _standardise(examples: Examples) -> _Inputs:
+def _standardise(examples: Examples, team: ThreadPool) -> _Inputs:
     """Turn the features into inputs, in place. One that never varies becomes zero."""
     if not len(examples.features):
         zeros = np.zeros(N_FEATURES, np.float32)
@@ -87,16 +102,12 @@ def _standardise(examples: Examples) -> _Inputs:
     sizes = np.abs(sample).mean(axis=0, dtype=np.float64)
     scales = (2 / np.maximum(sizes, 1e-6)).astype(np.float32)
 
-    def compressed(features: Float32s) -> Any:
-        return np.copysign(np.log(1 + np.abs(features) * scales), features)
-
-    sample = compressed(sample)
+    compress(sample, scales, np.zeros_like(scales), np.ones_like(scales))
     means = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     deviations = (sample - means).std(axis=0)
     inverses = np.where(deviations > 1e-3, 1 / (deviations + 1e-9), 0).astype(np.float32)
-    for first in range(0, len(examples.features), _LISTS_PER_STEP):
-        block = examples.features[first : first + _LISTS_PER_STEP]
-        block[:] = (compressed(block) - means) * inverses
+    rows = examples.features.reshape(-1, N_FEATURES)
+    team.map(lambda some: compress(rows[some], scales, means, inverses), row_slices(rows))
     return _Inputs(scales, means, inverses)
 
 
@@ -127,56 +138,19 @@ def _softmax(logits: Any) -> Any:
 def _train_member(examples: Examples, rng: np.random.Generator) -> _Layers:
     """AdamW (Loshchilov and Hutter, 2019), at a rate that falls linearly to zero."""
     width = N_HIDDEN // _N_MEMBERS
-    layers = _Layers(
-        hidden=rng.standard_normal((N_FEATURES, width), np.float32) * (0.7 / math.sqrt(N_FEATURES)),
-        biases=np.zeros(width, np.float32),
-        output=np.zeros((width, _N_OUTPUTS), np.float32),
-        direct=np.zeros((N_FEATURES, _N_OUTPUTS), np.float32),
-    )
+    hidden = rng.standard_normal((N_FEATURES, width), np.float32) * (0.7 / math.sqrt(N_FEATURES))
     n_lists = len(examples.gains)
     n_steps = min(_MOST_STEPS, _MOST_EPOCHS * n_lists // _LISTS_PER_STEP)
-    if not n_steps:
-        return layers
-    totals = examples.gains.sum(axis=1, dtype=np.float64)
-    batches = rng.choice(n_lists, (n_steps, _LISTS_PER_STEP), p=totals / totals.sum())
-    decay = min(_WEIGHT_DECAY * max(1, _ENOUGH_LISTS / n_lists), _MOST_DECAY)
-    means = [np.zeros_like(layer) for layer in layers]
-    squares = [np.zeros_like(layer) for layer in layers]
-    for step, lists in enumerate(batches, start=1):
-        rate = _LEARNING_RATE * min(1, step / _WARM_UP_STEPS) * (1 - (step - 1) / n_steps)
-        unbiased_rate = rate * math.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-        gradients = _gradients(layers, examples, lists)
-        for layer, gradient, mean, square in zip(layers, gradients, means, squares, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            layer *= 1 - rate * decay
-            layer -= unbiased_rate * mean / (np.sqrt(square) + 1e-6)
+    batches = np.zeros((0, _LISTS_PER_STEP), np.int64)
+    if n_steps:
+        totals = examples.gains.sum(axis=1, dtype=np.float64)
+        batches = rng.choice(n_lists, (n_steps, _LISTS_PER_STEP), p=totals / totals.sum())
+
+    learner = ListLearner(*examples, batches, width)
+    layers = _Layers.within(learner.weights, width)
+    layers.hidden[:] = hidden
+    steps = np.arange(1, 1 + n_steps)
+    rates = _LEARNING_RATE * np.minimum(1, steps / _WARM_UP_STEPS) * (1 - (steps - 1) / n_steps)
+    decay = min(_WEIGHT_DECAY * max(1, _ENOUGH_LISTS / max(n_lists, 1)), _MOST_DECAY)
+    learner.train(rates * decay, rates / (1 - 0.9**steps))
     return layers
-
-
-def _gradients(layers: _Layers, examples: Examples, lists: Int64s) -> _Layers:
-    """Of the mean over these lists of the cross-entropy between their gains and their softmax."""
-    n_lists = len(lists)
-    inputs = examples.features[lists].reshape(-1, N_FEATURES)
-    heads = np.zeros((n_lists, _N_OUTPUTS), np.float32)
-    heads[:, _SHARED] = 1
-    heads[np.arange(n_lists), np.where(examples.is_future[lists], _FUTURE, _ANY_TIME)] = 1
-
-    hidden = inputs @ layers.hidden
-    hidden += layers.biases
-    np.maximum(hidden, 0, out=hidden)
-    outputs = (hidden @ layers.output + inputs @ layers.direct).reshape(n_lists, -1, _N_OUTPUTS)
-    logits = (outputs @ heads[:, :, None])[:, :, 0] + examples.offsets[lists]
-    chances = _softmax(logits)
-
-    gains = examples.gains[lists]
-    by_logit = (chances - gains / gains.sum(axis=1, keepdims=True)) / n_lists
-    by_output = (by_logit[:, :, None] * heads[:, None]).reshape(-1, _N_OUTPUTS)
-    by_hidden = by_output @ layers.output.T
-    by_hidden *= hidden > 0
-    return _Layers(
-        hidden=inputs.T @ by_hidden,
-        biases=np.ones(len(inputs), np.float32) @ by_hidden,
-        output=hidden.T @ by_output,
-        direct=inputs.T @ by_output,
-    )

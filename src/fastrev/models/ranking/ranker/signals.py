@@ -19,6 +19,11 @@ from fastrev.models.ranking.ranker.rows import DAY, HISTORY_COLUMNS, NO_REVIEW, 
 from fastrev.models.ranking.ranker.text import Texts
 
 
+def bytes_for_signals(n_rows: int, sizes: tuple[int, int]) -> int:
+    """About the most memory that making the tables of so many rows takes."""
+    return 150 * n_rows + 100 * sizes[USERS] + 5000 * sizes[ITEMS]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Signals:
     """The users' and the items' tables.

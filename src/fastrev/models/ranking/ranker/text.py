@@ -12,23 +12,15 @@ from fastrev._utils.arrays import Float32s, Int64s, Strings
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.model_file import ArrayReader, prefixed
 from fastrev.core.training import ITEMS, Training
-from fastrev.data.text.bags import row_sums, weighted
 from fastrev.data.text.stop_words import is_stop_word
 from fastrev.data.text.vocabulary import Vocabulary
-from fastrev.models.ranking.ranker.links import from_matrix
-from fastrev.models.ranking.ranker.vectors import (
-    computed,
-    restored_vectors,
-    singular_vectors,
-    stored_vectors,
-)
+from fastrev.models.ranking.ranker import sparse
+from fastrev.models.ranking.ranker.vectors import computed, restored_vectors, stored_vectors
 
 _VOCABULARY_SIZE = 30_000
 # The basis and the words' frequencies come from a sample of at most this size.
 _MOST_REVIEWS_SAMPLED = 50_000
 _MOST_TOKENS_SAMPLED = 4_000_000
-# Past about this many reviews, an item's text stops gaining weight in the basis.
-_ENOUGH_REVIEWS = 20
 
 
 class Texts(NamedTuple):
@@ -73,33 +65,30 @@ class TextEncoder:
     @classmethod
     def learn(cls, training: Training) -> tuple[Self, Texts]:
         """The encoder for these rows, which must have text, and their encoded texts."""
-        from scipy.sparse import diags_array
-
         texts = training.reviews.text_column
         assert texts is not None
         vocabulary = Vocabulary.of(texts, _VOCABULARY_SIZE, team=training.team)
         spans = vocabulary.spans(texts)
         n_texts = np.count_nonzero(spans.lengths)
         sample = _sample(spans, training)
-        frequencies = _term_frequencies(spans, sample)
+        counts = _word_counts(spans, sample)
 
         # A word that the sample hardly has is rare, and then seldom comes twice in a review.
-        n_with_word = np.bincount(frequencies.indices, minlength=len(vocabulary))
+        n_with_word = np.bincount(counts.indices, minlength=len(vocabulary))
         rare_shares = np.minimum(vocabulary.counts / (n_texts + 1), 1 / (len(sample) + 1))
         shares = np.maximum(n_with_word / (len(sample) + 1), rare_shares).astype(np.float32)
-        tf_idf = weighted(frequencies, -np.log(shares))
+        team = training.team
+        tf_idf = sparse.tf_idf_of(counts, -np.log(shares), team)
 
-        _, items, counts = np.unique(
-            training.ids[ITEMS][sample], return_inverse=True, return_counts=True
-        )
-        scales = (counts * (1 + counts / _ENOUGH_REVIEWS)) ** -0.5
-        documents = diags_array(scales.astype(np.float32)) @ row_sums(items, len(counts), tf_idf)
+        items = training.ids[ITEMS][sample]
+        documents = sparse.documents(tf_idf, items, np.bincount(items), team)
         # The first direction is what all texts have in common.
-        basis = singular_vectors(documents, training.rng("text basis"), training.team, skip=1)
-        mean = tf_idf.sum(axis=0) @ basis / len(sample)
-        compact = computed(len(basis), basis.__getitem__, training.team)
+        rng = training.rng("text basis")
+        basis = sparse.singular_vectors(documents, VECTOR_WIDTH, rng, team, skip=1)
+        mean = sparse.product(tf_idf, basis, team).mean(axis=0, dtype=np.float64)
+        compact = computed(len(basis), basis.__getitem__, team)
         encoder = cls(vocabulary.words, shares, compact, mean.astype(np.float32))
-        return encoder, encoder.encode(spans, training.team)
+        return encoder, encoder.encode(spans, team)
 
     @functools.cached_property
     def keyword_shares(self) -> Float32s:
@@ -111,9 +100,10 @@ class TextEncoder:
         idf = -np.log(self.shares)
 
         def project(block: slice) -> Float32s:
-            tf_idf = weighted(_term_frequencies(spans, np.arange(block.start, block.stop)), idf)
-            vectors = self.basis.pooled(from_matrix(tf_idf), 0, tf_idf.shape[0])
-            vectors[np.diff(tf_idf.indptr) > 0] -= self.mean
+            counts = _word_counts(spans, np.arange(block.start, block.stop))
+            tf_idf = sparse.tf_idf_of(counts, idf, ThreadPool(1))
+            vectors = self.basis.pooled(tf_idf, 0, tf_idf.n_sources)
+            vectors[np.diff(tf_idf.starts) > 0] -= self.mean
             return vectors
 
         return Texts(spans, computed(spans.n_texts, project, team), self.keyword_shares)
@@ -147,12 +137,12 @@ def _sample(spans: Spans, training: Training) -> Int64s:
     return np.sort(rows[:n_rows])
 
 
-def _term_frequencies(spans: Spans, texts: Int64s) -> Any:
-    """A CSR matrix of some texts by the words, which holds 1 + log(count) where a word occurs."""
+def _word_counts(spans: Spans, texts: Int64s) -> Any:
+    """A CSR matrix of some texts by the words, which holds how often each occurs."""
     from scipy.sparse import csr_array
 
     sizes, entries = spans.bags(texts, np.arange(len(texts) + 1))
     words, counts = entries.T
-    frequencies = 1 + np.log(counts, dtype=np.float32)
     starts = np.r_[0, np.cumsum(sizes)].astype(np.int32)
-    return csr_array((frequencies, words.copy(), starts), shape=(len(texts), spans.n_words))
+    shape = len(texts), spans.n_words
+    return csr_array((counts.astype(np.float32), words.copy(), starts), shape)

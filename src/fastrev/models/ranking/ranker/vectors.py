@@ -12,9 +12,6 @@ from fastrev.core.model_file import ArrayReader
 
 _ROWS_PER_TASK = 4096
 _LARGEST_CODE = 127
-# The randomised SVD follows a few more directions than it keeps, which makes those more exact.
-_SPARE_DIRECTIONS = 8
-_POWER_STEPS = 3
 
 
 def zero_vectors(n_rows: int = 0) -> Vectors:
@@ -68,38 +65,6 @@ def extended(old: Vectors, newer: Vectors) -> Vectors:
     """The rows of `old`, and then the further rows that `newer` has."""
     codes = np.concatenate([old.codes, newer.codes[len(old) :]])
     return Vectors(codes, np.r_[old.scales, newer.scales[len(old) :]])
-
-
-def singular_vectors(
-    matrix: Any, rng: np.random.Generator, team: ThreadPool, *, skip: int = 0
-) -> Float32s:
-    """A sparse matrix's leading right singular vectors, after the first `skip`, as 64 columns.
-
-    They come from a randomised SVD. If there are too few, zeros fill the last columns.
-    """
-
-    def times_gram(basis: Float32s) -> Float32s:
-        halves = np.array_split(basis, 2, axis=1)
-        return np.hstack(team.map(lambda half: matrix.T @ (matrix @ half), halves))
-
-    shape = matrix.shape[1], skip + VECTOR_WIDTH + _SPARE_DIRECTIONS
-    basis = rng.standard_normal(shape, np.float32)
-    for _ in range(_POWER_STEPS):
-        basis = _orthonormal(times_gram(basis))
-    # Rotate within the subspace that was found, to order its directions by falling variance.
-    rotation = np.linalg.eigh(basis.T @ times_gram(basis)).eigenvectors[:, ::-1]
-    basis = (basis @ rotation)[:, skip : skip + VECTOR_WIDTH]
-    return np.pad(basis, ((0, 0), (0, VECTOR_WIDTH - basis.shape[1])))
-
-
-def _orthonormal(columns: Float32s) -> Float32s:
-    """An orthonormal basis of the columns' span. For a tall matrix this is far quicker than QR."""
-    wide = columns.astype(np.float64)
-    squares, directions = np.linalg.eigh(wide.T @ wide)
-    is_real = squares > 1e-11 * squares.max(initial=0)
-    whitening = directions[:, is_real] / np.sqrt(squares[is_real])
-    basis: Float32s = columns @ whitening.astype(np.float32)
-    return basis
 
 
 def stored_vectors(table: Vectors) -> dict[str, Any]:

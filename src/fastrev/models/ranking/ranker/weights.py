@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrev._kernels.models.rerank import NETWORK_SIZE, Scorer
 from fastrev._utils.arrays import Float32s, Float64s, Int32s
+from fastrev._utils.nested_threads import nested
 from fastrev._utils.threads import one_blas_thread
 from fastrev.core.fold_in import FoldInData
 from fastrev.core.model_file import ArrayReader, prefixed
@@ -22,7 +23,7 @@ from fastrev.models.ranking.ranker.item_texts import ItemTexts
 from fastrev.models.ranking.ranker.mixing import VectorMixer
 from fastrev.models.ranking.ranker.network import train_network
 from fastrev.models.ranking.ranker.rows import DAY, HISTORY_COLUMNS, NO_REVIEW, RowEncoder, Rows
-from fastrev.models.ranking.ranker.signals import Signals
+from fastrev.models.ranking.ranker.signals import Signals, bytes_for_signals
 from fastrev.models.ranking.ranker.text import TextEncoder, Texts
 
 NOT_SHORTLISTED = -100.0
@@ -65,7 +66,8 @@ class RankerWeights:
     @classmethod
     def learn(cls, training: Training, future_weight: float) -> Self:
         """Train the network on rows hidden from its features, and then build on every row."""
-        with one_blas_thread():
+        with one_blas_thread(), nested(training.team) as team:
+            training = dataclasses.replace(training, team=team)
             row_encoder = RowEncoder.of(training.reviews)
             rows = row_encoder.encode(training, today=None)
             rows = rows.in_order()  # once, which makes each fold's sorting quick
@@ -76,10 +78,14 @@ class RankerWeights:
             mixer = None
             if training.reviews.has_vectors:
                 mixer, texts = VectorMixer.learn(training, texts)
-            examples = make_examples(rows, texts, row_encoder.has_times, training)
-            network = train_network(examples, training)
-            del examples
-            signals = Signals.of(rows, texts, row_encoder.has_times, training)
+            has_times = row_encoder.has_times
+            network, signals = team.call(
+                lambda: train_network(
+                    make_examples(rows, texts, has_times, training, team), training
+                ),
+                lambda: Signals.of(rows, texts, has_times, training),
+                bytes_each=bytes_for_signals(len(rows.users), training.sizes),
+            )
         return cls(row_encoder, text_encoder, mixer, signals, network, future_weight)
 
     def folded_in(self, new: FoldInData) -> Self:
