@@ -195,6 +195,14 @@ def test_scores_match_numpy_and_unknown_rows_are_zero(k):
     np.testing.assert_allclose(weights.score(users, items), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, np.finfo(np.float32).min])
+def test_one_entry_decides_whether_a_table_is_finite(value):
+    for place in 0, 17, 34:
+        table = np.ones((5, 7), np.float32)
+        table.flat[place] = value
+        assert mf.is_finite(table) == np.isfinite(value)
+
+
 def test_bad_input_is_refused(team):
     (users, items, values), grid, weights = problem(50, 8)
     zero = np.zeros(1, np.int64)

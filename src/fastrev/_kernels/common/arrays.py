@@ -1,6 +1,7 @@
 """Allocation, partitioning and argument checks that the kernels share."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,17 @@ def padded(width: int) -> int:
 
 def aligned_zeros(*shape: int) -> Float32s:
     """Float32 zeros that start on a cache line, so that no vector straddles two."""
+    return _aligned(np.zeros, shape)
+
+
+def aligned_empty(*shape: int) -> Float32s:
+    """Like `aligned_zeros`, for a caller that writes every entry."""
+    return _aligned(np.empty, shape)
+
+
+def _aligned(allocate: Callable[..., Float32s], shape: tuple[int, ...]) -> Float32s:
     size = math.prod(shape)
-    buffer = np.zeros(size + _CACHE_LINE_BYTES // _FLOAT_BYTES, np.float32)
+    buffer = allocate(size + _CACHE_LINE_BYTES // _FLOAT_BYTES, np.float32)
     bytes_to_next_line = -buffer.ctypes.data % _CACHE_LINE_BYTES
     start = bytes_to_next_line // _FLOAT_BYTES
     return buffer[start : start + size].reshape(shape)

@@ -49,6 +49,9 @@ def sgd_epoch(
         it removes no more than the whole of its error.
     """
 
+def is_finite(rows: Float32s) -> bool:
+    """Whether no entry of a table is NaN or infinite, in one pass and with no temporary."""
+
 def score(user_rows: Float32s, item_rows: Float32s, users: Int32s, items: Int32s) -> Float64s:
     """`b_u + b_i + p_u . q_i` for each pair, as an array of shape (n_pairs,).
 

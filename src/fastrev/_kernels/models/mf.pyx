@@ -1,6 +1,8 @@
 """Biased matrix factorisation: one epoch of gradient descent over a grid, and scoring."""
 
 cimport cython
+from libc.float cimport FLT_MAX
+from libc.math cimport fabsf
 from libc.stdint cimport int32_t, int64_t
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
@@ -295,7 +297,8 @@ def sgd_epoch(
     cdef int64_t width = factor_width(users, items)
     cdef int64_t n_blocks = grid.n_groups * grid.n_groups
     require((users.shape[0], items.shape[0]) == grid.sizes, "rows do not match the grid")
-    require(sorted(np.asarray(shifts)) == list(range(grid.n_groups)), "shifts are no permutation")
+    is_permutation = sorted(np.asarray(shifts).tolist()) == list(range(grid.n_groups))
+    require(is_permutation, "shifts are no permutation")
 
     squared_errors = np.zeros(n_blocks)
     cdef _Epoch epoch = _Epoch()
@@ -322,6 +325,17 @@ def sgd_epoch(
         epoch.n_due = n_blocks * call // n_calls
         team.map(epoch.work, range(epoch.n_threads))
     return math.fsum(squared_errors)
+
+
+def is_finite(const float[:, ::1] rows not None):
+    """Whether no entry is NaN or infinite."""
+    cdef const float *entries = &rows[0, 0]
+    cdef int are_finite = True
+    cdef Py_ssize_t n
+    with nogil:
+        for n in range(rows.shape[0] * rows.shape[1]):
+            are_finite &= fabsf(entries[n]) <= FLT_MAX
+    return bool(are_finite)
 
 
 cdef bint are_rows_or_unknown(const int32_t[::1] ids, Py_ssize_t n_rows) noexcept:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastrev._kernels.common.arrays import LANES, aligned_zeros, padded, row_slices
+from fastrev._kernels.common.arrays import LANES, aligned_empty, aligned_zeros, padded, row_slices
 from fastrev._kernels.models import mf
 from fastrev._utils.arrays import Float32s, Float64s, Int32s
 from fastrev.core.fold_in import FoldInData
@@ -137,7 +137,7 @@ class Factors:
 
     def is_finite(self) -> bool:
         """Whether no weight is NaN or infinite."""
-        return all(np.isfinite([rows.min(), rows.max()]).all() for rows in self.rows)
+        return all(map(mf.is_finite, self.rows))
 
     def stored(self) -> dict[str, Any]:
         """The entries of the model file. A subclass adds its own."""
@@ -182,7 +182,8 @@ class Factors:
 
 
 def _grown(table: Float32s, n_rows: int) -> Float32s:
-    grown = aligned_zeros(n_rows, table.shape[1])
+    grown = aligned_empty(n_rows, table.shape[1])
+    grown[len(table) :] = 0
     old_part = grown[: len(table)]
     for rows in row_slices(table):
         old_part[rows] = table[rows]
