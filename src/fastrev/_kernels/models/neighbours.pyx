@@ -19,7 +19,8 @@ import numpy as np
 
 from fastrev._kernels.common.arrays import even_cuts, require, require_indexes
 from fastrev._kernels.common.codes import grouped
-from fastrev._kernels.models import long_lists
+from fastrev._kernels.models.long_lists import LONG_LIST as _LONG_LIST
+from fastrev._kernels.models.long_lists import arrange_long_lists, list_entries
 
 cdef extern from "grid.h":
     enum:
@@ -37,7 +38,7 @@ cdef extern from "neighbours.h" nogil:
 
 # Rounding leaves values this small where the truth is zero, and a cosine would magnify them.
 cdef double EPSILON = 1e-5
-cdef int64_t LONG_LIST = long_lists.LONG_LIST
+cdef int64_t LONG_LIST = _LONG_LIST  # as a C number, for use without the GIL
 # Work is counted in steps, each the reading of one entry of a list in order.
 cdef int64_t STEPS_PER_SEARCH = 16
 cdef int64_t STEPS_PER_MATCH = 3
@@ -171,19 +172,19 @@ cdef class Neighbours:
 
         def list_by_user():
             order, starts = grouped(users, n_users)
-            long = long_lists.arrange_long_lists((users, items), centred, n_items, order, starts)
+            long = arrange_long_lists((users, items), centred, n_items, order, starts)
             self.user_starts = starts
-            self.by_user = long_lists.list_entries(items, centred, order)
+            self.by_user = list_entries(items, centred, order)
             self.ratings = ratings[order]
             self.long_starts = long.starts
-            self.long_by_item = long_lists.list_entries(users, centred, long.rows)
+            self.long_by_item = list_entries(users, centred, long.rows)
             self.long_ratings = ratings[long.rows]
             self.run_lengths = long.run_lengths
             self.n_runs = long.n_runs
 
         def list_by_item():
             order, self.item_starts = grouped(items, n_items)
-            self.by_item = long_lists.list_entries(users, centred, order)
+            self.by_item = list_entries(users, centred, order)
 
         team.map(lambda make: make(), [list_by_user, list_by_item])
         self.usual_long_raters = np.diff(self.long_starts) @ np.diff(self.item_starts) / len(items)

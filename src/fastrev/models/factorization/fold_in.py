@@ -145,7 +145,6 @@ def _ridge_solutions(x: Float64s, y: Float64s, ridges: Float64s, pulls: Float64s
     y = y[:, :, None]
     ridges = ridges[:, :, None]
     pulls = pulls[:, :, None]
-    solutions: Float64s
     if n_rows >= width:
         solutions = np.linalg.solve(x_t @ x + ridges * np.eye(width), x_t @ y + pulls)
     else:
@@ -153,4 +152,4 @@ def _ridge_solutions(x: Float64s, y: Float64s, ridges: Float64s, pulls: Float64s
         directions = x_t / ridges
         shares = np.linalg.solve(x @ directions + np.eye(n_rows), y - x @ start)
         solutions = start + directions @ shares
-    return solutions[:, :, 0]
+    return np.asarray(solutions[:, :, 0], np.float64)
