@@ -102,3 +102,11 @@ def test_a_large_frame_is_predicted_as_its_rows_are():
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(frame), model.predict(frame))
     with pytest.raises(fr.DataError, match="user ids are missing"):
         model.predict(frame.assign(user=frame["user"].where(frame["user"] > 0)))
+
+
+def test_a_part_of_the_indexed_table_gets_the_rows_that_its_names_would():
+    column = IdColumn.of(["b", "Ann@x.org", "c", "b", "ann@x.org", "d", "7", 7.0], "user")
+    index, _ = IdIndex.build(column.take([0, 1, 2, 6]))
+    by_name = pickle.loads(pickle.dumps(index)).rows(column)
+    assert (by_name == -1).tolist() == [row == 5 for row in range(8)]
+    assert index.rows(column).tolist() == by_name.tolist()

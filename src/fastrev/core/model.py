@@ -349,8 +349,8 @@ class Model(Predictor):
         if validation is not None:
             self._require_usable(validation, "validation set")
             held_out = HeldOut(
-                users=users.rows_beside(validation.user_column, train.user_column, user_rows),
-                items=items.rows_beside(validation.item_column, train.item_column, item_rows),
+                users=users.rows(validation.user_column),
+                items=items.rows(validation.item_column),
                 ratings=validation.ratings,
             )
         require_memory(

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import operator
+import weakref
 from collections import Counter
 from typing import Any, NamedTuple, Self
 
@@ -119,6 +120,13 @@ class _IntegerRows(NamedTuple):
     """It ends in `UNKNOWN`. It is None if each id's number in the table is its row."""
 
 
+class _Source(NamedTuple):
+    """The table of names from which an index was built. Every part of a split shares it."""
+
+    names: weakref.ref[Strings]
+    row_of_code: Int32s
+
+
 class IdIndex:
     """Maps each id to its row in a model's tables of parameters.
 
@@ -128,8 +136,13 @@ class IdIndex:
         The id of each row.
     """
 
+    _source: _Source | None = None
+
     def __init__(self, ids: Strings) -> None:
         self.ids = ids
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_source"}
 
     @classmethod
     def build(cls, column: IdColumn) -> tuple[Self, Int32s]:
@@ -139,9 +152,11 @@ class IdIndex:
         still gives even blocks of work.
         """
         used = np.random.default_rng(0).permutation(column.used())
-        row_of_code = np.empty(len(column.names), np.int32)
+        row_of_code = np.full(len(column.names), UNKNOWN, np.int32)
         row_of_code[used] = np.arange(len(used))
-        return cls(column.names[used]), recoded(column.codes, row_of_code)
+        index = cls(column.names[used])
+        index._source = _Source(weakref.ref(column.names), row_of_code)
+        return index, recoded(column.codes, row_of_code)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -183,6 +198,8 @@ class IdIndex:
 
     def rows(self, column: IdColumn) -> Int32s:
         """The row of each entry of a column, or `UNKNOWN`. Each distinct id is looked up once."""
+        if self._source and self._source.names() is column.names:
+            return recoded(column.codes, self._source.row_of_code)
         used = column.used()
         names = column.names[used]
         rows = self._table.positions(names.tolist())
@@ -205,26 +222,6 @@ class IdIndex:
         table, row_of_number = self._integer_rows
         numbers = table.find(integers)
         return numbers if row_of_number is None else row_of_number[numbers]
-
-    def rows_beside(self, column: IdColumn, indexed: IdColumn, rows: Int32s) -> Int32s:
-        """The same as `rows(column)`, but faster if `column` and `indexed` are parts of one table.
-
-        Such parts share their codes, so no id needs to be looked up.
-
-        Parameters
-        ----------
-        column : IdColumn
-            The ids whose rows are wanted, such as those of the validation set.
-        indexed : IdColumn
-            The column that this index was built from.
-        rows : ndarray of int32
-            The rows that `build` returned for `indexed`.
-        """
-        if column.names is not indexed.names:
-            return self.rows(column)
-        row_of_code = np.full(len(column.names), UNKNOWN, np.int32)
-        row_of_code[indexed.codes] = rows
-        return recoded(column.codes, row_of_code)
 
     def extended(self, column: IdColumn) -> tuple[Self, Int32s]:
         """An index with the column's unknown ids added at the end, and each entry's row in it."""

@@ -42,8 +42,8 @@ class Overlap(NamedTuple):
         """With some given rows."""
         users, train_users = IdIndex.build(train.user_column)
         items, train_items = IdIndex.build(train.item_column)
-        test_users = users.rows_beside(test.user_column, train.user_column, train_users)
-        test_items = items.rows_beside(test.item_column, train.item_column, train_items)
+        test_users = users.rows(test.user_column)
+        test_items = items.rows(test.item_column)
         return cls((train_users, train_items), (test_users, test_items), (len(users), len(items)))
 
     def n_unknown(self, side: int) -> int:
