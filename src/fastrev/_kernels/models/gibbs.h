@@ -30,6 +30,10 @@ enum {
 enum { TOKENS_AHEAD = 4 };
 enum { COUNTS_PER_CACHE_LINE = 16 };
 
+/* While the scales stand still, tokens of different words do not affect each other. So a group of
+   them is drawn before any is counted, and no draw has to wait for the end of the one before. */
+enum { LARGEST_GROUP = 4 * LANES };
+
 /* Below, n_states = POLARITIES * aspect_vectors * LANES, which is also item_state. */
 typedef struct {
     AspectModel model;
@@ -47,6 +51,7 @@ typedef struct {
     double *switch_totals;    /* (SWITCHES,), written: n_y + switch_prior */
     int32_t *word_counts;     /* (n_words, n_states), written: n_sw */
     int32_t *item_counts;     /* (n_words,): scratch for one item's n_sw; zero before and after */
+    uint8_t *is_in_group;     /* (n_words,): scratch; zero before and after */
     float *review_counts;     /* (n_reviews, n_states), written */
     int mode;
     uint64_t seed;
@@ -89,11 +94,12 @@ INLINE void add_to_word(int32_t *row, int32_t *item_count, int state, int item_s
     row[state_or_zero] += change * !is_item_state;
 }
 
-/* Draw a state in proportion to its weight, given a uniform number in [0, 1), and return its rank.
+/* Draw a state in proportion to its weight, given a uniform number in [0, 1). The lanes of the
+   result add up to its rank.
 
    The states are ranked lane by lane: lane 0 of each vector, then lane 1 of each, and so on, with
    the item's state last. One running sum across the lanes then serves all the vectors. */
-INLINE int draw_rank(const vec *weights, float item_weight, float uniform, int vectors) {
+INLINE vec draw_rank(const vec *weights, float item_weight, float uniform, int vectors) {
     vec lane_sums = weights[0];
     for (int v = 1; v < POLARITIES * vectors; v++) lane_sums += weights[v];
     vec cumulative = running_sum(lane_sums); /* up to and including the last vector's states */
@@ -106,10 +112,10 @@ INLINE int draw_rank(const vec *weights, float item_weight, float uniform, int v
         n_passed -= cumulative <= point; /* true is -1 */
         cumulative -= weights[v];
     }
-    return (int)total(as_floats(n_passed))[0];
+    return as_floats(n_passed);
 }
 
-/* Write the state that each result of draw_rank stands for. */
+/* Write the state that each rank stands for. */
 INLINE void write_ranked_states(uint8_t *state_of_rank, const GibbsJob *job, int vectors) {
     const int state_vectors = POLARITIES * vectors;
     const int item_state = state_vectors * LANES;
@@ -137,6 +143,7 @@ INLINE void redraw_review(GibbsJob *job, int64_t visit, const uint8_t *state_of_
     const vec *word_priors = (const vec *)job->word_priors;
     int32_t *word_counts = job->word_counts;
     int32_t *item_counts = job->item_counts;
+    uint8_t *is_in_group = job->is_in_group;
     uint8_t *states = job->states;
     uint64_t stream = open_stream(job->seed, review);
 
@@ -147,46 +154,58 @@ INLINE void redraw_review(GibbsJob *job, int64_t visit, const uint8_t *state_of_
     vec factors[MAX_STATE_VECTORS + 1];
     vec scales[MAX_STATE_VECTORS + 1];
     vec weights[MAX_STATE_VECTORS];
+    vec rank_terms[LARGEST_GROUP] = {0};
+    vec ranks[LARGEST_GROUP / LANES];
     write_review_factors(factors, job, review, vectors);
     if (mode == BY_REVIEW) write_scales((float *)scales, (float *)factors, job, item_state);
 
-    for (int64_t t = start; t < stop; t++) {
-        const int64_t word = words[t];
-        const int old_state = states[t];
-        const int was_item_state = old_state == item_state;
-        int32_t *row = word_counts + word * item_state;
-        const vec *eta = word_priors + (int64_t)prior_of[word] * (state_vectors + 1);
-        const float item_eta = eta[state_vectors][0];
-        const int32_t *row_ahead = word_counts + (int64_t)words[t + TOKENS_AHEAD] * item_state;
-        __builtin_prefetch(row_ahead);
-        __builtin_prefetch(row_ahead + COUNTS_PER_CACHE_LINE);
+    for (int64_t first = start, t = start; first < stop; first = t) {
+        const int64_t limit = first + (mode == EXACT ? 1 : LARGEST_GROUP);
+        for (; t < stop && t < limit && !is_in_group[words[t]]; t++) {
+            const int64_t word = words[t];
+            const int old_state = states[t];
+            const ivec *row = (const ivec *)(word_counts + word * item_state);
+            const vec *eta = word_priors + (int64_t)prior_of[word] * (state_vectors + 1);
+            const int32_t *row_ahead = word_counts + (int64_t)words[t + TOKENS_AHEAD] * item_state;
+            __builtin_prefetch(row_ahead);
+            __builtin_prefetch(row_ahead + COUNTS_PER_CACHE_LINE);
+            is_in_group[word] = 1;
 
-        if (mode == EXACT) {
-            add_to_totals(job, old_state, -1);
-            write_scales((float *)scales, (float *)factors, job, item_state);
-        }
-        float item_weight;
-        if (mode == FIRST) {
-            for (int v = 0; v < state_vectors; v++) weights[v] = factors[v] * eta[v];
-            item_weight = item_eta;
-        } else {
-            for (int v = 0; v < state_vectors; v++) {
-                /* True is -1, so this leaves the token itself out. */
-                const ivec others = ((ivec *)row)[v] + (lanes_of(v) == old_state);
-                weights[v] = (as_floats(others) + eta[v]) * scales[v];
+            if (mode == EXACT) {
+                add_to_totals(job, old_state, -1);
+                write_scales((float *)scales, (float *)factors, job, item_state);
             }
-            const int item_others = item_counts[word] - was_item_state;
-            item_weight = (item_others + item_eta) * scales[state_vectors][0];
-            add_to_word(row, item_counts + word, old_state, item_state, -1);
-            old_item_tokens += was_item_state;
+            float item_weight = eta[state_vectors][0];
+            if (mode == FIRST) {
+                for (int v = 0; v < state_vectors; v++) weights[v] = factors[v] * eta[v];
+            } else {
+                for (int v = 0; v < state_vectors; v++) {
+                    /* True is -1, so this leaves the token itself out. */
+                    const ivec others = row[v] + (lanes_of(v) == old_state);
+                    weights[v] = (as_floats(others) + eta[v]) * scales[v];
+                }
+                const int item_others = item_counts[word] - (old_state == item_state);
+                item_weight = (item_others + item_weight) * scales[state_vectors][0];
+            }
+            const float uniform = unit_interval(next_bits(&stream));
+            rank_terms[t - first] = draw_rank(weights, item_weight, uniform, vectors);
         }
 
-        const float uniform = unit_interval(next_bits(&stream));
-        const int state = state_of_rank[draw_rank(weights, item_weight, uniform, vectors)];
-        add_to_word(row, item_counts + word, state, item_state, 1);
-        states[t] = state;
-        new_counts[state]++;
-        if (mode == EXACT) add_to_totals(job, state, 1);
+        for (int n = 0; n < t - first; n += LANES) ranks[n / LANES] = totals(rank_terms + n);
+        for (int64_t drawn = first; drawn < t; drawn++) {
+            const int64_t word = words[drawn];
+            const int state = state_of_rank[(int)((const float *)ranks)[drawn - first]];
+            int32_t *row = word_counts + word * item_state;
+            is_in_group[word] = 0;
+            if (mode != FIRST) {
+                add_to_word(row, item_counts + word, states[drawn], item_state, -1);
+                old_item_tokens += states[drawn] == item_state;
+            }
+            add_to_word(row, item_counts + word, state, item_state, 1);
+            states[drawn] = state;
+            new_counts[state]++;
+            if (mode == EXACT) add_to_totals(job, state, 1);
+        }
     }
 
     float *counts = job->review_counts + review * item_state;

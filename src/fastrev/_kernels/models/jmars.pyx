@@ -92,6 +92,7 @@ cdef extern from "gibbs.h" nogil:
         double *switch_totals
         int32_t *word_counts
         int32_t *item_counts
+        uint8_t *is_in_group
         float *review_counts
         int mode
         uint64_t seed
@@ -318,6 +319,7 @@ cdef class TokenStates:
             cdef double[::1] switch_totals = first_switch_totals.copy()
             cdef int32_t[:, ::1] word_counts = own_counts
             cdef int32_t[::1] item_counts = np.zeros(len(own_counts), np.int32)
+            cdef uint8_t[::1] is_in_group = np.zeros(len(own_counts), np.uint8)
             cdef GibbsJob job = GibbsJob(
                 model=model,
                 order=&order[0],
@@ -334,6 +336,7 @@ cdef class TokenStates:
                 switch_totals=&switch_totals[0],
                 word_counts=&word_counts[0, 0],
                 item_counts=&item_counts[0],
+                is_in_group=&is_in_group[0],
                 review_counts=&review_counts[0, 0],
                 mode=mode,
                 seed=seed,
