@@ -77,7 +77,6 @@ def test_a_pull_gives_the_gradient_of_a_penalty_about_anchors(instruction_set, t
 
     loss = objective(point.vector, gradient.vector)
     assert loss == pytest.approx(stated_loss(), rel=1e-5)
-    gradient.log_kappa = 0  # which this fit holds still
     expected = numeric_gradient(stated_loss, exact)
     np.testing.assert_allclose(gradient.vector, expected, atol=1e-4, rtol=1e-4)
 

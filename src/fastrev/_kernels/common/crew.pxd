@@ -10,17 +10,25 @@ cdef class Job:
     cdef void work(self, Py_ssize_t task, int worker) noexcept nogil
 
 
+# One worker's share of the tasks. Its tickets run on from one job to the next, so that a late
+# claim cannot hit the wrong job.
+ctypedef struct Share:
+    int64_t next_ticket
+    int64_t stop_ticket
+    int64_t task_less_ticket
+    char padding[104]  # keeps two shares out of one cache line
+
+
 cdef class TaskQueue:
-    # The three counts run on from one job to the next, so a late claim cannot hit the wrong job.
     cdef Job job
-    cdef int64_t n_before_job
+    cdef int n_workers
+    cdef Share *shares  # (n_workers,)
     cdef int64_t n_posted
-    cdef int64_t n_claimed
     cdef int64_t n_done
 
-    cdef int post(self, Job job, int n_workers) except -1
+    cdef int post(self, Job job) except -1
     cdef bint has_task(self) noexcept nogil
-    cdef bint run_one(self, int worker) noexcept nogil
+    cdef int run_some(self, int worker) noexcept nogil
 
 
 ctypedef struct Helper:

@@ -33,7 +33,7 @@ cdef enum:
     POLLS = 100_000
     NAP_MICROSECONDS = 50
     SLEEP_MICROSECONDS = 500_000
-    TASKS_BETWEEN_SIGNALS = 64
+    TASKS_AT_A_TIME = 64  # between two looks for Ctrl-C
 
 # The phases of `Crew.lead`.
 cdef enum:
@@ -47,34 +47,80 @@ cdef class Job:
         pass
 
 
+cdef inline bint is_open(Share *share) noexcept nogil:
+    return load(&share.next_ticket, IN_ORDER) < load(&share.stop_ticket, IN_ORDER)
+
+
+cdef inline int64_t claim(Share *share) noexcept nogil:
+    """The share's next task, or -1 if it has none left."""
+    cdef int64_t ticket
+    while True:
+        ticket = load(&share.next_ticket, IN_ORDER)
+        if ticket >= load(&share.stop_ticket, IN_ORDER):
+            return -1
+        if replace(&share.next_ticket, ticket, ticket + 1):
+            return ticket + share.task_less_ticket
+
+
 @cython.final
 cdef class TaskQueue:
-    """Hands out the tasks of one job at a time."""
+    """Hands out the tasks of one job at a time.
 
-    cdef int post(self, Job job, int n_workers) except -1:
-        if 0 < job.n_workers < n_workers:
+    Each worker first takes an even share of consecutive tasks, and only then the others'. When a
+    job is run again, most of its data is therefore in the cache of the core that needs it.
+    """
+
+    def __cinit__(self, int n_workers):
+        self.n_workers = n_workers
+        self.shares = <Share *> PyMem_Calloc(n_workers, sizeof(Share))
+        if not self.shares:
+            raise MemoryError
+
+    def __dealloc__(self):
+        PyMem_Free(self.shares)
+
+    cdef int post(self, Job job) except -1:
+        if 0 < job.n_workers < self.n_workers:
             require(False, "the job is for a smaller crew")
         if load(&self.n_done, IN_ORDER) != self.n_posted:
             require(False, "the job before is unfinished")
         self.job = job
-        self.n_before_job = self.n_posted
-        fetch_add(&self.n_posted, job.n_tasks, IN_ORDER)
+        self.n_posted += job.n_tasks
+        cdef int64_t first = 0
+        cdef int64_t stop
+        cdef int worker
+        for worker in range(self.n_workers):
+            # Rounding up gives the leader a job's only task.
+            stop = (job.n_tasks * (worker + 1) + self.n_workers - 1) // self.n_workers
+            self.shares[worker].task_less_ticket = first - self.shares[worker].stop_ticket
+            fetch_add(&self.shares[worker].stop_ticket, stop - first, IN_ORDER)
+            first = stop
         return 0
 
     cdef bint has_task(self) noexcept nogil:
-        return load(&self.n_claimed, IN_ORDER) < load(&self.n_posted, IN_ORDER)
-
-    cdef bint run_one(self, int worker) noexcept nogil:
-        """Claim a task and run it. Return whether there was one."""
-        cdef int64_t ticket
-        while True:
-            ticket = load(&self.n_claimed, IN_ORDER)
-            if ticket >= load(&self.n_posted, IN_ORDER):
-                return False
-            if replace(&self.n_claimed, ticket, ticket + 1):
-                self.job.work(ticket - self.n_before_job, worker)
-                fetch_add(&self.n_done, 1, IN_ORDER)
+        cdef int worker
+        for worker in range(self.n_workers):
+            if is_open(&self.shares[worker]):
                 return True
+        return False
+
+    cdef int run_some(self, int worker) noexcept nogil:
+        """Run tasks until none is left, or TASKS_AT_A_TIME have run. Return how many did."""
+        cdef int n_run = 0
+        cdef int n_shares_seen = 0
+        cdef int owner = worker
+        cdef int64_t task
+        while n_shares_seen < self.n_workers and n_run < TASKS_AT_A_TIME:
+            task = claim(&self.shares[owner])
+            if task >= 0:
+                self.job.work(task, worker)
+                n_run += 1
+            else:
+                n_shares_seen += 1
+                owner = owner + 1 if owner + 1 < self.n_workers else 0
+        if n_run:
+            fetch_add(&self.n_done, n_run, IN_ORDER)
+        return n_run
 
 
 @cython.final
@@ -83,9 +129,10 @@ cdef class Crew:
 
     def __cinit__(self, team):
         self.team = team
-        self.awaited = TaskQueue()
-        self.background = TaskQueue()
         cdef int size = team.size
+        require(size > 0, "there are no threads")
+        self.awaited = TaskQueue(size)
+        self.background = TaskQueue(size)
         self.helpers = <Helper *> PyMem_Calloc(size, sizeof(Helper))
         if not self.helpers:
             raise MemoryError
@@ -137,12 +184,12 @@ cdef class Crew:
         """Run all the job's tasks, with any helpers that are free."""
         if job is None:
             raise TypeError("there is no job")
-        self.awaited.post(job, self.size)
+        self.awaited.post(job)
         self.wait_for(self.awaited)
 
     def start(self, Job job not None):
         """Let the helpers begin a job, which `finish` completes."""
-        self.background.post(job, self.size)
+        self.background.post(job)
         self.wake_helpers()
 
     def finish(self):
@@ -162,11 +209,8 @@ cdef class Crew:
 
     cdef bint work_through(self, TaskQueue queue) noexcept nogil:
         """Run some of the tasks, or else wait for the last to end. Return whether all are done."""
-        cdef int n_run = 0
-        while queue.run_one(LEADER):
-            n_run += 1
-            if n_run == TASKS_BETWEEN_SIGNALS:
-                return False
+        if queue.run_some(LEADER) == TASKS_AT_A_TIME:
+            return False
         cdef int n_polls = 0
         while load(&queue.n_done, IN_ORDER) < queue.n_posted:
             if n_polls < POLLS:
@@ -180,10 +224,10 @@ cdef class Crew:
         cdef int n_polls = 0
         while load(&self.phase, IN_ORDER) != DISMISSED:
             # The background comes first: it leaves the leader's data in the leader's cache.
-            if self.background.run_one(worker) or self.awaited.run_one(worker):
+            if self.background.run_some(worker) or self.awaited.run_some(worker):
                 n_polls = 0
             elif n_polls < POLLS:
-                n_polls += 1
+                n_polls += self.size
             elif self.sleep(worker):
                 n_polls = 0
             elif load(&self.phase, IN_ORDER) == GATHERING:

@@ -221,6 +221,9 @@ INLINE void redraw_review(GibbsJob *job, int64_t visit, const uint8_t *state_of_
 INLINE void redraw_items(GibbsJob *job, int mode, int vectors) {
     const int item_state = POLARITIES * vectors * LANES;
     const double item_eta_sum = job->state_totals[item_state];
+    const int32_t *words = job->words;
+    const uint8_t *states = job->states;
+    int32_t *item_counts = job->item_counts;
     uint8_t state_of_rank[MAX_STATES];
     write_ranked_states(state_of_rank, job, vectors);
 
@@ -236,8 +239,8 @@ INLINE void redraw_items(GibbsJob *job, int mode, int vectors) {
         const int64_t stop = job->offsets[stop_visit];
         int64_t n_item_tokens = 0;
         for (int64_t t = start; t < stop; t++) {
-            const int is_item_state = job->states[t] == item_state;
-            job->item_counts[job->words[t]] += is_item_state;
+            const int is_item_state = states[t] == item_state;
+            item_counts[words[t]] += is_item_state;
             n_item_tokens += is_item_state;
         }
         job->state_totals[item_state] = item_eta_sum + n_item_tokens;
@@ -245,7 +248,7 @@ INLINE void redraw_items(GibbsJob *job, int mode, int vectors) {
         for (int64_t visit = first_visit; visit < stop_visit; visit++)
             redraw_review(job, visit, state_of_rank, mode, vectors);
 
-        for (int64_t t = start; t < stop; t++) job->item_counts[job->words[t]] = 0;
+        for (int64_t t = start; t < stop; t++) item_counts[words[t]] = 0;
         first_visit = stop_visit;
     }
 }
@@ -255,6 +258,7 @@ INLINE double gibbs_sweep_body(GibbsJob *job) {
     const int vectors = job->model.aspect_vectors;
     if (vectors == 1 && job->mode == BY_REVIEW) redraw_items(job, BY_REVIEW, 1);
     else if (vectors == 1 && job->mode == FIRST) redraw_items(job, FIRST, 1);
+    else if (vectors == 1) redraw_items(job, EXACT, 1);
     else redraw_items(job, job->mode, vectors);
     return 0;
 }

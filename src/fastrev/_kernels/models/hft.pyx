@@ -227,7 +227,7 @@ cdef class Terms(Job):
     cdef Py_ssize_t n_users
     cdef Py_ssize_t n_rows  # of both sides
     cdef Py_ssize_t width
-    cdef double[:, ::1] sums_by_task  # the items' tasks come first, since they are the less even
+    cdef double[:, ::1] sums_by_task  # the users' tasks come first
     cdef tuple arrays_of_call
 
     def __cinit__(
@@ -279,10 +279,10 @@ cdef class Terms(Job):
         self.crew.run(self)
 
         # Each side has visited every rating, so the squared error is taken from one.
-        cdef Py_ssize_t split = self.items.cuts.shape[0]
-        squared_error = self.sum_of(SQUARED_ERROR, split, self.n_tasks)
-        of_users = self.sum_of(FACTOR_PENALTY, split, self.n_tasks)
-        of_items = self.sum_of(FACTOR_PENALTY, 0, split)
+        cdef Py_ssize_t split = self.users.cuts.shape[0]
+        squared_error = self.sum_of(SQUARED_ERROR, 0, split)
+        of_users = self.sum_of(FACTOR_PENALTY, 0, split)
+        of_items = self.sum_of(FACTOR_PENALTY, split, self.n_tasks)
         return squared_error, self.sum_of(OTHER_TERMS, 0, self.n_tasks), (of_users, of_items)
 
     cdef void point_to(
@@ -298,11 +298,11 @@ cdef class Terms(Job):
         rows.bias_gradient = gradient + biases + own
 
     cdef void work(self, Py_ssize_t task, int worker) noexcept nogil:
-        cdef Py_ssize_t split = self.items.cuts.shape[0]
+        cdef Py_ssize_t split = self.users.cuts.shape[0]
         if task < split:
-            self.items.run(task, &self.sums_by_task[task, 0])
+            self.users.run(task, &self.sums_by_task[task, 0])
         else:
-            self.users.run(task - split, &self.sums_by_task[task, 0])
+            self.items.run(task - split, &self.sums_by_task[task, 0])
 
     cdef double sum_of(self, int column, Py_ssize_t first, Py_ssize_t stop) noexcept:
         cdef double result = 0

@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2
 from fastrev._kernels.common.crew cimport Job
@@ -101,6 +102,7 @@ cdef class RootCounts(Job):
     cdef bint is_by_word
     cdef float[:, ::1] of_documents
     cdef float[:, :, ::1] of_words
+    cdef object word_tables  # kept from one product to the next, since fresh memory is slow
 
     def __cinit__(self, DocumentBags bags not None, documents, team):
         documents = np.array(documents, np.int64)
@@ -119,9 +121,12 @@ cdef class RootCounts(Job):
         require(len(of_documents) == self.shape[0], "the table has the wrong shape")
         self.is_by_word = True
         self.of_documents = padded_copy(of_documents)
-        self.of_words = aligned_zeros(self.n_tasks, self.shape[1], self.of_documents.shape[1])
+        shape = self.n_tasks, self.shape[1], self.of_documents.shape[1]
+        if self.word_tables is None or self.word_tables.shape != shape:
+            self.word_tables = aligned_zeros(*shape)
+        self.of_words = self.word_tables
         run_job(self, self.team)
-        return np.sum(self.of_words, axis=0)[:, :of_documents.shape[1]]
+        return self.word_tables.sum(axis=0)[:, :of_documents.shape[1]]
 
     def by_document(self, of_words):
         """X @ of_words."""
@@ -142,4 +147,6 @@ cdef class RootCounts(Job):
         job.of_words = <vec *> &self.of_words[task if self.is_by_word else 0, 0, 0]
         job.vectors = self.of_documents.shape[1] // LANES
         job.is_by_word = self.is_by_word
+        if self.is_by_word:
+            memset(job.of_words, 0, self.of_words.shape[1] * job.vectors * sizeof(vec))
         run_product(&job, use_avx2())

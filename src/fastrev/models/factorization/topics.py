@@ -14,9 +14,17 @@ _TOPICS_SHOWN = 4
 _WORDS_SHOWN = 8
 
 
+def row_means(table: NDArray[Any]) -> NDArray[Any]:
+    """Each row's mean, as a column. On short rows this is several times as fast as `mean`."""
+    means: NDArray[Any] = np.einsum("nk->n", table)[:, None] / table.shape[1]
+    return means
+
+
 def softmax(logits: NDArray[Any]) -> NDArray[Any]:
     """The softmax of each row."""
-    weights: NDArray[Any] = np.exp(logits - logits.max(axis=1, keepdims=True))
+    # NumPy reduces short rows slowly, unless the columns lie in one piece.
+    largest = np.asfortranarray(logits).max(axis=1)
+    weights: NDArray[Any] = np.exp(logits - largest[:, None])
     weights /= weights.sum(axis=1, keepdims=True)
     return weights
 
@@ -24,7 +32,7 @@ def softmax(logits: NDArray[Any]) -> NDArray[Any]:
 def centred_logs(counts: NDArray[Any]) -> NDArray[Any]:
     """The logits, with a mean of zero, whose softmax gives each row's shares of these counts."""
     logs = np.log(counts)
-    centred: NDArray[Any] = logs - logs.mean(axis=1, keepdims=True)
+    centred: NDArray[Any] = logs - row_means(logs)
     return centred
 
 

@@ -72,7 +72,7 @@ class Objective:
 
     If `anchored`, the loss has the term -2 * pull . gamma for each id in place of the text's.
     With pull = lambda * anchor, that turns lambda * |gamma|^2 into lambda * |gamma - anchor|^2, up
-    to a constant.
+    to a constant. Kappa is then 1, and its derivative is not written.
 
     Attributes
     ----------
@@ -103,6 +103,7 @@ class Objective:
         self._n_topics = n_topics
         self._factor_penalties = [penalties.astype(np.float32) for penalties in factor_penalties]
         self._bias_penalties = bias_penalties
+        self._anchored = anchored
         self.crew = Crew(training.team)
         self.squared_error = math.nan
         self.penalty_scale = 1.0
@@ -141,6 +142,11 @@ class Objective:
 
     def __call__(self, point: Float32s, gradient: Float32s) -> float:
         """Return the loss at a flat point, and write its gradient."""
+        if self._anchored:
+            scales = [self.penalty_scale] * len(SIDES)
+            self.squared_error, other_terms, _ = self._terms.evaluate(point, gradient, scales)
+            return self.squared_error + other_terms
+
         scales = self._penalty_scales(self.view(point).kappa)
         self.squared_error, other_terms, penalties = self._terms.evaluate(point, gradient, scales)
 
@@ -162,7 +168,7 @@ class Objective:
             penalties = penalty_scales[side] * self._factor_penalties[side]
             from_ratings = n_ratings * (squares[other_side(side)].mean() / self._n_topics)
             curvature = (2 * (from_ratings + penalties) + 1e-3)[:, None]
-            if side == self._document_side and len(self.weighted_counts):
+            if side == self._document_side and not self._anchored:
                 curvature = curvature + self.weighted_counts
             inverse.factors[side][:] = 1 / curvature
             inverse.biases[side][:] = 0.5 / (n_ratings + self._bias_penalties[side])

@@ -21,7 +21,7 @@ from fastrev.models.factorization.ridge import ridge_biases
 from fastrev.models.factorization.sgd import randomise
 from fastrev.models.factorization.shrinkage import Shrinkage
 from fastrev.models.factorization.topic_start import first_topics
-from fastrev.models.factorization.topics import centred_logs, softmax
+from fastrev.models.factorization.topics import centred_logs, row_means, softmax
 from fastrev.models.hft.objective import Objective, Parameters
 from fastrev.models.hft.weights import TopicFactors
 
@@ -218,7 +218,6 @@ class AnchoredTrainer(HFTTrainer):
             np.multiply(centres[side], shrinkage.penalties(side), out=self._objective.pulls[side])
         self._objective.penalty_scale = shrinkage.deviation
         preconditioner = self._objective.preconditioner(self._point)
-        preconditioner.log_kappa = 0  # so that no step moves it
         self._optimiser.minimise(
             self._objective, self._point.vector, preconditioner.vector, self._lbfgs_iterations
         )
@@ -229,7 +228,7 @@ class AnchoredTrainer(HFTTrainer):
 
 def logits_of(counts: NDArray[Any], centre: Float32s) -> NDArray[Any]:
     """The logits of topic counts that include the pseudo-counts. No words give `centre`."""
-    pseudo_share = DOCUMENT_PSEUDO_COUNT / counts.mean(axis=1, keepdims=True)
+    pseudo_share = DOCUMENT_PSEUDO_COUNT / row_means(counts)
     logits: NDArray[Any] = centred_logs(counts) + pseudo_share * centre
     return logits
 
