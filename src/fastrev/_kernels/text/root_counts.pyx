@@ -21,7 +21,7 @@ from fastrev._kernels.common.arrays import (
 )
 from fastrev._kernels.common.crew import run_job
 
-TOKENS_PER_TASK = 250_000
+TOKENS_PER_TASK = 100_000
 # Each task of X^T @ table fills a table of all the words.
 MOST_TASKS = 16
 

@@ -50,6 +50,11 @@ def _fold_character(character: str) -> str:
     return unicodedata.normalize("NFKC", character).casefold()
 
 
+@functools.lru_cache(1024)
+def _unescape(entity: str) -> str:
+    return html.unescape(entity)
+
+
 def _fold_run(run: re.Match[str]) -> str:
     folded = "".join(map(_fold_character, run[0]))
     if len(folded) <= _LONGEST_RUN:
@@ -62,7 +67,7 @@ def clean(text: str) -> str:
     """Prepare a text for the kernel: drop its markup, and fold what is not ASCII."""
     # Looking for one character is much faster than running the pattern on a text without it.
     if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+        text = _ENTITY.sub(lambda entity: _unescape(entity[0]), text)
     if "<" in text:
         text = _TAG.sub(" ", text)
     if "[" in text:
