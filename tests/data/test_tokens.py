@@ -92,5 +92,6 @@ def test_a_vocabulary_reads_its_own_store_as_it_reads_any_other():
     values = ["b a c a", "c d a"]
     column = TextColumn.of(values)
     vocabulary = Vocabulary.of(column, 3)
-    for read in column, TextColumn.of(["e d", *values]).take([1, 2]):
+    others = [TextColumn.of([first, *values[::-1]]) for first in ("e d", "e f g h i j k")]
+    for read in column, *(other.take([2, 1]) for other in others):
         assert vocabulary.spans(read).gather(np.arange(2), 9).tolist() == [2, 0, 1, 0, 1, -1, 0]

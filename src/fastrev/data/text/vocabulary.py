@@ -73,10 +73,24 @@ class Vocabulary:
 
 def word_spans(words: Strings, texts: TextColumn) -> Spans:
     """The texts as kernels read them: each token is a position in `words`, or else is skipped."""
-    position_of_word = dict(zip(words.tolist(), range(len(words)), strict=True))
-    look_up = position_of_word.get
-    positions = [look_up(word, _SKIPPED) for word in texts.store.words.tolist()]
-    return _spans(texts, np.array(positions, np.int32), len(words))
+    store = texts.store
+    if texts.n_tokens() >= len(store.words):
+        return _spans(texts, _positions(words, store.words), len(words))
+
+    # A few texts of a large store, as in `fold_in`, need only their own words to be looked up.
+    starts, stops = texts.bounds()
+    lengths = stops - starts
+    own_stops = np.cumsum(lengths)
+    places = np.arange(lengths.sum()) + np.repeat(stops - own_stops, lengths)
+    used, tokens = np.unique(store.tokens[places], return_inverse=True)
+    positions = _positions(words, store.words[used])
+    return Spans(tokens.astype(np.int32), own_stops - lengths, own_stops, positions, len(words))
+
+
+def _positions(words: Strings, wanted: Strings) -> Int32s:
+    """Where each of the wanted words lies in `words`, or `_SKIPPED`."""
+    look_up = dict(zip(words.tolist(), range(len(words)), strict=True)).get
+    return np.array([look_up(word, _SKIPPED) for word in wanted.tolist()], np.int32)
 
 
 def _spans(texts: TextColumn, positions: Int32s, n_words: int) -> Spans:

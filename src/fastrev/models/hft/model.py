@@ -192,7 +192,8 @@ class HFT(FactorModel):
         n_parameters = (padded(self.n_factors) + 1) * size.ids
         n_vectors = 22 if n_parameters < MANY_PARAMETERS else 16
         for_anchors = 4 * 4 * n_parameters + 20 * size.rows if self.l2 is None else 0
-        return 4 * n_parameters * n_vectors + for_anchors + 3 * size.tokens
+        by_both_sides = 16 * size.rows
+        return 4 * n_parameters * n_vectors + for_anchors + by_both_sides + 3 * size.tokens
 
     def _trainer(self, training: Training) -> Trainer[Any]:
         trainer = AnchoredTrainer if self.l2 is None else TiedTrainer
