@@ -31,6 +31,8 @@ cdef extern from "hft.h" nogil:
 # In ratings. A row's own terms cost about as much as a few ratings do.
 WORK_PER_TASK = 8000
 WORK_PER_ROW = 4
+# The rows of a smaller table stay in the cache, where prefetching them only costs time.
+FLOATS_WORTH_PREFETCHING = 100_000
 
 cdef enum:
     # To limit rounding, a float sum covers this many terms and is then added to a double.
@@ -47,6 +49,7 @@ ctypedef struct Rows:
     int64_t stop
     int n_topics
     int vectors
+    bint prefetches
     const int32_t *row_of_visit
     const int64_t *starts  # where each visit's ratings start
     const int32_t *other_ids  # with RATINGS_AHEAD to spare
@@ -123,9 +126,10 @@ cdef inline double add_rating_terms(const Rows *job, int64_t visit, int vectors)
     while first < stop:
         squares = splat(0)
         for n in range(first, min(first + RATINGS_PER_SUM, stop)):
-            if vectors > 1:
+            if job.prefetches:
                 other = job.other_ids[n + RATINGS_AHEAD]
                 prefetch_row(job.other_factors + other * vectors, vectors)
+                prefetch_row(job.other_biases + other, 1)
             other = job.other_ids[n]
             other_x = job.other_factors + other * vectors
             error = (bias - splat(job.ratings[n])) + splat(job.other_biases[other])
@@ -162,6 +166,8 @@ cdef inline double rows_body "run_rows_body"(void *task) noexcept nogil:
         evaluate_rows(&job, 2)
     elif job.vectors == 4:
         evaluate_rows(&job, 4)
+    elif job.vectors == 5:
+        evaluate_rows(&job, 5)
     else:
         evaluate_rows(&job, job.vectors)
     return 0
@@ -258,6 +264,7 @@ cdef class Terms(Job):
             own.rows.bias_penalty = bias_penalties[side]
             own.rows.n_topics = n_topics
             own.rows.vectors = self.width // LANES
+            own.rows.prefetches = len(penalties[1 - side]) * self.width > FLOATS_WORTH_PREFETCHING
             own.rows.pulls = own.kept_table(pulls[side], len(own_penalties))
             own.rows.counts = own.kept_table(counts[side], len(own_penalties))
             sides.append(own)
