@@ -3,14 +3,24 @@
 A training epoch at batch 128 and the first paper's sizes, beside a plain padded PyTorch version
 of the same model, whose batches are built beforehand. Both have random word vectors, and the error
 is on validation rows after one epoch. The plain version has none of fastrev's
-[departures](neural.md#departures-from-the-papers), so it often learns less in that epoch.
+[departures](neural.md#departures-from-the-papers), so it often learns less in that epoch. Its
+steps all take the same time, so its slowest epochs are estimated from their first steps.
+
+A whole fit has the default settings and validation rows, and includes training the word vectors.
+It is timed beside release 0.1.0 if `FASTREV_RELEASE` names a Python executable that has it.
 """
+
+import json
+import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from helpers import training_of
 from real_data import real_path, real_set, tuned_bias_error
-from workloads import THREADS, mse_on, peak_gigabytes, real_split
+from workloads import THREADS, median_seconds, mse_on, peak_gigabytes, real_split
 
 import fastrev as fr
 from fastrev._utils.threads import ThreadPool
@@ -24,6 +34,22 @@ from plain_networks import plain_training  # noqa: E402
 from fastrev.models.neural.engine.runtime import computing  # noqa: E402
 
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
+ESTIMATED_ON_IMDB = ["deepconn++", "transnets", "transnets++"]
+STEPS_TIMED = 8
+
+WHOLE_FIT = """
+import json, sys, time
+import numpy as np, torch, fastrev as fr
+
+name, n_threads = sys.argv[1:]
+train, validation = (fr.Reviews.from_arrays(*columns) for columns in json.load(sys.stdin))
+model = getattr(fr, name)(n_threads=int(n_threads))
+start = time.perf_counter()
+model.fit(train, validation=validation)
+seconds = time.perf_counter() - start
+errors = model.predict(validation, unknown="ignore") - validation.ratings
+print(seconds, np.mean(errors**2), len(model.history_))
+"""
 
 
 def race_epochs(race, work, who, model, train, rounds, error=None):
@@ -40,7 +66,7 @@ def race_epochs(race, work, who, model, train, rounds, error=None):
 @pytest.mark.parametrize("name", TEXT_MODELS)
 @pytest.mark.parametrize("data", ["musical_instruments", "imdb_5_core"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_epoch(race, device, data, name, who):
+def test_epoch(race, record, device, data, name, who):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
     train, validation, _ = real_split(data)
@@ -50,10 +76,36 @@ def test_epoch(race, device, data, name, who):
         race_epochs(
             race, work, who, model, train, 3, lambda _: mse_on(validation)(model.fit(train))
         )
+        return
+    torch.set_num_threads(THREADS)
+    if (data, device) == ("imdb_5_core", "cpu") and name in ESTIMATED_ON_IMDB:
+        steps, _ = plain_training(name, train, validation, device, STEPS_TIMED)
+        seconds = median_seconds(steps, rounds=1) / STEPS_TIMED * math.ceil(len(train) / 128)
+        record(work, f"plain padded PyTorch, estimated from {STEPS_TIMED} steps", seconds)
     else:
-        torch.set_num_threads(THREADS)
         epoch, error = plain_training(name, train, validation, device)
         race(work, "plain padded PyTorch", epoch, lambda _: error(), rounds=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("who", ["fastrev", "fastrev 0.1.0"])
+@pytest.mark.parametrize("name", ["deepconn++", "narre"])
+def test_whole_fit(record, report, name, who):
+    release = os.environ.get("FASTREV_RELEASE")
+    if not release:
+        pytest.skip("FASTREV_RELEASE does not name a Python that has release 0.1.0")
+    # Both sides get these very rows, whatever their own `split` would do.
+    parts = [
+        [part.users.tolist(), part.items.tolist(), part.ratings.tolist(), list(part.texts)]
+        for part in real_split("imdb_5_core")[:2]
+    ]
+    python = sys.executable if who == "fastrev" else release
+    command = [python, "-c", WHOLE_FIT, MODELS[name].__name__, str(THREADS)]
+    output = subprocess.run(command, input=json.dumps(parts), capture_output=True, text=True)
+    assert output.returncode == 0, output.stderr
+    seconds, error, n_epochs = output.stdout.split()
+    record(f"{name}, whole default fit, imdb_5_core", who, float(seconds), float(error))
+    report(f"Epochs in the whole default fit of {name} by {who}", n_epochs)
 
 
 class PlainRGCL(fr.RGCL):
