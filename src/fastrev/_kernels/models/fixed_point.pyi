@@ -2,7 +2,7 @@
 
 It computes what `Documents.pool` and `Documents.filter_gradient` do. At a depth of 64, the rounding
 error of a response is about 1 / 8,000 of the largest that its filter could give to any window of
-the longest word vectors. The sums are of integers, so every processor gets the same ones.
+the longest word vectors.
 """
 
 from fastrev._kernels.models.textcnn import Documents

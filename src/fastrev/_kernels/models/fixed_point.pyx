@@ -6,10 +6,10 @@ integers as floats, and the table takes half of the cache.
 """
 
 from libc.math cimport fabsf, isfinite, sqrtf
-from libc.stdint cimport INT16_MAX, INT16_MIN, int16_t, int32_t, int64_t, uint16_t, uint64_t
+from libc.stdint cimport INT16_MAX, INT16_MIN, int16_t, int32_t, int64_t, uint16_t
 from libc.string cimport memcpy
 
-from fastrev._kernels.common.cpu cimport use_avx2
+from fastrev._kernels.common.cpu cimport LANES, use_avx2
 from fastrev._kernels.common.simd cimport (
     SHORT_LANES,
     as_floats,
@@ -35,7 +35,7 @@ cdef extern from "math.h":
 cdef enum:
     WIDTH = 3  # words in a window
     GAP = WIDTH - 1  # zeros between two documents
-    DEEPEST = 320
+    DEEPEST = 320  # the longest word vectors, which are whole runs
     # No word vector is longer, and no response is larger. The rest is room for rounding.
     LARGEST = 31_000
     WORDS_AT_ONCE = 3  # the most words whose sums stay in registers
@@ -297,14 +297,16 @@ cdef inline void add_winning_words(
 cdef inline void write_gradient(const GradientJob *job) noexcept nogil:
     """Scale the sums, and put them in order: of each 16, they have the 8 even columns first."""
     cdef float unit = job.text.unit / 65536
+    cdef float in_order[DEEPEST]
     cdef const float *sums
-    cdef float *out
-    cdef uint64_t row, k
-    for row in range(<uint64_t>job.n_filters * WIDTH):
-        sums = job.sums + row * job.text.stride
-        out = job.out + row * job.text.depth
-        for k in range(<uint64_t>job.text.depth):
-            out[k] = unit * sums[k // 16 * 16 + k % 2 * 8 + k % 16 // 2]
+    cdef int64_t row, v, k
+    for row in range(job.n_filters * WIDTH):
+        for v in range(job.text.stride // SHORT_LANES):
+            sums = job.sums + row * job.text.stride + v * SHORT_LANES
+            for k in range(LANES):
+                in_order[v * SHORT_LANES + 2 * k] = unit * sums[k]
+                in_order[v * SHORT_LANES + 2 * k + 1] = unit * sums[LANES + k]
+        memcpy(job.out + row * job.text.depth, in_order, job.text.depth * sizeof(float))
 
 
 cdef inline double gradient_body "find_filter_gradient_body"(void *task) noexcept nogil:
