@@ -209,3 +209,13 @@ def test_bad_input_is_refused(team):
     ):
         with pytest.raises(ValueError, match="refused"):
             call()
+
+
+def test_a_pull_adds_a_linear_term_to_the_loss(team):
+    case = Case(fr.synthetic_reviews(14, 4, 5), team)
+    point = case.point.vector
+    plain, pulled = case.objective.zeros().vector, case.objective.zeros().vector
+    plain_loss = case.objective(point, plain)
+    case.objective.pull = pull = np.random.default_rng(1).random(len(point), np.float32)
+    assert case.objective(point, pulled) == pytest.approx(plain_loss - 2 * pull @ point, rel=1e-5)
+    np.testing.assert_allclose(pulled, plain - 2 * pull, atol=1e-4)

@@ -102,7 +102,6 @@ class Objective:
         self._document_side = document_side
         self._n_topics = n_topics
         self._factor_penalties = [penalties.astype(np.float32) for penalties in factor_penalties]
-        self._bias_penalties = bias_penalties
         self._anchored = anchored
         self.crew = Crew(training.team)
         self.squared_error = math.nan
@@ -131,6 +130,11 @@ class Objective:
             crew=self.crew,
         )
 
+        self._n_ratings = [n.astype(np.float32) for n in training.grid.counts]
+        self._inverse = self.zeros()
+        for side in SIDES:
+            self._inverse.biases[side][:] = 0.5 / (self._n_ratings[side] + bias_penalties[side])
+
     def zeros(self) -> Parameters:
         """A new vector of zeros."""
         n_parameters = sum(self._training.sizes) * (padded(self._n_topics) + 1) + 1
@@ -158,20 +162,23 @@ class Objective:
         return self.squared_error + other_terms
 
     def preconditioner(self, point: Parameters) -> Parameters:
-        """One over an estimate of the loss's curvature in each parameter, and zero for padding."""
-        inverse = self.zeros()
+        """One over an estimate of the loss's curvature in each parameter, and zero for padding.
+
+        The next call overwrites it.
+        """
+        inverse = self._inverse
         penalty_scales = self._penalty_scales(point.kappa)
         squares = [np.einsum("nk,nk->n", factors, factors) for factors in point.factors]
         total_penalty = 0.0
         for side in SIDES:
-            n_ratings = self._training.grid.counts[side].astype(np.float32)
             penalties = penalty_scales[side] * self._factor_penalties[side]
-            from_ratings = n_ratings * (squares[other_side(side)].mean() / self._n_topics)
+            of_others = squares[other_side(side)]
+            mean_square = of_others.sum() / (len(of_others) * self._n_topics)
+            from_ratings = self._n_ratings[side] * mean_square
             curvature = (2 * (from_ratings + penalties) + 1e-3)[:, None]
             if side == self._document_side and not self._anchored:
                 curvature = curvature + self.weighted_counts
             inverse.factors[side][:] = 1 / curvature
-            inverse.biases[side][:] = 0.5 / (n_ratings + self._bias_penalties[side])
             total_penalty += float(np.einsum("n,n->", penalties, squares[side]))
         inverse.log_kappa = 1 / (4 * total_penalty + 1)
         return inverse

@@ -153,7 +153,8 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
 def phi_multipliers(phi: Float32s, word_sums: Float32s, topic_sums: Float32s) -> Float32s:
     """What the multiplicative update of non-negative matrix factorisation multiplies phi by.
 
-    With a row for each review in X and in Theta, that is (X^T Theta) / (phi Theta^T Theta).
+    With a row for each review in X and in Theta, that is (X^T Theta) / (phi Theta^T Theta). The
+    caller keeps BLAS to one thread.
     """
     expected: Float32s = (topic_sums.T @ phi.T).T
     multipliers: Float32s = word_sums / (expected + np.float32(1e-20))
