@@ -170,6 +170,7 @@ cdef inline void fill_table(const SlabJob *job, const svec *columns, int vectors
     cdef const int16_t *rows[WORDS_AT_ONCE]
     cdef svec sums[WORDS_AT_ONCE][WIDTH]
     cdef svec x[WORDS_AT_ONCE]
+    cdef svec product
     cdef int16_t ends[2]
     cdef int64_t last = text.depth - 1
     cdef int64_t first = 0
@@ -187,11 +188,15 @@ cdef inline void fill_table(const SlabJob *job, const svec *columns, int vectors
                 for w in range(WORDS_AT_ONCE):
                     sums[w][v] += high_product(x[w], columns[k * WIDTH + v])
         for w in range(WORDS_AT_ONCE):
+            for v in range(vectors):
+                table[(first + w) * vectors + v] = sums[w][v]
+        # Kept apart from `sums`, which Clang would otherwise hold in memory.
+        for w in range(WORDS_AT_ONCE):
             ends[0] = rows[w][last]
             ends[1] = rows[w][0]
             for v in range(vectors):
-                sums[w][v] += high_product(spread(ends), columns[last * WIDTH + v])
-                table[(first + w) * vectors + v] = sums[w][v]
+                product = high_product(spread(ends), columns[last * WIDTH + v])
+                table[(first + w) * vectors + v] += product
         first += WORDS_AT_ONCE
 
 
