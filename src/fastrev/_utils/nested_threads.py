@@ -5,10 +5,10 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any
 
 from fastrev._utils.memory import available_bytes
-from fastrev._utils.threads import Result, Task, ThreadPool, background_thread
+from fastrev._utils.threads import Result, Task, ThreadPool
 
 SPARE_BYTES = 1_000_000_000
 """About the most memory that the tasks of one call take between them, if several run at once."""
@@ -51,23 +51,15 @@ class NestedPool(ThreadPool):
         self._calls: list[_Call] = []  # in progress, oldest first
         self._running = threading.local()  # `call` is the one whose task this thread is in
         self._error: BaseException | None = None
-        self._threads = contextlib.ExitStack()
+        self._owner = threading.current_thread()
 
     @functools.cached_property
     def _spare_bytes(self) -> float:
         return min(SPARE_BYTES, _SPARE_SHARE * available_bytes())
 
-    def __enter__(self) -> Self:
-        with contextlib.ExitStack() as unless_all_start:
-            unless_all_start.push(self.__exit__)
-            for _ in range(self.size - 1):
-                self._threads.enter_context(background_thread()).submit(self._work_for, None)
-            unless_all_start.pop_all()
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self._stop(_Stopped())
-        self._threads.close()
+        super().__exit__()
         # Not kept, since its traceback would keep the fit's arrays alive.
         first_error, self._error = self._error, _Stopped()
         if exception[0] is _Stopped and first_error:
@@ -83,6 +75,7 @@ class NestedPool(ThreadPool):
             at_once = min(at_once, int(self._spare_bytes / bytes_each))
         if at_once < 2:
             return [self._unless_stopped(work, task) for task in tasks]
+        self._hire(self.size - 1)
         call = _Call(work, tasks, at_once, getattr(self._running, "call", None))
         self._work_for(call)
         return call.results
@@ -93,6 +86,10 @@ class NestedPool(ThreadPool):
         """Call two functions, side by side if memory allows and otherwise in turn."""
         results: list[Any] = self.map(operator.call, [first, second], bytes_each)
         return results[0], results[1]
+
+    def _serve(self) -> None:
+        with contextlib.suppress(BaseException):  # The pool keeps the error for its owner.
+            self._work_for(None)
 
     def _unless_stopped(self, work: Callable[[Task], Result], task: Task) -> Result:
         if self._error is not None:
@@ -105,6 +102,8 @@ class NestedPool(ThreadPool):
         try:
             while started := self._start_task(awaited):
                 call, position = started
+                if threading.current_thread() is self._owner:
+                    self._keep_helpers_off_this_core()
                 self._running.call = call
                 call.results[position] = call.work(call.tasks[position])
                 self._finish_task(call)
