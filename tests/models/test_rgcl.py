@@ -20,13 +20,14 @@ torch = pytest.importorskip("torch")
 import plain_rgcl  # noqa: E402
 
 from fastrev import neural  # noqa: E402
+from fastrev.models.neural.networks import edge_products  # noqa: E402
 from fastrev.models.neural.networks.rgcl import RGCLNetwork  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrev.UnknownIdWarning")
 DOCS = Path(__file__).parents[2] / "docs"
 OWN_MODULES = [
     f"fastrev.models.neural.{name}"
-    for name in ("rgcl", "networks.rgcl", "networks.review_convolution")
+    for name in ("rgcl", "networks.rgcl", "networks.edge_products", "networks.review_convolution")
 ]
 
 
@@ -58,7 +59,8 @@ def network_for(graph):
 
 @pytest.mark.parametrize("hide_own_edge", [True, False])
 @pytest.mark.parametrize("ratings", [STARS, HUNDREDTHS], ids=["stars", "hundredths"])
-def test_each_loss_and_its_gradients_equal_the_plain_equations(ratings, hide_own_edge):
+def test_each_loss_and_its_gradients_equal_the_plain_equations(ratings, hide_own_edge, monkeypatch):
+    monkeypatch.setattr(edge_products, "_FLOATS_PER_BLOCK", 42)  # blocks of 7 edges
     graph = random_graph(ratings)
     network = network_for(graph)
     edges = torch.randperm(len(graph))[:50]

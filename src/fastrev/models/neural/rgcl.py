@@ -164,7 +164,7 @@ class RGCL(TorchModel):
         share_rated = self.dropout**2 if self.hide_own_edge else 1
         n_rated = 2 * share_rated * min(size.rows, self.batch_size or size.rows)
         # E has its gradient, Adam's two moments, the best epoch's copy and the messages' sums.
-        n_vectors = 8 * n_table_rows + 10 * n_rated + 10 * size.ids
+        n_vectors = 8 * n_table_rows + 3 * n_rated + 10 * size.ids
         for_levels = 32 * self.n_levels * n_rated
         return super().memory_needed(size) + 4 * self.n_factors * n_vectors + for_levels
 

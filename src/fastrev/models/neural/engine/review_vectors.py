@@ -76,6 +76,9 @@ class ReviewEmbedder:
     _n_inputs: int
     _whitening: _Whitening | None
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it never changes, so all snapshots of a network share it
+
     @classmethod
     def learn(cls, training: Training, width: int | None = LSA_WIDTH) -> tuple[Self, Float32s]:
         """Learn the map from training rows that have vectors or text.

@@ -8,6 +8,7 @@ from torch.nn.functional import gelu, softplus
 
 from fastrev.models.neural.engine.graph import ReviewGraph
 from fastrev.models.neural.layers import Dropout, RatingLevels
+from fastrev.models.neural.networks.edge_products import EdgeProducts, RatedEdges
 from fastrev.models.neural.networks.review_convolution import ReviewConvolution, glorot
 
 _N_PASSES = 2
@@ -98,31 +99,35 @@ class RGCLNetwork(nn.Module):
         """The mean cross-entropy, contrast and squared error of some edges, each in one pass."""
         # W_1 is applied to each node and not to each edge, and W_2 joins the matrices after it.
         for_users, for_items = self.first_layer.chunk(2)
-        hidden = _rows_of(users @ for_users, passes, graph.users[edges])
-        hidden = hidden.add_(_rows_of(items @ for_items, passes, graph.items[edges])).relu_()
-        logits = self._logits(hidden)
-        probes = hidden @ (self.second_layer @ self.edge_contrast)
+        rated = RatedEdges(
+            user_rows=passes * graph.n_users + graph.users[edges],
+            item_rows=passes * graph.n_items + graph.items[edges],
+            vectors=graph.vectors.detach(),
+            # The edges are in a random order, so the review before each is a random one.
+            reviews=torch.cat([edges[-1:], edges]),
+        )
+        logits, own, other = EdgeProducts.apply(
+            users.flatten(end_dim=1) @ for_users,
+            items.flatten(end_dim=1) @ for_items,
+            self.second_layer @ self.level_layer,
+            self.second_layer @ self.edge_contrast,
+            rated,
+        )
 
         ratings = graph.ratings[edges]
-        vectors = graph.vectors.index_select(0, edges)
         has_text = graph.cached("has text", lambda graph: graph.vectors.any(1))[edges]
         cross_entropies = self.levels.cross_entropy(logits, ratings)
-        # The edges are in a random order, so the review before each is a random one.
-        contrasts = _contrast(probes, vectors, vectors.roll(1, 0)) * has_text
+        contrasts = _contrast(own, other) * has_text
         squared_errors = (self.levels.expected(logits.detach()) - ratings).square()
         return torch.stack([cross_entropies, contrasts, squared_errors]).sum(1) / max(len(edges), 1)
 
     def _node_loss(self, first: Tensor, second: Tensor) -> Tensor:
         """The contrast of one side's nodes in the first pass with themselves in the second."""
         others = second.index_select(0, torch.randperm(len(second), device=second.device))
-        return _contrast(first @ self.node_contrast, second, others).mean()
+        probes = first @ self.node_contrast
+        return _contrast((probes * second).sum(1), (probes * others).sum(1)).mean()
 
 
-def _rows_of(tables: Tensor, passes: Tensor, ids: Tensor) -> Tensor:
-    """tables[passes, ids], by an operation whose gradient is several times quicker on a CPU."""
-    return tables.flatten(end_dim=1).index_select(0, passes * tables.shape[1] + ids)
-
-
-def _contrast(probes: Tensor, own: Tensor, others: Tensor) -> Tensor:
-    """The logistic loss of telling each probe's own vector from another by their products."""
-    return softplus(-(probes * own).sum(1)) + softplus((probes * others).sum(1))
+def _contrast(own: Tensor, other: Tensor) -> Tensor:
+    """The logistic loss of telling a probe's own vector from another, by its product with each."""
+    return softplus(-own) + softplus(other)
