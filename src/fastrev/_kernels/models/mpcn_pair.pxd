@@ -327,6 +327,7 @@ cdef inline void point_backward(Pair *pair, int64_t number) noexcept nogil:
     cdef int64_t n_reviews = pair.counts[0] + pair.counts[1]
     cdef float *d_logits = <float *>pair.d_logits[0]
     cdef const vec *probes
+    cdef const float *chances
     cdef float d_affinity
     cdef int64_t side, slot, first, j, match, v
     if not (pair.counts[0] and pair.counts[1]):
@@ -335,12 +336,15 @@ cdef inline void point_backward(Pair *pair, int64_t number) noexcept nogil:
         pair.d_keys[v] = splat(0)
     for side in range(2):
         first = side * pair.counts[0]
+        chances = <const float *>pointer.chances[side]
         probes = pointer.d_words + side * pointer.chosen[0].length * net.depth_vectors
         for slot in range(pair.counts[side]):
-            d_logits[slot] = aligned_product(
-                pair, pair.reviews[first + slot], probes, pointer.chosen[side].length
-            )
-        softmax_backward(d_logits, <const float *>pointer.chances[side], pair.counts[side])
+            d_logits[slot] = 0
+            if chances[slot] > 1e-12:  # any less is far below the rounding of the largest
+                d_logits[slot] = aligned_product(
+                    pair, pair.reviews[first + slot], probes, pointer.chosen[side].length
+                )
+        softmax_backward(d_logits, chances, pair.counts[side])
         for slot in range(pair.counts[side]):
             j = first + slot
             match = best_match(pair, pointer, side, slot)

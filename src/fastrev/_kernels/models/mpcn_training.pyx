@@ -42,6 +42,7 @@ cdef enum:
 # One side's random draws. The rows of a mask are not padded.
 ctypedef struct Noise:
     int64_t n_slots
+    int64_t n_places
     const int64_t *places  # (n_pairs, n_slots) each slot's row of `sum_masks`
     const float *sum_masks
     const float *gumbel[MOST_POINTERS]  # (n_pairs, n_slots)
@@ -59,8 +60,8 @@ ctypedef struct Batch:
     float *scores
     vec *d_sums  # (n_reviews, depth_vectors)
     Review *chosen  # (n_pairs, n_pointers, 2)
-    vec *d_words  # the gradients of those reviews' words, pair n's from row first_word[n] on
-    int64_t *first_word
+    vec **d_words  # (n_pairs,) the gradients of a pair's chosen reviews' words, end to end
+    char *is_repeat  # (n_reviews,) whether its d_sums has been added to an earlier copy's
 
 ctypedef struct BlockJob:
     const Batch *batch
@@ -112,7 +113,7 @@ cdef inline double train_block_body "train_block_body"(void *task) noexcept nogi
     for n in range(job.start, job.stop):
         load_pair(pair, batch, n)
         batch.scores[n] = forward(pair)
-        d_words = batch.d_words + batch.first_word[n] * batch.net.depth_vectors
+        d_words = batch.d_words[n]
         for number in range(n_pointers):
             pointer = &pair.pointers[number]
             pointer.d_words = d_words
@@ -154,8 +155,9 @@ cdef inline void add_batch(WordsJob job, int64_t vectors) noexcept nogil:
     cdef int64_t n, j
     for n in range(batch.n_pairs):
         for j in range(batch.first[2 * n], batch.first[2 * n + 2]):
-            add_review(&job, batch.reviews[j], batch.d_sums + j * vectors, 0, vectors)
-        d_words = batch.d_words + batch.first_word[n] * vectors
+            if not batch.is_repeat[j]:
+                add_review(&job, batch.reviews[j], batch.d_sums + j * vectors, 0, vectors)
+        d_words = batch.d_words[n]
         for j in range(n * n_chosen, (n + 1) * n_chosen):
             add_review(&job, batch.chosen[j], d_words, vectors, vectors)
             d_words += batch.chosen[j].length * vectors
@@ -228,7 +230,8 @@ cdef class Step:
         cdef const int64_t[:, ::1] places = given.places
         noise.n_slots = self.text.n_slots[side]
         require(given.places.shape == (n_pairs, noise.n_slots), "one place a slot")
-        require_indexes(given.places, (len(given.sum_masks) - LANES) // depth, "places")
+        noise.n_places = (len(given.sum_masks) - LANES) // depth
+        require_indexes(given.places, noise.n_places, "places")
         self.memory.blocks.append(places)
         noise.places = &places[0, 0]
         noise.sum_masks = self.floats(given.sum_masks, 0)
@@ -247,14 +250,13 @@ cdef class Step:
         cdef int64_t n, j, longest
         batch.d_sums = self.memory.take(self.text.n_reviews * batch.net.depth_vectors)
         batch.chosen = <Review *>self.memory.take_bytes(n_chosen * sizeof(Review))
-        batch.first_word = <int64_t *>self.memory.take_bytes((batch.n_pairs + 1) * sizeof(int64_t))
-        batch.first_word[0] = 0
+        batch.d_words = <vec **>self.memory.take_bytes(batch.n_pairs * sizeof(vec *))
+        batch.is_repeat = self.memory.take_bytes(self.text.n_reviews)
         for n in range(batch.n_pairs):
             longest = 0
             for j in range(batch.first[2 * n], batch.first[2 * n + 2]):
                 longest = max(longest, batch.reviews[j].length)
-            batch.first_word[n + 1] = batch.first_word[n] + 2 * n_pointers * longest
-        batch.d_words = self.memory.take(batch.first_word[batch.n_pairs] * batch.net.depth_vectors)
+            batch.d_words[n] = self.memory.take(2 * n_pointers * longest * batch.net.depth_vectors)
 
     cdef make_room_for_pair(self, Pair *pair, Memory memory):
         cdef const Layers *net = self.batch.net
@@ -305,6 +307,25 @@ cdef class Step:
             memset(pair.gradient, 0, self.weights.gradient_vectors * sizeof(vec))
             train_block(&job, use_avx2())
 
+    cdef merge_repeats(self, int side):
+        """Sum the gradients of a review's copies, so that its words are visited only once."""
+        cdef const Batch *batch = &self.batch
+        cdef const Noise *noise = &batch.noise[side]
+        cdef int64_t vectors = batch.net.depth_vectors
+        cdef int64_t[::1] first_copies = np.full(noise.n_places, -1, np.int64)
+        cdef vec *merged
+        cdef int64_t n, first, j, place
+        for n in range(batch.n_pairs):
+            first = batch.first[2 * n + side]
+            for j in range(first, batch.first[2 * n + side + 1]):
+                place = noise.places[n * noise.n_slots + j - first]
+                batch.is_repeat[j] = first_copies[place] >= 0
+                if batch.is_repeat[j]:
+                    merged = batch.d_sums + first_copies[place] * vectors
+                    add_scaled(merged, 1, batch.d_sums + j * vectors, vectors)
+                else:
+                    first_copies[place] = j
+
     cdef sum_words(self, float[:, ::1] out, int64_t start, int64_t stop):
         """Write the gradients of the distinct words from number `start` up to `stop`."""
         if start == stop:
@@ -322,6 +343,8 @@ cdef class Step:
             add_to_words(&job, use_avx2())
 
     cdef word_gradients(self, team):
+        for side in range(2):
+            self.merge_repeats(side)
         costs = np.zeros(len(self.text.distinct) + 1, np.int64)
         np.cumsum(np.add(self.text.counts, COST_OF_A_NEW_WORD), out=costs[1:])
         n_parts = min(team.size, 1 + self.text.n_tokens // WORTH_THREADS)

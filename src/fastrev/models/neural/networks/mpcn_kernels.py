@@ -31,7 +31,7 @@ class _Noise(NamedTuple):
     Attributes
     ----------
     places : ndarray of shape (n_pairs, n_slots)
-        Each slot's row of `sum_masks`. A review that fills several slots has one mask.
+        Each slot's place among the distinct reviews, which is its row of `sum_masks`.
     sum_masks : ndarray
         Dropout for the sums of word vectors.
     gumbel : list of ndarray of shape (n_pairs * n_slots,)
