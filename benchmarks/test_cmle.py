@@ -5,25 +5,18 @@ word level, with the vocabulary built beforehand. The MSE measures the quality o
 vectors: it is the error of a linear regression from a review's vector to its rating.
 """
 
-import numpy as np
 import pytest
+from word_races import GENSIM_MODES, gensim_corpus, probe_error
 from workloads import THREADS, real_split
 
 import fastrev as fr
 
 EPOCHS = 5
-pytestmark = pytest.mark.parametrize("name", ["musical_instruments", "imdb_5_core"])
+pytestmark = pytest.mark.parametrize("name", ["musical_instruments", "imdb_5_core", "beer"])
 
 
 def work(name):
     return f"CMLE, {EPOCHS} epochs, K=40, window 5, 5 negatives, no subsampling, {name}"
-
-
-def probe_error(vectors, ratings):
-    """The MSE on the odd rows of a linear regression that is fitted on the even ones."""
-    inputs = np.c_[vectors, np.ones(len(vectors))]
-    weights = np.linalg.lstsq(inputs[::2], ratings[::2])[0]
-    return float(np.mean((inputs[1::2] @ weights - ratings[1::2]) ** 2))
 
 
 @pytest.mark.parametrize("threads", [THREADS, 1])
@@ -39,17 +32,13 @@ def test_fastrev(race, name, threads):
     )
 
 
-@pytest.mark.parametrize("mode", ["corpus_iterable", "corpus_file"])
+@pytest.mark.parametrize("mode", GENSIM_MODES)
 def test_gensim(race, name, mode, tmp_path):
     doc2vec = pytest.importorskip("gensim.models.doc2vec")
     train = real_split(name)[0]
-    texts = [fr.tokenize(text) or ["empty"] for text in train.texts]
-    if mode == "corpus_file":
-        corpus = str(tmp_path / "corpus.txt")
-        with open(corpus, "w", encoding="utf-8") as out:
-            out.writelines(" ".join(words) + "\n" for words in texts)
-    else:
-        corpus = [doc2vec.TaggedDocument(words, [n]) for n, words in enumerate(texts)]
+    corpus = gensim_corpus(train, mode, tmp_path)
+    if mode == "corpus_iterable":
+        corpus = [doc2vec.TaggedDocument(words, [n]) for n, words in enumerate(corpus)]
 
     def prepare():
         model = doc2vec.Doc2Vec(

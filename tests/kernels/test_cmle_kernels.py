@@ -239,8 +239,9 @@ def learn_side_by_side(tables, tapes, drawn, window, rate, gain, offsets):
                 labels = np.arange(len(targets)) == 0
                 g = rate * (labels - expit(outputs[targets] @ v_bar - offsets[targets]))
                 examples[reader] = review, context, v_bar, targets, g
+        negatives_before = outputs.copy()
         for reader, (review, context, v_bar, targets, g) in examples.items():
-            step = g @ outputs[targets]
+            step = g[0] * outputs[targets[0]] + g[1:] @ negatives_before[targets[1:]]
             outputs[targets[0]] += g[0] * v_bar
             pending_steps[reader, context] += gain * step / max(len(context), 1)
             if reviews is not None:
@@ -332,14 +333,21 @@ def projection_tables(width):
 
 
 def id_targets(review):
-    """The users, and then the items, that the kernel draws for a review."""
+    """The users, and then the items, that the paper's step draws for a review."""
     stream = Stream(SEED, review)
     return [draw_targets(IDS[side][review], ID_NOISES[side], stream) for side in SIDES]
 
 
 def project(order, tables, rate, ids=IDS):
-    reviews, users, items = tables
-    cmle.projection_pass(order, reviews, ids, (users, items), ID_NOISES, NEGATIVES, rate, SEED)
+    """The users' side, and then the items'."""
+    reviews, *id_tables = tables
+    for side, table in enumerate(id_tables):
+        noise = ID_NOISES[side]
+        cmle.projection_pass(order, reviews, ids[side], table, noise, NEGATIVES, rate, SEED)
+
+
+def targets_on_one_side(review, side):
+    return draw_targets(IDS[side][review], ID_NOISES[side], Stream(SEED, review))
 
 
 @pytest.mark.parametrize("width", [8, 24, 40])
@@ -350,12 +358,12 @@ def test_the_projection_level_matches_the_plain_loop(instruction_set, width):
     expected = float64_copies(actual)
     reviews, *id_tables = expected
 
-    for review in order.tolist():
-        step = np.zeros(width)
-        for table, targets in zip(id_tables, id_targets(review), strict=True):
-            factors = table[:, :width]
-            step += negative_sampling_step(reviews[review], factors, targets, rate, LOG_ODDS)
-        reviews[review] += step
+    for side in SIDES:
+        factors = id_tables[side][:, :width]
+        for review in order.tolist():
+            targets = targets_on_one_side(review, side)
+            w_d = reviews[review]
+            w_d += negative_sampling_step(w_d, factors, targets, rate, LOG_ODDS)
 
     project(order, actual, rate)
     for got, wanted in zip(actual, expected, strict=True):
@@ -368,7 +376,7 @@ def test_a_small_projection_step_follows_the_gradient_for_sampled_ids_too():
     actual = projection_tables(width)
     start = float64_copies(actual)
     reviews, *id_tables = start
-    drawn = [id_targets(review) for review in range(N_REVIEWS)]
+    drawn = [[targets_on_one_side(review, side) for side in SIDES] for review in range(N_REVIEWS)]
 
     def objective():
         total = 0
@@ -491,9 +499,12 @@ def test_an_alias_table_refuses_weights_that_are_all_zero():
 
 
 def test_merging_adds_the_weighted_changes(instruction_set):
-    merged, copies, weights = random_tables((6, 16), (3, 6, 16), 6)
+    merged, copies = random_tables((6, 16), (3, 6, 16))
+    visits = np.float32([1e-3, 0.5, 2, 10, 100, 1e6])
+    x = 0.2 * visits.astype(float)
+    weights = np.expm1(-3 * x) / (3 * np.expm1(-x))
     before = merged.astype(float)
     expected = before + weights[:, None] * (copies - before).sum(axis=0)
-    word_level.merge(merged, copies, weights, 0, 6)
+    word_level.merge(merged, copies, visits, 0.2, 0, 6)
     for table in merged, *copies:
         np.testing.assert_allclose(table, expected, atol=1e-6)

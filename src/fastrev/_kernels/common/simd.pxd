@@ -19,6 +19,7 @@ cdef extern from "simd.h" nogil:
     vec splat(float x)
     float first_lane(vec x)
     ivec above(vec a, vec b)
+    ivec splat_int(int32_t x)
     ivec differs(ivec a, int32_t b)
     vec keep_where(ivec mask, vec x)
     vec choose(ivec mask, vec a, vec b)

@@ -42,7 +42,8 @@ INLINE vec splat(float x) {
 INLINE float first_lane(vec x) { return x[0]; }
 INLINE ivec above(vec a, vec b) { return a > b; }
 
-/* a != b, likewise. */
+/* An integer in every lane, and a != b, likewise. */
+INLINE ivec splat_int(int32_t x) { return x - (ivec){0}; }
 INLINE ivec differs(ivec a, int32_t b) { return a != b; }
 
 /* mask ? x : 0 */

@@ -9,16 +9,14 @@ from fastrev._utils.arrays import Bools, Float32s, Int32s, Int64s
 def projection_pass(
     order: Int64s,
     reviews: Float32s,
-    ids: tuple[Int32s, Int32s],
-    tables: tuple[Float32s, Float32s],
-    noises: tuple[AliasTable, AliasTable],
+    ids: Int32s,
+    table: Float32s,
+    noise: AliasTable,
     negatives: int,
     rate: float,
     seed: int,
 ) -> None:
-    """Train some reviews to predict their user and their item (Eq. 8 and 10).
-
-    Each pair holds the users' part, and then the items'.
+    """Train some reviews to predict their user, or else their item (Eq. 8 and 10).
 
     Parameters
     ----------
@@ -26,14 +24,14 @@ def projection_pass(
         The reviews to train on.
     reviews : ndarray of shape (n_reviews, width), written
         w_d.
-    ids : pair of ndarray of shape (n_reviews,)
-        Each review's user and item.
-    tables : pair of ndarray of shape (n_ids, width + LANES), written
-        w_u and w_v. The last vector of a row belongs to the rating level, and is left alone.
-    noises : pair of AliasTable
-        Draw the negative users and items.
+    ids : ndarray of shape (n_reviews,)
+        Each review's user or item.
+    table : ndarray of shape (n_ids, width + LANES), written
+        w_u or w_v. The last vector of a row belongs to the rating level, and is left alone.
+    noise : AliasTable
+        Draws the negative ids.
     negatives : int
-        The number of negatives on each side, from 1 to 63.
+        The number of negatives, from 1 to 63.
     rate : float
         The learning rate, times alpha.
     seed : int
@@ -64,8 +62,10 @@ def instance_pass(
 
     Parameters
     ----------
-    order, ids
-        As in `projection_pass`.
+    order : ndarray of shape (n_visits,)
+        The reviews to train on.
+    ids : pair of ndarray of shape (n_reviews,)
+        Each review's user and item.
     ratings : ndarray of shape (n_reviews,)
     tables : pair of ndarray of shape (n_ids, width + LANES), written
         w_u and w_v. The last vector of a row starts with the bias.
@@ -78,7 +78,8 @@ def instance_pass(
         Whether b_u and b_v move, and whether g does.
     projection : tuple or None
         (reviews, has_text, noises, negatives, alpha, seed). Each review that has text first takes
-        the step of `projection_pass` at alpha times the rate, with no log(negatives) in its logits.
+        the steps of `projection_pass` on both sides at once, at alpha times the rate, and with no
+        log(negatives) in their logits.
 
     Returns
     -------

@@ -13,7 +13,6 @@ from fastrev._kernels.common.simd cimport (
     open_stream,
     prefetch_row,
     products,
-    splat,
     total,
     vec,
 )
@@ -23,12 +22,8 @@ from fastrev._kernels.models.negatives cimport (
     AliasTable,
     Softmax,
     draw_targets,
-    find_negatives,
-    odds_to_gradients,
-    products_to_odds,
+    negative_sampling_step,
     row_of,
-    take_step,
-    write_products,
 )
 
 import numpy as np
@@ -37,20 +32,29 @@ from fastrev._kernels.common.arrays import require, require_indexes, require_wid
 
 cdef enum:
     N_SIDES = 2  # users, then items
-    VISITS_AHEAD = 4  # how early a review's rows start to load
+    VISITS_AHEAD = 8  # how early a review's rows start to load
     PAPER_VECTORS = 5  # the 40 factors that get a version of their own
+
+# The users or the items.
+ctypedef struct Side:
+    const int32_t *ids  # (n_reviews,) each review's user or item
+    Softmax softmax  # w_u or w_v, written. Its rows end with a vector for the bias.
 
 ctypedef struct ProjectionJob:
     const int64_t *order  # (n_visits,) the reviews to visit
     int64_t n_visits
-    const int32_t *ids[N_SIDES]  # (n_reviews,) each review's user and item
     vec *reviews  # (n_reviews, vectors) w_d, written
-    Softmax sides[N_SIDES]  # w_u and w_v, written. Their rows end with a vector for the bias.
+    Side side
     float rate
     uint64_t seed
 
 ctypedef struct InstanceJob:
-    ProjectionJob projection  # its order, ids and tables serve the ratings too
+    const int64_t *order  # (n_visits,) the reviews to visit
+    int64_t n_visits
+    vec *reviews  # (n_reviews, vectors) w_d, written
+    Side users
+    Side items
+    uint64_t seed
     const uint8_t *is_projected  # (n_reviews,), or NULL for the ratings alone
     const float *ratings  # (n_reviews,)
     float alpha
@@ -62,10 +66,6 @@ ctypedef struct InstanceJob:
     bint learns_global_bias
     double global_bias  # g, written
 
-# A review's targets on both sides.
-ctypedef struct Draws:
-    int32_t targets[N_SIDES][MAX_TARGETS]
-
 cdef extern from * nogil:
     """
     DISPATCH_CYTHON(project_reviews)
@@ -75,79 +75,64 @@ cdef extern from * nogil:
     double learn_instances(void *job, bint avx2)
 
 
-# ---- The projection level (Eq. 10): predict each review's user and item from its vector ----
+# ---- The projection level (Eq. 10): predict each review's user or item from its vector ----
 
-cdef inline bint is_usual(const ProjectionJob *job) noexcept nogil:
-    return job.sides[0].vectors == PAPER_VECTORS and job.sides[0].n_targets == DEFAULT_TARGETS
-
-
-cdef inline ProjectionJob as_usual(ProjectionJob job) noexcept nogil:
-    """The same job, with constants for its sizes, so that the loops over them unroll."""
-    cdef int side
-    for side in range(<int>N_SIDES):
-        job.sides[side].vectors = PAPER_VECTORS
-        job.sides[side].n_targets = DEFAULT_TARGETS
-    return job
+cdef inline bint is_usual(Side side) noexcept nogil:
+    return side.softmax.vectors == PAPER_VECTORS and side.softmax.n_targets == DEFAULT_TARGETS
 
 
-cdef inline void draw_ids(const ProjectionJob *job, int64_t review, Draws *draws) noexcept nogil:
-    """Draw a review's targets, and start to load their rows and its own."""
-    cdef int vectors = job.sides[0].vectors
-    cdef uint64_t stream = open_stream(job.seed, review)
-    cdef int side, j
-    prefetch_row(job.reviews + review * vectors, vectors)
-    for side in range(<int>N_SIDES):
-        draw_targets(job.sides[side], draws.targets[side], &stream)
-        prefetch_row(row_of(job.sides[side], job.ids[side][review]), vectors)
-        for j in range(1, job.sides[side].n_targets):
-            prefetch_row(row_of(job.sides[side], draws.targets[side][j]), vectors)
+cdef inline Side with_constants(Side side, bint usual) noexcept nogil:
+    """The same side, with constants for those sizes that are known, so that its loops unroll."""
+    side.softmax.n_examples = 1
+    if usual:
+        side.softmax.vectors = PAPER_VECTORS
+        side.softmax.n_targets = DEFAULT_TARGETS
+    return side
 
 
-cdef inline void predict_id(
-    Softmax side, const vec *w_d, int32_t positive, const int32_t *targets, float rate, vec *step
-) noexcept nogil:
-    """Move one side's targets, and add to w_d's step."""
-    cdef vec *rows[MAX_TARGETS]
-    cdef float g[MAX_TARGETS]
-    rows[0] = row_of(side, positive)
-    find_negatives(side, targets, rows)
-    write_products(side, w_d, rows, g)
-    products_to_odds(side, targets, positive, g)
-    odds_to_gradients(side, targets, positive, rate, g)
-    take_step(side, w_d, rows, g, side.n_targets, step)
+cdef inline vec *own_row(Side side, int64_t review) noexcept nogil:
+    return row_of(side.softmax, side.ids[review])
 
 
-cdef inline void project_review(
-    const ProjectionJob *job, int64_t review, const Draws *draws, float rate
-) noexcept nogil:
-    """Ascend log p(u | d) + log p(v | d), whose logits are w_d . w_u and w_d . w_v (Eq. 8)."""
-    cdef int vectors = job.sides[0].vectors
-    cdef vec *w_d = job.reviews + review * vectors
+cdef inline void draw_ids(Side side, int32_t *targets, uint64_t *stream) noexcept nogil:
+    """Draw a review's negatives, and start to load their rows."""
+    cdef int j
+    draw_targets(side.softmax, targets, stream)
+    for j in range(1, side.softmax.n_targets):
+        prefetch_row(row_of(side.softmax, targets[j]), side.softmax.vectors)
+
+
+cdef inline double project(ProjectionJob job, bint usual) noexcept nogil:
+    """Ascend log p(u | d) or log p(v | d), whose logits are w_d . w_u or w_d . w_v (Eq. 8)."""
+    cdef Side side = with_constants(job.side, usual)
+    cdef int vectors = side.softmax.vectors
+    cdef int32_t ring[VISITS_AHEAD][MAX_TARGETS]
     cdef vec step[MAX_VECTORS]
-    cdef int v
-    for v in range(vectors):
-        step[v] = splat(0)
-    predict_id(job.sides[0], w_d, job.ids[0][review], draws.targets[0], rate, step)
-    predict_id(job.sides[1], w_d, job.ids[1][review], draws.targets[1], rate, step)
-    for v in range(vectors):
-        w_d[v] += step[v]
-
-
-cdef inline double project(ProjectionJob job) noexcept nogil:
-    cdef Draws ring[VISITS_AHEAD]
-    cdef int64_t n
+    cdef int32_t *targets
+    cdef vec *w_d
+    cdef uint64_t stream
+    cdef int64_t n, review, v
     memset(ring, 0, sizeof(ring))
     for n in range(-VISITS_AHEAD, job.n_visits):
+        targets = ring[(n + VISITS_AHEAD) % VISITS_AHEAD]
         if n >= 0:
-            project_review(&job, job.order[n], &ring[n % VISITS_AHEAD], job.rate)
+            review = job.order[n]
+            w_d = job.reviews + review * vectors
+            negative_sampling_step(side.softmax, w_d, side.ids + review, targets, job.rate, step)
+            for v in range(vectors):
+                w_d[v] += step[v]
         if n + VISITS_AHEAD < job.n_visits:
-            draw_ids(&job, job.order[n + VISITS_AHEAD], &ring[(n + VISITS_AHEAD) % VISITS_AHEAD])
+            review = job.order[n + VISITS_AHEAD]
+            stream = open_stream(job.seed, review)
+            draw_ids(side, targets, &stream)
+            prefetch_row(own_row(side, review), vectors)
+            prefetch_row(job.reviews + review * vectors, vectors)
     return 0
 
 
 cdef inline double project_reviews_body "project_reviews_body"(void *task) noexcept nogil:
-    cdef ProjectionJob *job = <ProjectionJob *>task
-    return project(as_usual(job[0])) if is_usual(job) else project(job[0])
+    cdef ProjectionJob job = (<ProjectionJob *>task)[0]
+    return project(job, True) if is_usual(job.side) else project(job, False)
 
 
 # ---- The paper's own order (Eq. 13): one review's projection, and then its rating ----
@@ -176,114 +161,111 @@ cdef inline float learn_rating(
     return error
 
 
-cdef inline vec *own_row(const ProjectionJob *job, int side, int64_t review) noexcept nogil:
-    return row_of(job.sides[side], job.ids[side][review])
+cdef inline void project_on_both(
+    Side users, Side items, int64_t review, vec *w_d, uint64_t seed, float rate
+) noexcept nogil:
+    """Ascend log p(u | d) + log p(v | d) in one step."""
+    cdef int32_t targets[N_SIDES][MAX_TARGETS]
+    cdef vec steps[N_SIDES][MAX_VECTORS]
+    cdef uint64_t stream = open_stream(seed, review)
+    cdef int v
+    memset(targets, 0, sizeof(targets))
+    draw_ids(users, targets[0], &stream)
+    draw_ids(items, targets[1], &stream)
+    negative_sampling_step(users.softmax, w_d, users.ids + review, targets[0], rate, steps[0])
+    negative_sampling_step(items.softmax, w_d, items.ids + review, targets[1], rate, steps[1])
+    for v in range(users.softmax.vectors):
+        w_d[v] += steps[0][v] + steps[1][v]
 
 
-cdef inline double learn_in_turn(InstanceJob *job, ProjectionJob visits) noexcept nogil:
+cdef inline double learn_in_turn(InstanceJob *job, bint usual) noexcept nogil:
     """Return the sum of the squared errors."""
-    cdef int vectors = visits.sides[0].vectors
-    cdef float fall = (job.first_rate - job.last_rate) / visits.n_visits
+    cdef Side users = with_constants(job.users, usual)
+    cdef Side items = with_constants(job.items, usual)
+    cdef int vectors = users.softmax.vectors
+    cdef float fall = (job.first_rate - job.last_rate) / job.n_visits
     cdef double squared_error = 0
-    cdef Draws draws
     cdef int64_t n, review, later
     cdef float rate, error
-    cdef vec *w_u
-    cdef vec *w_v
-    memset(&draws, 0, sizeof(draws))
-    for n in range(visits.n_visits):
-        if n + 2 * VISITS_AHEAD < visits.n_visits:
-            later = visits.order[n + 2 * VISITS_AHEAD]
-            prefetch_row(own_row(&visits, 0, later), vectors + 1)
-            prefetch_row(own_row(&visits, 1, later), vectors + 1)
+    cdef vec *w_d
+    for n in range(job.n_visits):
+        if n + VISITS_AHEAD < job.n_visits:
+            later = job.order[n + VISITS_AHEAD]
+            prefetch_row(own_row(users, later), vectors + 1)
+            prefetch_row(own_row(items, later), vectors + 1)
             prefetch_row(job.ratings + later, 1)
-        review = visits.order[n]
+        review = job.order[n]
         rate = job.first_rate - fall * n
         if job.is_projected and job.is_projected[review]:
-            draw_ids(&visits, review, &draws)
-            project_review(&visits, review, &draws, job.alpha * rate)
-        w_u = own_row(&visits, 0, review)
-        w_v = own_row(&visits, 1, review)
-        error = learn_rating(job, w_u, w_v, job.ratings[review], rate, vectors)
+            w_d = job.reviews + review * vectors
+            project_on_both(users, items, review, w_d, job.seed, job.alpha * rate)
+        error = learn_rating(
+            job, own_row(users, review), own_row(items, review), job.ratings[review], rate, vectors
+        )
         squared_error += error * error
     return squared_error
 
 
 cdef inline double learn_instances_body "learn_instances_body"(void *task) noexcept nogil:
     cdef InstanceJob *job = <InstanceJob *>task
-    if is_usual(&job.projection):
-        return learn_in_turn(job, as_usual(job.projection))
-    return learn_in_turn(job, job.projection)
+    return learn_in_turn(job, True) if is_usual(job.users) else learn_in_turn(job, False)
 
 
 # ---- Checking the arguments ----
 
-cdef int set_sides(
-    ProjectionJob *job, const int64_t[::1] order, ids, tables, Py_ssize_t n_reviews
-) except -1:
-    """Check the reviews to visit and both sides' ids and tables, and point the job to them."""
-    require(len(ids) == len(tables) == N_SIDES, "both sides are needed")
+cdef Side side_of(
+    const int64_t[::1] order, const int32_t[::1] ids, float[:, ::1] table, Py_ssize_t n_reviews
+) except *:
+    """Check the reviews to visit and one side's ids and table, which is all that ratings need."""
+    require(ids is not None and table is not None, "a side is missing")
+    require(ids.shape[0] == n_reviews, "every review needs an id")
+    require(table.shape[1] > LANES, "no factors")
+    require_width(table.shape[1] - LANES)
     require_indexes(order, n_reviews, "reviews")
-    cdef const int32_t[::1] row_ids
-    cdef float[:, ::1] table
-    cdef int side
-    for side in range(N_SIDES):
-        row_ids = ids[side]
-        table = tables[side]
-        require(row_ids is not None and table is not None, "a side is missing")
-        require(row_ids.shape[0] == n_reviews, "every review needs an id")
-        require(table.shape[1] == tables[0].shape[1] > LANES, "widths differ")
-        require_width(table.shape[1] - LANES)
-        require_indexes(np.take(row_ids, order), table.shape[0], "ids")
-        job.ids[side] = &row_ids[0]
-        job.sides[side].rows = <vec *>&table[0, 0]
-        job.sides[side].stride = table.shape[1] // LANES
-        job.sides[side].vectors = table.shape[1] // LANES - 1
-        job.sides[side].n_targets = DEFAULT_TARGETS
-        job.sides[side].offset = 0
-    job.order = &order[0]
-    job.n_visits = order.shape[0]
-    return 0
+    require_indexes(np.take(ids, order), table.shape[0], "ids")
+    cdef Side side
+    memset(&side, 0, sizeof(side))
+    side.ids = &ids[0]
+    side.softmax.rows = <vec *>&table[0, 0]
+    side.softmax.stride = table.shape[1] // LANES
+    side.softmax.vectors = table.shape[1] // LANES - 1
+    side.softmax.n_targets = DEFAULT_TARGETS
+    return side
 
 
-cdef int set_projection(
-    ProjectionJob *job, float[:, ::1] reviews, tables, noises, int negatives, uint64_t seed
-) except -1:
-    """Check what the projection needs beyond `set_sides`, and point the job to it."""
-    require(len(noises) == N_SIDES, "both sides are needed")
-    require(reviews.shape[1] == job.sides[0].vectors * LANES, "widths differ")
+cdef int set_noise(Softmax *softmax, Py_ssize_t n_rows, AliasTable noise, int negatives) except -1:
+    """Check what the projection needs beyond `side_of`, and point the softmax to it."""
+    require(noise is not None and noise.noise.size == n_rows, "rows do not match the noise")
     require(0 < negatives < MAX_TARGETS, "negatives")
-    cdef AliasTable noise
-    cdef int side
-    for side in range(N_SIDES):
-        noise = noises[side]
-        require(noise is not None, "a side is missing")
-        require(len(tables[side]) == noise.noise.size, "rows do not match the noise")
-        job.sides[side].noise = noise.noise
-        job.sides[side].n_targets = negatives + 1
-    job.reviews = <vec *>&reviews[0, 0]
-    job.seed = seed
+    softmax.noise = noise.noise
+    softmax.n_targets = negatives + 1
     return 0
 
 
 def projection_pass(
     const int64_t[::1] order not None,
     float[:, ::1] reviews not None,
-    tuple ids not None,
-    tuple tables not None,
-    tuple noises not None,
+    const int32_t[::1] ids not None,
+    float[:, ::1] table not None,
+    AliasTable noise not None,
     int negatives,
     float rate,
     uint64_t seed,
 ):
-    """Train the projection level on some reviews."""
-    cdef ProjectionJob job
-    set_sides(&job, order, ids, tables, reviews.shape[0])
-    set_projection(&job, reviews, tables, noises, negatives, seed)
-    job.rate = rate
+    """Train one side of the projection level on some reviews."""
+    require(reviews.shape[1] + LANES == table.shape[1], "widths differ")
+    cdef ProjectionJob job = ProjectionJob(
+        order=&order[0],
+        n_visits=order.shape[0],
+        reviews=<vec *>&reviews[0, 0],
+        side=side_of(order, ids, table, reviews.shape[0]),
+        rate=rate,
+        seed=seed,
+    )
+    set_noise(&job.side.softmax, table.shape[0], noise, negatives)
     # The log odds against a positive. Without them, users and items would learn those odds as one
     # shared direction, whose product shifts every predicted rating.
-    job.sides[0].offset = job.sides[1].offset = logf(negatives)
+    job.side.softmax.offset = logf(negatives)
     with nogil:
         project_reviews(&job, use_avx2())
 
@@ -304,7 +286,12 @@ def instance_pass(
 ):
     """Take the paper's step for each of some reviews, and return (squared_error, global_bias)."""
     cdef InstanceJob job
-    set_sides(&job.projection, order, ids, tables, ratings.shape[0])
+    require(len(ids) == len(tables) == N_SIDES, "both sides are needed")
+    job.users = side_of(order, ids[0], tables[0], ratings.shape[0])
+    job.items = side_of(order, ids[1], tables[1], ratings.shape[0])
+    require(job.users.softmax.vectors == job.items.softmax.vectors, "widths differ")
+    job.order = &order[0]
+    job.n_visits = order.shape[0]
     job.ratings = &ratings[0]
     job.global_bias = global_bias
     job.first_rate, job.last_rate = rates
@@ -320,7 +307,11 @@ def instance_pass(
         reviews, has_text, noises, negatives, alpha, seed = projection
         require(reviews is not None and has_text is not None, "the reviews are missing")
         require(reviews.shape[0] == has_text.shape[0] == ratings.shape[0], "columns are uneven")
-        set_projection(&job.projection, reviews, tables, noises, negatives, seed)
+        require(reviews.shape[1] == job.users.softmax.vectors * LANES, "widths differ")
+        set_noise(&job.users.softmax, len(tables[0]), noises[0], negatives)
+        set_noise(&job.items.softmax, len(tables[1]), noises[1], negatives)
+        job.reviews = <vec *>&reviews[0, 0]
+        job.seed = seed
         job.is_projected = &has_text[0]
         job.alpha = alpha
 

@@ -62,8 +62,24 @@ def word_pass(
         The number of words that were trained on.
     """
 
-def merge(merged: Float32s, copies: Float32s, weights: Float32s, first: int, stop: int) -> None:
+def merge(
+    merged: Float32s,
+    copies: Float32s,
+    visits: Float32s,
+    progress_per_visit: float,
+    first: int,
+    stop: int,
+) -> None:
     """Add the shards' weighted changes to some rows of a table, and reset their copies to it.
+
+    With x = progress_per_visit * visits, a shard closes about 1 - exp(-x) of the gap between a row
+    and its optimum. One serial run through all n shards would close 1 - exp(-n x). So the sum of
+    the shards' changes has the weight
+
+        (1 - exp(-n x)) / (n (1 - exp(-x)))
+
+    For a rare word this is 1, and the changes add up. For a word that each shard settles alone it
+    is 1 / n, and they are averaged, where their sum would overshoot.
 
     Parameters
     ----------
@@ -71,8 +87,10 @@ def merge(merged: Float32s, copies: Float32s, weights: Float32s, first: int, sto
         The table from which each shard started.
     copies : ndarray of shape (n_shards, n_rows, width), written
         What each shard has made of it.
-    weights : ndarray of shape (n_rows,)
-        Multiplies the sum of the shards' changes to each row.
+    visits : ndarray of shape (n_rows,)
+        The expected number of steps that a shard has taken on each row.
+    progress_per_visit : float
+        About how much of the gap one step closes.
     first, stop : int
         The rows from `first` up to `stop` are merged.
     """

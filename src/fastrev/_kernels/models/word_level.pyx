@@ -10,8 +10,12 @@ word, and yet a negative's row is fetched once for several words.
 
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 
-from fastrev._kernels.common.cpu cimport LANES, MAX_VECTORS, use_avx2
+from fastrev._kernels.common.cpu cimport LANES, use_avx2
 from fastrev._kernels.common.simd cimport (
+    exponential,
+    ivec,
+    keep_where,
+    larger,
     next_bits,
     open_stream,
     prefetch_row,
@@ -25,12 +29,8 @@ from fastrev._kernels.models.negatives cimport (
     AliasTable,
     Softmax,
     draw_targets,
-    find_negatives,
-    odds_to_gradients,
-    products_to_odds,
+    negative_sampling_step,
     row_of,
-    take_step,
-    write_products,
 )
 from fastrev._kernels.text.spans cimport Spans
 
@@ -40,7 +40,6 @@ from fastrev._kernels.common.arrays import aligned_zeros, require, require_index
 
 cdef enum:
     MAX_WINDOW = 64
-    SHARING_READERS = 8
     # A place on a tape holds a word or GAP. The gap just before review d holds FIRST_REVIEW - d.
     GAP = -1
     FIRST_REVIEW = -2
@@ -56,6 +55,7 @@ ctypedef struct Texts:
 # Each of these has a row for each reader, and all start as zeros.
 ctypedef struct Scratch:
     vec *v_bar
+    vec *v_bar_step
     vec *e_sum  # of e_ring, from k - c to k + c
     vec *step_sum  # of step_ring, from k - 2c to k
     vec *held_w_d  # w_d where it does not move
@@ -82,14 +82,14 @@ ctypedef struct WordJob:
     int32_t *targets  # (n_places, n_targets) which start as zeros
     int64_t margin  # the places before the first word, and at least as many after the last
     int64_t gap  # the places between two reviews
-    float *gradients  # (n_readers, MAX_TARGETS) g
-    const float *shares  # (2c + 2,) for that many words in a window, 1 over those of the context
     Scratch scratch
 
-ctypedef struct Reader:
-    vec *w_d
-    vec *w_d_steps  # where w_d's steps are added, which is w_d itself unless that is held
-    int n_in_window  # the words from k - c to k + c
+# Each reader has an entry, or a lane.
+ctypedef struct Readers:
+    vec *w_d[LANES]
+    vec *w_d_steps[LANES]  # where w_d's steps are added, which is w_d itself unless that is held
+    vec n_in_window  # the words from k - c to k + c
+    float shares[LANES]  # 1 over the number of context words
 
 # The readers' rows in three slots of a ring.
 ctypedef struct RingRows:
@@ -132,7 +132,7 @@ cdef inline int64_t write_words(
 cdef inline int64_t deal_reviews(const WordJob *job, int64_t *n_words) noexcept nogil:
     """Add each review to the shortest tape, and draw the negatives. Return the places in use."""
     cdef int n_readers = job.n_readers
-    cdef int64_t ends[SHARING_READERS]
+    cdef int64_t ends[LANES]
     cdef int64_t n_places = job.margin
     cdef int64_t visit, review, length
     cdef int reader, shortest
@@ -162,16 +162,18 @@ cdef inline int64_t deal_reviews(const WordJob *job, int64_t *n_words) noexcept 
 
 # ---- Reading the tapes ----
 
-cdef inline void open_review(const WordJob *job, Reader *reader, int64_t review) noexcept nogil:
+cdef inline void open_review(
+    const WordJob *job, Readers *readers, int reader, int64_t review
+) noexcept nogil:
     cdef vec *w_d = job.reviews + review * job.outputs.vectors
     cdef int v
-    reader.w_d_steps = w_d
+    readers.w_d_steps[reader] = w_d
     if job.hold_reviews:
         for v in range(job.outputs.vectors):
-            reader.w_d[v] = w_d[v]
+            readers.w_d[reader][v] = w_d[v]
             w_d[v] = splat(0)
     else:
-        reader.w_d = w_d
+        readers.w_d[reader] = w_d
     prefetch_row(w_d, job.outputs.vectors)
 
 
@@ -186,17 +188,12 @@ cdef inline RingRows ring_rows(const WordJob *job, vec *ring, int64_t slot) noex
     )
 
 
-cdef inline void score_words(
-    const WordJob *job, Reader *readers, const int32_t *centre, vec **rows, RingRows e_ring
+cdef inline void form_contexts(
+    const WordJob *job, Readers *readers, const int32_t *entering, RingRows e_ring
 ) noexcept nogil:
-    """Take word k + c into each window, and multiply v_bar with the targets' e_hat (Eq. 6).
-
-    v_bar = w_d + mean of e over the context (Eq. 7).
-    """
+    """Take word k + c into each window, and set v_bar = w_d + the context's mean e (Eq. 7)."""
     cdef int64_t vectors = job.outputs.vectors
-    cdef const int32_t *entering = centre + job.window * job.n_readers
     cdef Scratch scratch = job.scratch
-    cdef vec v_bar[MAX_VECTORS]
     cdef const vec *e
     cdef const vec *w_d
     cdef vec value, e_sum
@@ -205,100 +202,79 @@ cdef inline void score_words(
     for n in range(job.n_readers):
         prefetch_row(job.inputs + entering[PLACES_AHEAD * job.n_readers + n] * vectors, vectors)
         e = job.inputs + entering[n] * vectors if entering[n] >= 0 else scratch.no_word
-        w_d = readers[n].w_d
-        readers[n].n_in_window += entering[n] >= 0
-        share = job.shares[readers[n].n_in_window]
-        rows[0] = row_of(job.outputs, max(<int64_t>centre[n], 0))
+        w_d = readers.w_d[n]
+        share = readers.shares[n]
         for v in range(vectors):
             at = n * vectors + v
             value = e[v]
             e_sum = scratch.e_sum[at] + value
-            v_bar[v] = w_d[v] + share * (e_sum - e_ring.middle[at])
-            scratch.v_bar[at] = v_bar[v]
+            scratch.v_bar[at] = w_d[v] + share * (e_sum - e_ring.middle[at])
             scratch.e_sum[at] = e_sum - e_ring.oldest[at]
             e_ring.newest[at] = value
-        write_products(job.outputs, v_bar, rows, job.gradients + n * MAX_TARGETS)
 
 
-cdef inline void step_words(
-    const WordJob *job, Reader *readers, const int32_t *centre, vec **rows, RingRows step_ring
+cdef inline void pass_steps_on(
+    const WordJob *job, Readers *readers, const int32_t *centre, RingRows step_ring
 ) noexcept nogil:
     """Give w_d the whole of v_bar's step, and the context's words equal shares of it (Eq. 13).
 
     Word k - c then leaves each window, and takes its shares from all the other places within c.
-    The positives' e_hat move here, and so do a lone reader's negatives.
     """
     cdef int64_t vectors = job.outputs.vectors
     cdef const int32_t *leaving = centre - job.window * job.n_readers
-    cdef int n_moved = job.outputs.n_targets if job.n_readers == 1 else 1
     cdef Scratch scratch = job.scratch
-    cdef vec step[MAX_VECTORS]
     cdef vec *e
     cdef vec *w_d_steps
-    cdef const float *g
-    cdef vec context_step, step_sum
+    cdef vec step, step_sum
     cdef float share
     cdef int64_t n, v, at
     for n in range(job.n_readers):
         prefetch_row(row_of(job.outputs, centre[PLACES_AHEAD * job.n_readers + n]), vectors)
         e = job.inputs + leaving[n] * vectors if leaving[n] >= 0 else scratch.discarded
-        w_d_steps = readers[n].w_d_steps
-        share = job.context_gain * job.shares[readers[n].n_in_window]
-        readers[n].n_in_window -= leaving[n] >= 0
-        rows[0] = row_of(job.outputs, max(<int64_t>centre[n], 0))
-        for v in range(vectors):
-            step[v] = splat(0)
-        g = job.gradients + n * MAX_TARGETS
-        take_step(job.outputs, scratch.v_bar + n * vectors, rows, g, n_moved, step)
+        w_d_steps = readers.w_d_steps[n]
+        share = job.context_gain * readers.shares[n]
         for v in range(vectors):
             at = n * vectors + v
-            w_d_steps[v] += step[v]
-            context_step = share * step[v]
-            step_sum = scratch.step_sum[at] + context_step
+            step = scratch.v_bar_step[at]
+            w_d_steps[v] += step
+            step *= share
+            step_sum = scratch.step_sum[at] + step
             e[v] += step_sum - step_ring.middle[at]
             scratch.step_sum[at] = step_sum - step_ring.oldest[at]
-            step_ring.newest[at] = context_step
+            step_ring.newest[at] = step
 
 
-cdef inline void move_shared_negative(const WordJob *job, vec *row, int j) noexcept nogil:
-    """e_hat += g * v_bar for all the readers, whose target j it is."""
-    cdef int vectors = job.outputs.vectors
-    cdef vec moved[MAX_VECTORS]
-    cdef int n, v
-    for v in range(vectors):
-        moved[v] = row[v]
-    for n in range(job.n_readers):
-        for v in range(vectors):
-            moved[v] += job.gradients[n * MAX_TARGETS + j] * job.scratch.v_bar[n * vectors + v]
-    for v in range(vectors):
-        row[v] = moved[v]
+cdef inline vec count_words(const int32_t *places) noexcept nogil:
+    """1 in the lane of each reader that has a word at these places, and 0 for a gap."""
+    return keep_where(~((<const ivec *>places)[0] >> 31), splat(1))
 
 
 cdef inline void learn_place(
-    const WordJob *job, Reader *readers, int64_t place, int64_t slot
+    const WordJob *job, Readers *readers, int64_t place, int64_t slot
 ) noexcept nogil:
-    """Ascend log p(word k | v_bar) for each reader, where k is this place on its tape."""
+    """Ascend log p(word k | v_bar) for each reader, where k is this place on its tape (Eq. 6)."""
     cdef Softmax outputs = job.outputs
+    cdef Scratch scratch = job.scratch
     cdef const int32_t *centre = job.tapes + place * job.n_readers
+    cdef const int32_t *entering = centre + job.window * job.n_readers
+    cdef const int32_t *leaving = centre - job.window * job.n_readers
     cdef const int32_t *targets = job.targets + place * outputs.n_targets
     cdef const int32_t *later_targets = targets + PLACES_AHEAD * outputs.n_targets
-    cdef float *g = job.gradients
-    cdef vec *rows[MAX_TARGETS]
     cdef int n, j
     for j in range(1, outputs.n_targets):
         prefetch_row(row_of(outputs, later_targets[j]), outputs.vectors)
-    find_negatives(outputs, targets, rows)
-    score_words(job, readers, centre, rows, ring_rows(job, job.scratch.e_ring, slot))
-    for n in range(job.n_readers):
-        products_to_odds(outputs, targets, centre[n], g + n * MAX_TARGETS)
-    for n in range(job.n_readers):
-        odds_to_gradients(outputs, targets, centre[n], job.rate, g + n * MAX_TARGETS)
-        if centre[n] <= FIRST_REVIEW and job.reviews:
-            open_review(job, &readers[n], FIRST_REVIEW - centre[n])
-    step_words(job, readers, centre, rows, ring_rows(job, job.scratch.step_ring, slot))
-    if job.n_readers > 1:
-        for j in range(1, outputs.n_targets):
-            move_shared_negative(job, rows[j], j)
+
+    cdef vec n_in_window = readers.n_in_window + count_words(entering)
+    readers.n_in_window = n_in_window - count_words(leaving)
+    (<vec *>readers.shares)[0] = splat(1) / larger(n_in_window - <float>1, splat(1))
+
+    form_contexts(job, readers, entering, ring_rows(job, scratch.e_ring, slot))
+    negative_sampling_step(outputs, scratch.v_bar, centre, targets, job.rate, scratch.v_bar_step)
+    pass_steps_on(job, readers, centre, ring_rows(job, scratch.step_ring, slot))
+    if job.reviews:
+        for n in range(job.n_readers):
+            if centre[n] <= FIRST_REVIEW:
+                open_review(job, readers, n, FIRST_REVIEW - centre[n])
 
 
 cdef inline double read_tapes(
@@ -310,25 +286,23 @@ cdef inline double read_tapes(
     sums thus replace two passes over the window at every place.
     """
     # Where these are constants, the loops over them unroll.
-    job.n_readers = n_readers
+    job.n_readers = job.outputs.n_examples = n_readers
     job.outputs.n_targets = n_targets
     job.outputs.vectors = vectors
     job.outputs.stride = vectors
 
-    cdef Reader readers[SHARING_READERS]
+    cdef Readers readers
     cdef int n
+    readers.n_in_window = splat(0)
     for n in range(n_readers):
-        readers[n] = Reader(
-            w_d=job.scratch.held_w_d + n * vectors,
-            w_d_steps=job.scratch.discarded + n * vectors,
-            n_in_window=0,
-        )
+        readers.w_d[n] = job.scratch.held_w_d + n * vectors
+        readers.w_d_steps[n] = job.scratch.discarded + n * vectors
     cdef int64_t n_words = 0
     cdef int64_t n_places = deal_reviews(&job, &n_words)
     cdef int64_t slot = 0  # of the oldest place in the rings
     cdef int64_t place
     for place in range(job.margin - job.window, n_places):
-        learn_place(&job, readers, place, slot)
+        learn_place(&job, &readers, place, slot)
         slot = slot + 1 if slot < 2 * job.window else 0
     return n_words
 
@@ -343,17 +317,23 @@ cdef inline double learn_words_body "learn_words_body"(void *task) noexcept nogi
         if usual_vectors == 5:
             return read_tapes(job, 1, DEFAULT_TARGETS, 5)
         return read_tapes(job, 1, n_targets, vectors)
+    if usual_vectors == 1:
+        return read_tapes(job, LANES, DEFAULT_TARGETS, 1)
     if usual_vectors == 2:
-        return read_tapes(job, SHARING_READERS, DEFAULT_TARGETS, 2)
+        return read_tapes(job, LANES, DEFAULT_TARGETS, 2)
+    if usual_vectors == 4:
+        return read_tapes(job, LANES, DEFAULT_TARGETS, 4)
     if usual_vectors == 5:
-        return read_tapes(job, SHARING_READERS, DEFAULT_TARGETS, 5)
+        return read_tapes(job, LANES, DEFAULT_TARGETS, 5)
     if usual_vectors == 8:
-        return read_tapes(job, SHARING_READERS, DEFAULT_TARGETS, 8)
-    return read_tapes(job, SHARING_READERS, n_targets, vectors)
+        return read_tapes(job, LANES, DEFAULT_TARGETS, 8)
+    if usual_vectors:
+        return read_tapes(job, LANES, DEFAULT_TARGETS, vectors)
+    return read_tapes(job, LANES, n_targets, vectors)
 
 
 cdef Scratch scratch_in(float[:, :, ::1] rows, int n_slots):
-    """Share out `rows`, of shape (6 + 2 * n_slots, n_readers, width)."""
+    """Share out `rows`, of shape (7 + 2 * n_slots, n_readers, width)."""
     return Scratch(
         v_bar=<vec *>&rows[0, 0, 0],
         e_sum=<vec *>&rows[1, 0, 0],
@@ -361,8 +341,9 @@ cdef Scratch scratch_in(float[:, :, ::1] rows, int n_slots):
         held_w_d=<vec *>&rows[3, 0, 0],
         no_word=<vec *>&rows[4, 0, 0],
         discarded=<vec *>&rows[5, 0, 0],
-        e_ring=<vec *>&rows[6, 0, 0],
-        step_ring=<vec *>&rows[6 + n_slots, 0, 0],
+        v_bar_step=<vec *>&rows[6, 0, 0],
+        e_ring=<vec *>&rows[7, 0, 0],
+        step_ring=<vec *>&rows[7 + n_slots, 0, 0],
     )
 
 
@@ -414,11 +395,12 @@ def word_pass(
         stride=width // LANES,
         vectors=width // LANES,
         n_targets=negatives + 1,
+        n_examples=1,
         offset=0,
         noise=noise.noise,
     )
     job.window = window
-    job.n_readers = SHARING_READERS if share_negatives else 1
+    job.n_readers = LANES if share_negatives else 1
     job.rate = rate
     job.context_gain = context_gain
     job.hold_reviews = hold_reviews
@@ -432,14 +414,10 @@ def word_pass(
     n_places = sizes.sum() // job.n_readers + sizes.max(initial=0) + 2 * job.margin
     cdef int32_t[:, ::1] tapes = np.full((n_places, job.n_readers), GAP, np.int32)
     cdef int32_t[:, ::1] targets = np.zeros((n_places, negatives + 1), np.int32)
-    cdef float[:, ::1] gradients = aligned_zeros(job.n_readers, MAX_TARGETS)
-    job.gradients = &gradients[0, 0]
-    cdef const float[::1] shares = 1 / np.arange(-1, 2 * window + 1, dtype=np.float32).clip(1)
-    job.shares = &shares[0]
     job.tapes = &tapes[0, 0]
     job.targets = &targets[0, 0]
     cdef int n_slots = 2 * window + 1
-    scratch = aligned_zeros(6 + 2 * n_slots, job.n_readers, width)
+    scratch = aligned_zeros(7 + 2 * n_slots, job.n_readers, width)
     job.scratch = scratch_in(scratch, n_slots)
 
     cdef double n_words
@@ -453,7 +431,8 @@ def word_pass(
 ctypedef struct MergeJob:
     vec *copies  # (n_shards, n_rows, vectors) written
     vec *merged  # (n_rows, vectors) written
-    const float *weights  # (n_rows,)
+    const float *visits  # (n_rows,)
+    float progress_per_visit
     int64_t n_shards
     int64_t n_rows
     int64_t first  # the rows from `first` up to `stop` are merged
@@ -461,19 +440,29 @@ ctypedef struct MergeJob:
     int64_t vectors
 
 
+cdef inline vec merge_weight(float x, int64_t n_shards) noexcept nogil:
+    """(1 - exp(-n x)) / (n (1 - exp(-x))), as the mean of exp(-k x) over k below n."""
+    cdef vec ratio = exponential(splat(-x))
+    cdef vec series = splat(1)
+    for _ in range(1, n_shards):
+        series = <float>1 + ratio * series
+    return series / splat(n_shards)
+
+
 cdef inline double merge_shards_body "merge_shards_body"(void *task) noexcept nogil:
     """merged += weight * sum of (copy - merged), in the shards' order. Then each copy = merged."""
     cdef MergeJob job = (<MergeJob *>task)[0]
     cdef int64_t copy_size = job.n_rows * job.vectors
     cdef int64_t row, v, shard
-    cdef vec before, change, after
+    cdef vec weight, before, change, after
     for row in range(job.first, job.stop):
+        weight = merge_weight(job.progress_per_visit * job.visits[row], job.n_shards)
         for v in range(row * job.vectors, (row + 1) * job.vectors):
             before = job.merged[v]
             change = splat(0)
             for shard in range(job.n_shards):
                 change += job.copies[shard * copy_size + v] - before
-            after = before + job.weights[row] * change
+            after = before + weight * change
             job.merged[v] = after
             for shard in range(job.n_shards):
                 job.copies[shard * copy_size + v] = after
@@ -483,18 +472,20 @@ cdef inline double merge_shards_body "merge_shards_body"(void *task) noexcept no
 def merge(
     float[:, ::1] merged not None,
     float[:, :, ::1] copies not None,
-    const float[::1] weights not None,
+    const float[::1] visits not None,
+    float progress_per_visit,
     int64_t first,
     int64_t stop,
 ):
     """Add the shards' weighted changes to some rows of a table, and reset their copies to it."""
     require_width(merged.shape[1])
-    require(0 <= first <= stop <= merged.shape[0] == copies.shape[1] == weights.shape[0], "rows")
+    require(0 <= first <= stop <= merged.shape[0] == copies.shape[1] == visits.shape[0], "rows")
     require(merged.shape[1] == copies.shape[2], "widths differ")
     cdef MergeJob job = MergeJob(
         copies=<vec *>&copies[0, 0, 0],
         merged=<vec *>&merged[0, 0],
-        weights=&weights[0],
+        visits=&visits[0],
+        progress_per_visit=progress_per_visit,
         n_shards=copies.shape[0],
         n_rows=merged.shape[0],
         first=first,

@@ -6,11 +6,13 @@
 It is the only link between the text and the factors that predict ratings.
 """
 
+import functools
+
 import numpy as np
 
 from fastrev._kernels.models import cmle
 from fastrev._utils.arrays import Bools, Float32s, Int64s
-from fastrev.core.training import ITEMS, USERS, Training
+from fastrev.core.training import ITEMS, SIDES, USERS, Training
 from fastrev.models.factorization.factors import Factors
 from fastrev.models.words.noise import NoiseOf
 
@@ -19,7 +21,7 @@ _FLOATS_PER_CALL = 20_000_000
 
 
 class ProjectionLevel:
-    """The steps that ascend L_m. They run on one thread.
+    """The steps that ascend L_m. The users' side and the items' run side by side.
 
     `rows_with_text` are the training rows that take part.
 
@@ -41,27 +43,36 @@ class ProjectionLevel:
         noise_of: NoiseOf,
     ) -> None:
         self._ids = training.ids
+        self._team = training.team
         self._rows_with_text = rows_with_text
         self._rng = rng
         self.negatives = negatives
         counts = training.grid.counts
         self.noises = noise_of(counts[USERS]), noise_of(counts[ITEMS])
 
-    def run_epoch(self, reviews: Float32s, factors: Factors, rate: float, seed: int) -> None:
-        """Visit each review once, and move w_d in the padded `reviews`, and w_u and w_v."""
+    def run_epoch(self, reviews: list[Float32s], factors: Factors, rate: float, seed: int) -> None:
+        """Visit each review once on each side, and move w_u, w_v and that side's padded w_d.
+
+        The sides are always at different reviews, so both can have the same table of w_d.
+        """
         order = self._rng.permutation(self._rows_with_text)
-        n_calls = 1 + reviews.size * self.negatives // _FLOATS_PER_CALL
-        for part in np.array_split(order, n_calls):
+        n_parts = 2 + reviews[USERS].size * self.negatives // _FLOATS_PER_CALL
+        parts = np.array_split(order, n_parts)
+
+        def project(turn: int, side: int) -> None:
             cmle.projection_pass(
-                part,
-                reviews=reviews,
-                ids=self._ids,
-                tables=factors.rows,
-                noises=self.noises,
+                parts[(turn + side) % n_parts],
+                reviews=reviews[side],
+                ids=self._ids[side],
+                table=factors.rows[side],
+                noise=self.noises[side],
                 negatives=self.negatives,
                 rate=rate,
-                seed=seed,
+                seed=seed + side,
             )
+
+        for turn in range(n_parts):
+            self._team.map(functools.partial(project, turn), SIDES)
 
 
 def projection_gradients(

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastrev._utils.arrays import Float32s
-from fastrev.core.training import Trainer, Training, kernel_seed
+from fastrev.core.training import SIDES, Trainer, Training, kernel_seed
 from fastrev.errors import DivergenceError
 from fastrev.models.cmle.ablations import review_topics, reviews_tied_to_factors
 from fastrev.models.cmle.projection_level import ProjectionLevel
@@ -53,6 +53,7 @@ class CMLETrainer(Trainer[WordFactors]):
         self._text_learning_rate = text_learning_rate
         self._vocabulary_size = vocabulary_size
         self._variant = variant
+        self._has_projection = alpha > 0 and variant != "equivalence"
         self._diverged = diverged
         # The ratings have a stream of their own, so that alpha = 0 gives exactly MF.
         self._rng = training.rng("text")
@@ -115,7 +116,7 @@ class CMLETrainer(Trainer[WordFactors]):
 
     @functools.cached_property
     def _word_shards(self) -> WordShards:
-        """Made in the first epoch, because the shards copy the word vectors that it starts from."""
+        """Made when first needed, since some ablations have no word level."""
         return WordShards(self._word_level)
 
     def _train_words(self, epoch: int, n_epochs: int) -> None:
@@ -141,16 +142,14 @@ class CMLETrainer(Trainer[WordFactors]):
         """Ascend alpha * L_m, and then L_b."""
         # The seed is drawn even if it goes unused, because the word level's draws follow it.
         seed = kernel_seed(self._rng)
-        reviews = self._reviews_to_project()
-        if reviews is not None:
+        if self._has_projection:
+            reviews = [self._reviews_to_project() for _ in SIDES]
             rate = self._alpha * self._rating_level.rate(epoch, n_epochs)
             self._projection_level.run_epoch(reviews, self._weights, rate, seed)
         return self._rating_level.run_epoch(epoch, n_epochs)
 
-    def _reviews_to_project(self) -> Float32s | None:
-        """The padded w_d that an epoch of the projection moves. Equivalence has no projection."""
-        if not self._alpha or self._variant == "equivalence":
-            return None
+    def _reviews_to_project(self) -> Float32s:
+        """The padded w_d for one visit to each review, which moves it."""
         if self._variant == "random_d":
             # A review moves only after its one visit, so moving a copy keeps it frozen.
             return self._word_level.reviews.copy()

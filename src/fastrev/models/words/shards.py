@@ -5,6 +5,8 @@ its own reviews, and then the copies are merged in a fixed order. The number of 
 the data alone.
 """
 
+import itertools
+
 import numpy as np
 
 from fastrev._kernels.common.arrays import aligned_zeros, even_cuts
@@ -25,7 +27,6 @@ _FEWEST_BATCH_TOKENS = 10_000
 _MOST_BATCH_FLOATS = 600_000_000
 # About how much of the gap to its optimum a row closes in one step at a rate of 1.
 _STEEPEST_SIGMOID_SLOPE = 0.25
-_SMALLEST_PROGRESS = np.float32(1e-6)
 
 
 class _ShardedTable:
@@ -37,27 +38,13 @@ class _ShardedTable:
     def __init__(self, table: Float32s, visits: Float64s, n_shards: int) -> None:
         self.merged = table
         self.copies = aligned_zeros(n_shards, *table.shape)
-        self.copies[:] = table
-        self._visits = visits.astype(np.float32)
-
-    def merge_weights(self, rate: float) -> Float32s:
-        """For each row, what the sum of the shards' changes to it is worth.
-
-        With x = rate * slope * visits, a shard closes about 1 - exp(-x) of the gap between the row
-        and its optimum. One serial run through all n shards would close 1 - exp(-n x). So
-
-            weight = (1 - exp(-n x)) / (n (1 - exp(-x)))
-
-        For a rare word this is 1, and the changes add up. For a word that each shard settles alone
-        it is 1 / n, and they are averaged, where their sum would overshoot.
-        """
-        n = len(self.copies)
-        x = np.maximum(_STEEPEST_SIGMOID_SLOPE * rate * self._visits, _SMALLEST_PROGRESS)
-        return np.asarray(np.expm1(-n * x) / (n * np.expm1(-x)), np.float32)
+        self.visits = visits.astype(np.float32)
 
 
 class WordShards:
-    """Runs the epochs of a word level whose vectors have been set, and updates them in place.
+    """Runs the epochs of a word level, and updates its vectors in place.
+
+    Nothing else may change them between the epochs.
 
     By default `n_shards` is the largest power of two, from 2 to 16, that leaves an epoch at least
     eight rounds.
@@ -74,6 +61,7 @@ class WordShards:
         self._n_rounds = int(np.ceil(wanted_batches / n_shards))
 
         n_batches = self._n_rounds * n_shards
+        self._has_copies = False
         self._inputs = _ShardedTable(level.inputs, input_visits / n_batches, n_shards)
         self._outputs = _ShardedTable(level.outputs, level.output_visits() / n_batches, n_shards)
 
@@ -106,19 +94,25 @@ class WordShards:
         def train(shard: int) -> None:
             inputs = self._inputs.copies[shard]
             outputs = self._outputs.copies[shard]
+            if not self._has_copies:
+                inputs[:] = self._inputs.merged
+                outputs[:] = self._outputs.merged
             self._level.learn(batches[shard], inputs, outputs, rate, seed)
 
         team.map(train, range(self._n_shards))
+        self._has_copies = True
 
     def _merge_copies(self, rate: float, team: ThreadPool) -> None:
         """Half of the threads merge each table."""
         n_words = len(self._level.inputs)
         cuts = even_cuts(np.arange(n_words + 1), (team.size + 1) // 2)
-        tasks = []
-        for table in self._inputs, self._outputs:
-            weights = table.merge_weights(rate)
-            tasks += [(table.merged, table.copies, weights, first, stop) for first, stop in cuts]
-        team.map(lambda arguments: word_level.merge(*arguments), tasks)
+        progress_per_visit = _STEEPEST_SIGMOID_SLOPE * rate
+
+        def merge(task: tuple[_ShardedTable, tuple[int, int]]) -> None:
+            table, cut = task
+            word_level.merge(table.merged, table.copies, table.visits, progress_per_visit, *cut)
+
+        team.map(merge, itertools.product((self._inputs, self._outputs), cuts))
 
 
 def _tokens_per_batch(level: WordLevel) -> float:

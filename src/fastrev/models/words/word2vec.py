@@ -11,7 +11,7 @@ from fastrev.models.words.shards import WordShards
 WINDOW = 5
 NEGATIVES = 5
 SUBSAMPLE = 1e-3
-_RATE = 0.075
+RATE = 0.075
 # word2vec gives each word of the context the whole of their mean's step, and not a share of it.
 _CONTEXT_GAIN = 2 * WINDOW
 # Entries stay well below this unless training diverges.
@@ -42,7 +42,7 @@ def word2vec(
         context_gain=_CONTEXT_GAIN,
     )
     n_passes = passes_for(int(counts.sum()))
-    rate = _RATE
+    rate = RATE
     while not _trains_steadily(level, rate, n_passes, team):
         rate /= 2
     return level.unpadded(level.inputs)

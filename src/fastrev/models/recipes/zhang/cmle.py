@@ -36,11 +36,10 @@ class InstanceTrainer(CMLETrainer):
 
     def _train_factors(self, epoch: int, n_epochs: int) -> tuple[float, Factors]:
         seed = kernel_seed(self._rng)
-        reviews = self._reviews_to_project()
         projection = None
-        if reviews is not None:
+        if self._has_projection:
             projection = Projection(
-                reviews=reviews,
+                reviews=self._reviews_to_project(),
                 has_text=self._word_level.spans.lengths > 0,
                 noises=self._projection_level.noises,
                 negatives=self._projection_level.negatives,
