@@ -112,3 +112,16 @@ def test_pmf_is_a_bare_product_and_gives_unknown_ids_the_mean(small):
     np.testing.assert_allclose(model.predict(small[0]), products, atol=1e-4)
     cold = model.predict([("new", small[0].items[0])], unknown="ignore")
     assert cold == pytest.approx(small[0].ratings.mean())
+
+
+def test_item_knn_scores_a_sparse_catalogue_as_it_does_a_few_pairs():
+    train = fr.synthetic_reviews(900, 200, 300, words_per_review=1)
+    model = fr.ItemKNN().fit(train)
+    n_with_neighbours = 0
+    for user, mean in zip(model.user_ids_[:10], model.user_means_, strict=False):
+        pairs = [(user, item) for item in model.item_ids_]
+        in_parts = [model.predict(pairs[start : start + 50]) for start in range(0, len(pairs), 50)]
+        whole = model.predict(pairs)
+        assert np.array_equal(whole, np.concatenate(in_parts))
+        n_with_neighbours += np.sum(~np.isclose(whole, mean))
+    assert 50 < n_with_neighbours < 1000

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from fastrev._kernels.models.neighbours import Neighbours
-from fastrev._utils.arrays import Float32s, Float64s, Int32s, Int64s
+from fastrev._utils.arrays import Bools, Float32s, Float64s, Int32s, Int64s
 from fastrev._utils.settings import FloatRange, IntRange, Rules
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.explanation import Evidence, ScoreTerms
@@ -16,7 +16,7 @@ from fastrev.core.lists import ListRequest, TopLists
 from fastrev.core.model import Model, SearchSpace
 from fastrev.core.model_file import ArrayReader
 from fastrev.core.recommending import similar_by_rows
-from fastrev.core.training import ITEMS, SIDES, USERS, Epochs, Training
+from fastrev.core.training import ITEMS, SIDES, USERS, Epochs, Training, other_side
 from fastrev.data.ids import UNKNOWN
 
 _ROWS_FOR_TRAINING_ERROR = 300
@@ -95,13 +95,26 @@ class RatingLists:
         """The neighbours' average or, with no neighbour, the user's mean or else the item's."""
         scores = np.where(users != UNKNOWN, self.means[USERS][users], self.means[ITEMS][items])
         is_known = (users != UNKNOWN) & (items != UNKNOWN)
-        stages = self.stage_of_pairs(users, items)
+        searched = np.flatnonzero(is_known)
+        if len(searched) >= self.stages[-1, ITEMS] // 2:  # as when whole catalogues are ranked
+            searched = searched[self._items_near(users[searched])[items[searched]]]
+        stages = self.stage_of_pairs(users[searched], items[searched])
         with ThreadPool(self.n_threads) as team:
-            for stage in np.flatnonzero(np.bincount(stages[is_known])):
-                rows = np.flatnonzero(is_known & (stages == stage))
+            for stage in np.flatnonzero(np.bincount(stages)):
+                rows = searched[stages == stage]
                 averages = self.search.averages(users[rows], items[rows], self.stages[stage], team)
                 scores[rows] = np.where(np.isnan(averages), scores[rows], averages)
         return scores
+
+    def _items_near(self, users: Int32s) -> Bools:
+        """Mark the items that share a rater with these users' items. No other has a neighbour."""
+        marks = np.zeros(self.stages[-1, USERS], bool)
+        marks[users] = True
+        for side in (USERS, ITEMS, USERS):
+            reached = self.ids[other_side(side)][marks[self.ids[side]]]
+            marks = np.zeros(self.stages[-1, other_side(side)], bool)
+            marks[reached] = True
+        return marks
 
     def copy(self) -> Self:
         """These same lists, since nothing changes them."""
