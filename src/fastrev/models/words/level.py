@@ -18,6 +18,8 @@ from fastrev.core.training import decayed, kernel_seed
 from fastrev.models.words.noise import NoiseOf, noise_table, noise_weights
 
 _TOKENS_BETWEEN_RESETS = 50_000
+# Reading eight words side by side takes about as long as reading this many in turn.
+_COST_OF_SHARING = 4
 
 
 class WordLevel:
@@ -36,7 +38,8 @@ class WordLevel:
     noise_of : callable, optional
         Makes the table of negatives. By default it is for plain negative sampling.
     share_negatives : bool
-        Whether words of different reviews share their negatives, eight at a time.
+        Whether words of different reviews share their negatives, eight at a time. They do not in a
+        batch that a few reviews fill, where that would be slower.
     has_reviews : bool
         Whether there is a w_d. If not, `reviews` has no rows.
     hold_reviews : bool
@@ -122,6 +125,8 @@ class WordLevel:
         self, order: Int64s, inputs: Float32s, outputs: Float32s, rate: float, seed: int
     ) -> None:
         """Ascend L_t on the reviews in `order`. It moves their w_d, and the given e and e_hat."""
+        lengths = self.spans.lengths[order]
+        is_worth_sharing = lengths.sum() > _COST_OF_SHARING * lengths.max(initial=0)
         word_level.word_pass(
             self.spans,
             order,
@@ -134,7 +139,7 @@ class WordLevel:
             negatives=self.negatives,
             rate=rate,
             seed=seed,
-            share_negatives=self._share_negatives,
+            share_negatives=self._share_negatives and is_worth_sharing,
             hold_reviews=self._hold_reviews,
             context_gain=self._context_gain,
         )
