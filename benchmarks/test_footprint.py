@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from real_data import real_path
-from workloads import THREADS, peak_gigabytes
+from workloads import THREADS, peak_gigabytes, python_of
 
 
 @pytest.mark.parametrize("model", ["HFT", "CMLE"])
@@ -38,18 +38,10 @@ def test_first_result(race):
 
 
 @pytest.mark.slow
-def test_the_first_papers_ten_models(race, tmp_path):
+@pytest.mark.parametrize("who", ["fastrev", "fastrev 0.1.0"])
+def test_reproducing_the_first_paper(race, report, who, tmp_path):
     pytest.importorskip("torch")
-    command = [
-        sys.executable,
-        "-m",
-        "fastrev",
-        "study",
-        "sachdeva-table",
-        "--seeds",
-        "1",
-        "--quiet",
-    ]
-    command += [real_path("musical_instruments"), "--out", tmp_path]
-    work = "fastrev study sachdeva-table, ten models, one split, musical_instruments"
-    race(work, "fastrev", lambda: subprocess.check_output(command), rounds=1)
+    command = [python_of(who), "-m", "fastrev", "reproduce", "sachdeva2020", "--seeds", "1"]
+    command += [real_path("musical_instruments"), "--out", tmp_path, "--quiet", "--json"]
+    work = "fastrev reproduce sachdeva2020, ten models, one split, musical_instruments"
+    race(work, who, lambda: subprocess.check_output(command), rounds=1)

@@ -12,15 +12,13 @@ It is timed beside release 0.1.0 if `FASTREV_RELEASE` names a Python executable 
 
 import json
 import math
-import os
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 from helpers import training_of
 from real_data import real_path, real_set, tuned_bias_error
-from workloads import THREADS, median_seconds, mse_on, peak_gigabytes, real_split
+from workloads import THREADS, median_seconds, mse_on, peak_gigabytes, python_of, real_split
 
 import fastrev as fr
 from fastrev._utils.threads import ThreadPool
@@ -91,15 +89,12 @@ def test_epoch(race, record, device, data, name, who):
 @pytest.mark.parametrize("who", ["fastrev", "fastrev 0.1.0"])
 @pytest.mark.parametrize("name", ["deepconn++", "narre"])
 def test_whole_fit(record, report, name, who):
-    release = os.environ.get("FASTREV_RELEASE")
-    if not release:
-        pytest.skip("FASTREV_RELEASE does not name a Python that has release 0.1.0")
+    python = python_of(who)
     # Both sides get these very rows, whatever their own `split` would do.
     parts = [
         [part.users.tolist(), part.items.tolist(), part.ratings.tolist(), list(part.texts)]
         for part in real_split("imdb_5_core")[:2]
     ]
-    python = sys.executable if who == "fastrev" else release
     command = [python, "-c", WHOLE_FIT, MODELS[name].__name__, str(THREADS)]
     output = subprocess.run(command, input=json.dumps(parts), capture_output=True, text=True)
     assert output.returncode == 0, output.stderr

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import os
 import statistics
 import subprocess
 import sys
 import timeit
 
 import numpy as np
+import pytest
 from real_data import real_set
 
 import fastrev as fr
@@ -33,6 +35,14 @@ def skewed_ratings(n_train=1_500_000, n_users=33_000, n_items=66_000):
     stars = 3.3 + biases + (p[users] * q[items]).sum(axis=1) + rng.normal(0, 0.6, size)
     reviews = fr.Reviews.from_arrays(users, items, np.clip(np.rint(stars), 1, 5))
     return reviews[:n_train], reviews[n_train : n_train + 50_000]
+
+
+def python_of(who):
+    """The Python that has "fastrev" or "fastrev 0.1.0". Both are skipped without the latter."""
+    release = os.environ.get("FASTREV_RELEASE")
+    if not release:
+        pytest.skip("FASTREV_RELEASE does not name a Python that has release 0.1.0")
+    return sys.executable if who == "fastrev" else release
 
 
 def tokenised_afresh(reviews):

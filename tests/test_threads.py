@@ -4,6 +4,7 @@ import time
 import pytest
 from helpers import run_python
 
+from fastrev._utils import threads
 from fastrev._utils.threads import ThreadPool
 
 
@@ -71,3 +72,24 @@ with one_blas_thread():
 print(*threads())
 """
     assert run_python(code).split() == ["1", "2"]
+
+
+def test_a_helpers_own_calls_leave_the_helpers_their_cores(monkeypatch):
+    cores_of = {}
+
+    def own_cores(_):
+        return cores_of.get(threading.get_native_id(), set(range(8)))
+
+    monkeypatch.setattr(threads, "_current_core", lambda: min(own_cores(0)))
+    monkeypatch.setattr("os.sched_getaffinity", own_cores, raising=False)
+    monkeypatch.setattr("os.sched_setaffinity", cores_of.__setitem__, raising=False)
+    barrier = threading.Barrier(3, timeout=30)
+    with ThreadPool(3) as team:
+
+        def call_again(_):
+            barrier.wait()
+            for _ in range(5):
+                team.map(abs, [1, 2])
+
+        team.map(call_again, range(3))
+    assert list(cores_of.values()) == [set(range(1, 8))] * 2

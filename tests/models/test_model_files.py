@@ -59,7 +59,7 @@ def test_a_fresh_process_without_torch_predicts_the_same_bits(small, tmp_path):
         expected[name] = model.predict(pairs).tolist()
     code = f"""
 import json, os, sys
-sys.modules.update(torch=None, gensim=None, lightgbm=None)
+sys.modules.update(torch=None, gensim=None)
 import fastrev as fr
 print(json.dumps({{name: fr.load(name).predict({pairs}).tolist() for name in os.listdir()}}))
 """

@@ -267,8 +267,8 @@ except fr.MissingExtraError as error: print(error)
     assert "pip install '.[neural]'" in run_python(code)
 
 
-@pytest.mark.parametrize("imports", ["torch, fastrev as fr", "fastrev as fr, lightgbm, torch"])
-def test_kernels_trees_and_torch_share_a_process_in_either_order(imports):
+@pytest.mark.parametrize("imports", ["torch, fastrev as fr", "fastrev as fr, torch"])
+def test_kernels_and_torch_share_a_process_in_either_order(imports):
     fits = "[len(m.fit(r).predict(r)) for m in (fr.Blend(), fr.NeuMF(epochs=1), fr.MF())]"
     code = f"import {imports}; r = fr.synthetic_reviews(400, 40, 40); print({fits})"
     assert run_python(code).strip() == "[400, 400, 400]"

@@ -51,7 +51,6 @@ class NestedPool(ThreadPool):
         self._calls: list[_Call] = []  # in progress, oldest first
         self._running = threading.local()  # `call` is the one whose task this thread is in
         self._error: BaseException | None = None
-        self._owner = threading.current_thread()
 
     @functools.cached_property
     def _spare_bytes(self) -> float:
@@ -102,8 +101,7 @@ class NestedPool(ThreadPool):
         try:
             while started := self._start_task(awaited):
                 call, position = started
-                if threading.current_thread() is self._owner:
-                    self._keep_helpers_off_this_core()
+                self._keep_helpers_off_this_core()
                 self._running.call = call
                 call.results[position] = call.work(call.tasks[position])
                 self._finish_task(call)

@@ -159,7 +159,8 @@ class ThreadPool:
 
     def _keep_helpers_off_this_core(self) -> None:
         """Linux wakes a helper on its waker's core, where a short task ends before it is moved."""
-        if _current_core is None:
+        # A helper has fewer cores itself, so each of its calls would leave the others fewer still.
+        if _current_core is None or threading.current_thread() in self._helpers:
             return
         core = _current_core()
         placement = core, len(self._helpers)

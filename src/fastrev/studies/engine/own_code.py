@@ -16,7 +16,7 @@ PACKAGE = Path(__file__).parents[__name__.count(".") - 1]
 _CODE_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 # Nothing in these folders takes part in a fit.
 _SKIPPED_FOLDERS = {"__pycache__", "cli", "report"}
-_LIBRARIES = "gensim", "lightgbm", "numpy", "scipy", "torch"
+_LIBRARIES = "gensim", "numpy", "scipy", "torch"
 
 
 class _FileState(NamedTuple):
