@@ -86,9 +86,13 @@ class Shrinkage:
         """
         degrees_of_freedom = 0.0
         for side in SIDES:
-            curvature = self._counts[side] * mean_squares[other_side(side)].astype(np.float32)
-            penalties = self.penalties(side) * shares_left.astype(np.float32)
-            degrees_of_freedom += np.sum(curvature / (curvature + penalties + 1e-20), dtype=float)
+            counts = self._counts[side]
+            penalties = self.penalties(side)
+            # One direction at a time, since NumPy is slow along a short last axis.
+            for square, share in zip(mean_squares[other_side(side)], shares_left, strict=True):
+                curvature = counts * np.float32(square)
+                stiffness = curvature + penalties * np.float32(share)
+                degrees_of_freedom += np.sum(curvature / (stiffness + 1e-20), dtype=float)
         share_free = max(1 - degrees_of_freedom / self._n_ratings, 1e-3)
         return min(max(mse / share_free**2, SMALLEST_NOISE), self._most_noise)
 
