@@ -145,6 +145,25 @@ def test_autograd_trains_whatever_the_fused_step_would_get_wrong(small, team, tm
         assert started(model)._fused is None
 
 
+def test_a_layer_that_build_optimizer_freezes_stays_as_it_was(small):
+    first_filters = []
+
+    class Frozen(fr.DeepCoNN):
+        def build_optimizer(self, module):
+            module.user_tower.requires_grad_(False)
+            first_filters.append(module.user_tower.filters.clone())
+            return super().build_optimizer(module)
+
+    model = Frozen(**SMALL, epochs=1, patience=None).fit(small[0][:300])
+    assert torch.equal(model.network_.user_tower.filters, first_filters[0])
+
+
+def test_a_subclass_that_belongs_to_no_module_can_be_fitted(small):
+    names = {"fr": fr}
+    exec("class Own(fr.NeuMF):\n    def before_training(self, module, training): pass", names)
+    assert np.isfinite(names["Own"](epochs=1).fit(small[0][:300]).predict(small[0][:9])).all()
+
+
 def test_the_small_kernels_refuse_bad_input():
     x = np.ones((2, 3), np.float32)
     for call in (

@@ -61,6 +61,7 @@ def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small, monke
     expected = quick(name, **settings).fit(small[0]).predict(small[2])
     monkeypatch.setattr(words, "PackedWords", words.PaddedWords)
     monkeypatch.setattr(FusedMPCNNetwork, "_is_on_cpu", False)
+    monkeypatch.setattr(optimiser, "_DenseByKernel", optimiser._DenseByTorch)
     monkeypatch.setattr(optimiser, "_RowsByKernel", optimiser._RowsByTorch)
     np.testing.assert_allclose(
         quick(name, **settings).fit(small[0]).predict(small[2]), expected, atol=1e-2

@@ -435,9 +435,10 @@ class TorchModel(Model):
         return getattr(type(self), method) is not getattr(TorchModel, method)
 
     def _has_fastrevs_network(self) -> bool:
-        """Whether no method of a user's can have changed a layer or the loss."""
-        methods = (self.build_network, self.before_training, self.training_loss)
-        return all(method.__module__.startswith("fastrev.") for method in methods)
+        """Whether no method of a user's can have changed or frozen a layer, or changed the loss."""
+        methods = self.build_network, self.before_training, self.training_loss, self.build_optimizer
+        # A function that `exec` has made may have None for its module.
+        return all(str(method.__module__).startswith("fastrev.") for method in methods)
 
     def _token_options(self) -> TextOptions | None:
         """How the text is prepared, if the network reads it as tokens."""
