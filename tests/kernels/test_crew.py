@@ -1,5 +1,9 @@
 """The threads that stand by for short jobs."""
 
+import _thread
+import functools
+import operator
+import signal
 import threading
 import time
 
@@ -7,7 +11,7 @@ import numpy as np
 import pytest
 from plain_spans import spans_of
 
-from fastrev._kernels.common.crew import Crew
+from fastrev._kernels.common.crew import Crew, Job
 from fastrev._kernels.common.vectors import axpy_dot
 from fastrev._kernels.text import document_bags
 from fastrev._kernels.text.topics import TopicDraws, sample_topics
@@ -82,3 +86,14 @@ def test_an_interrupted_leader_frees_the_pool(bags):
             crew.lead(interrupted)
         all_three = threading.Barrier(3, timeout=30)
         assert sorted(team.map(lambda _: all_three.wait(), range(3))) == [0, 1, 2]
+
+
+def test_ctrl_c_is_heard_between_short_jobs_with_no_python_between_them(request):
+    earlier_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier_handler))
+    reached = []
+    run = functools.partial(Crew(ThreadPool(1)).run, Job())
+    calls = _thread.interrupt_main, run, functools.partial(reached.append, "the next job")
+    with pytest.raises(KeyboardInterrupt):
+        list(map(operator.call, calls))
+    assert not reached

@@ -203,8 +203,8 @@ cdef class Crew:
                 if queue.has_task():
                     self.wake_helpers()
                 is_done = self.work_through(queue)
-            if not is_done:
-                PyErr_CheckSignals()
+            # Also after the last task, since a sweep runs many jobs with no Python between them.
+            PyErr_CheckSignals()
         queue.job = None
 
     cdef bint work_through(self, TaskQueue queue) noexcept nogil:
