@@ -2,10 +2,12 @@
 
 import copy
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
 from helpers import mse, numeric_gradient, rebuilt
+from plain_spans import spans_of
 from quick_models import quick
 
 import fastrev as fr
@@ -81,6 +83,25 @@ def test_merged_shards_learn_as_well_as_one_serial_run(reviews, team):
         return squared_errors.sum()
 
     assert max(unexplained(2), unexplained(8)) < 1.1 * unexplained(1)
+
+
+@pytest.mark.parametrize("hold_reviews", [False, True])
+def test_rows_without_text_cost_little_where_they_are_nearly_all(hold_reviews):
+    n_rows = 20_000
+    spans = spans_of([np.arange(30) % 7] * 10 + [np.arange(0)] * (n_rows - 10), 7)
+    settings = {"n_factors": 8, "window": 20, "negatives": 5, "subsample": None}
+    rng = np.random.default_rng(0)
+    level = WordLevel(spans, np.ones(7, np.int64), rng, hold_reviews=hold_reviews, **settings)
+    level.initialize()
+    before = level.reviews.copy()
+
+    tracemalloc.start()
+    level.learn(np.arange(n_rows), level.inputs, level.outputs, rate=0.1, seed=0)
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 50 * n_rows
+    assert (level.reviews[:10] != before[:10]).any(axis=1).all()
+    np.testing.assert_array_equal(level.reviews[10:], 0 if hold_reviews else before[10:])
 
 
 # Words for people.

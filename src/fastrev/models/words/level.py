@@ -20,6 +20,9 @@ from fastrev.models.words.noise import NoiseOf, noise_table, noise_weights
 _TOKENS_BETWEEN_RESETS = 50_000
 # Reading eight words side by side takes about as long as reading this many in turn.
 _COST_OF_SHARING = 4
+# The kernel crosses a gap as long as the window after every review, even an empty one. Empty
+# reviews are left out once their gaps would take this many times as long as the words.
+_MOST_WASTE = 4
 
 
 class WordLevel:
@@ -126,6 +129,11 @@ class WordLevel:
     ) -> None:
         """Ascend L_t on the reviews in `order`. It moves their w_d, and the given e and e_hat."""
         lengths = self.spans.lengths[order]
+        is_empty = lengths == 0
+        if self._window * np.count_nonzero(is_empty) > _MOST_WASTE * lengths.sum():
+            if self._hold_reviews:
+                self.reviews[order[is_empty]] = 0  # the sum of no steps
+            order = order[~is_empty]
         is_worth_sharing = lengths.sum() > _COST_OF_SHARING * lengths.max(initial=0)
         word_level.word_pass(
             self.spans,
