@@ -80,9 +80,8 @@ class TopicMFTrainer(Trainer[ReviewTopicFactors]):
     def initialize(self) -> None:
         """Start the factors as MF does, and each topic as a noisy copy of the mean review."""
         self._rating_sgd.initialize()
-        mean_review = sums_by_word(self._word_vectors, self._training.team) / len(
-            self._training.ratings
-        )
+        n_reviews = len(self._training.ratings)
+        mean_review = sums_by_word(self._word_vectors, self._training.team) / n_reviews
         self._phi[:] = mean_review[:, None] * self._rng.uniform(0.5, 1.5, self._phi.shape)
         if self._multiplicative:
             self._kappa[:] = _FIRST_MULTIPLICATIVE_KAPPA
