@@ -94,6 +94,7 @@ def _with_no_id_known(training: Training) -> FoldInData:
 
 
 def _bytes_for_fold(empty: list[Profiles], rows: ShuffledRows) -> int:
+    """What one more set of profiles takes. All the sets share the reviews' vectors."""
     width: int = empty[USERS].vectors.shape[1]
     shared_vectors = 4 * width * len(rows.order)
     return bytes_for_profiles(len(rows.order), sum(rows.data.sizes), width) - shared_vectors

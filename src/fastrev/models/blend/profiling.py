@@ -57,6 +57,7 @@ def with_new_profiles(old: list[Profiles], rows: ShuffledRows) -> list[Profiles]
 
     for new in rows.data.alternate(_BIAS_ROUNDS):
         profilers[new.side].solve_biases(profiles[other_side(new.side)])
+    # Each side writes only its own tables, and reads only the other's biases, which are final.
     team.map(lambda side: profilers[side].summarise(profiles[other_side(side)]), SIDES)
     for side in SIDES:  # in turn, since this stage takes the most memory
         profilers[side].relate(profiles[other_side(side)])
@@ -235,6 +236,7 @@ def _text_weights(profiles: Profiles, certainty: Float64s, team: ThreadPool) -> 
     """The w for which an id's bias is about certainty * (vector . w), by ridge regression."""
     roots = np.sqrt(certainty).astype(np.float32)
     biases = profiles.biases.copy()
+    width = profiles.vectors.shape[1]
 
     def sums_over(parts: list[slice]) -> Float64s:
         """The Gram matrix, and then a row of the products with the biases."""
@@ -245,7 +247,6 @@ def _text_weights(profiles: Profiles, certainty: Float64s, team: ThreadPool) -> 
             sums[-1] += biases[ids] @ profiles.vectors[ids]
         return sums
 
-    width = profiles.vectors.shape[1]
     parts = row_slices(profiles.vectors)
     tasks = [parts[first::_MOST_GRAMS] for first in range(min(len(parts), _MOST_GRAMS))]
     sums = np.sum(team.map(sums_over, tasks), axis=0)

@@ -1,6 +1,7 @@
 """From features to a correction of the biases: a linear model, boosted trees and a network."""
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -136,13 +137,14 @@ class Stacker:
         targets = targets - joint_share * x[:, n_shared - 1]
         network_share = _NETWORK_SHARE * min(len(x) / _ENOUGH_ROWS_FOR_NETWORK, 1)
         moments = Moments.of(x, team)
+        # The trees grow while the network learns, so the two cannot share a stream.
         trees_rng = np.random.default_rng(rng.integers(2**63))
         learners: list[Callable[[], Any]] = [
             lambda: Trees.learn(x[:, :n_shared], targets, trees_rng, team),
             lambda: Network.learn(x, moments, targets, network_share, rng, team),
             lambda: ModeratedRidge.learn(x[:, :n_shared], moments, targets, team),
         ]
-        trees, network, linear = team.map(lambda learn: learn(), learners)
+        trees, network, linear = team.map(operator.call, learners)
         return cls(linear, trees, network, joint_share, network_share)
 
     @property
