@@ -71,6 +71,7 @@ nav:
   - Measurements:
       - The papers' results: results.md
       - Benchmarks: benchmarks.md
+      - Every operation: sweep.md
       - Performance: performance.md
   - API reference:
       - Data: reference/data.md
