@@ -130,9 +130,11 @@ def test_ctrl_c_takes_effect_within_an_epoch(small, monkeypatch):
     windows = []
 
     def interrupt_the_third(pool, work, tasks):
-        windows.append(work)
+        if "DenseAdam" in getattr(work, "__qualname__", ""):
+            windows.append(work)
         if len(windows) == 3:
             raise KeyboardInterrupt
+        return [work(task) for task in tasks]
 
     monkeypatch.setattr(ThreadPool, "map", interrupt_the_third)
     model = fr.Bias.from_paper(epochs=1, batch_size=4)

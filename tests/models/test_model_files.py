@@ -86,7 +86,8 @@ except OSError as error: print(error)
 def test_under_any_memory_cap_a_file_is_handled_or_the_error_is_plain(tmp_path, action):
     code = f"""
 import resource, psutil, fastrev as fr
-model = fr.MF(n_factors=512, epochs=1).fit(fr.Reviews.from_arrays(*[range(8000)] * 3))
+# One thread, since each other one leaves reserved space behind, which the cap does not limit.
+model = fr.MF(n_factors=512, epochs=1, n_threads=1).fit(fr.Reviews.from_arrays(*[range(8000)] * 3))
 model.save("model"), fr.load("model")
 for room in range(5, 150, 10):
     cap = psutil.Process().memory_info().vms + room * 2**20
