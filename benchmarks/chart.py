@@ -9,8 +9,8 @@ JOBS = {
     "MF, whole fit, 20 epochs, 1.5M ratings, K=8": "Train MF (8 factors) on 1.5M ratings",
     "MF, whole fit, 20 epochs, 1.5M ratings, K=40": "Train MF (40 factors) on 1.5M ratings",
     "HFT, whole fit, K=8, 5,000 words, 20x20, imdb_5_core": "Train HFT on film reviews",
-    "CMLE, 5 epochs, K=40, window 5, 5 negatives, no subsampling, musical_instruments": (
-        "Train CMLE on Amazon reviews"
+    "CBOW, 2 passes, size 64, window 5, 5 negatives, imdb_5_core": (
+        "Train word vectors on film reviews"
     ),
     "ItemKNN, fit and predict, 30 neighbours, toys": "Train ItemKNN and predict Amazon ratings",
     "deepconn, training epoch, musical_instruments, cpu": "One DeepCoNN epoch on Amazon reviews",

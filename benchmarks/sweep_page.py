@@ -16,7 +16,7 @@ Each cell gives the seconds of one call on two threads with {LARGE:,} generated 
 brackets is its growth: how many times as long it takes as with {SMALL:,} rows. A growth near 100
 is in step with the data, and a small one means that fixed costs rule. Each call is timed once, as
 the first of its kind in its process, so small times are rough. "none" marks an operation that the
-model refuses, and an empty cell one that was not run.
+model refuses. A model that a table lacks was not run on that shape.
 
 The models have their defaults, except that the networks train for one epoch, and CMLE and JMARS
 for two. `predict` gets a tenth as many rows as `fit`. `evaluate`, `fold_in` and `update` get a

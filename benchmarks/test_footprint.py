@@ -1,6 +1,6 @@
 """Whole jobs
 
-Each job runs in a fresh process.
+Each job runs in a fresh process. `FASTREV_RELEASE` names a Python executable that has release 0.1.0.
 """
 
 import subprocess
@@ -45,3 +45,4 @@ def test_reproducing_the_first_paper(race, report, who, tmp_path):
     command += [real_path("musical_instruments"), "--out", tmp_path, "--quiet", "--json"]
     work = "fastrev reproduce sachdeva2020, ten models, one split, musical_instruments"
     race(work, who, lambda: subprocess.check_output(command), rounds=1)
+    report(f"Fits in that reproduction by {who}", len(list(tmp_path.glob("trials/*.json"))))

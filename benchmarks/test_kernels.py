@@ -17,7 +17,6 @@ import numpy as np
 import pytest
 from helpers import training_of
 from jmars_workload import jmars_sampler
-from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 from workloads import THREADS, median_seconds, real_split, skewed_ratings
 
@@ -170,9 +169,11 @@ def convolution(team):
 
 def top_n(team):
     users, items = (RNG.standard_normal((n, 41), np.float32) for n in (2000, 50_000))
-    packed, seen = PackedItems(items), csr_array((1000, 50_000))
+    packed = PackedItems(items, np.arange(len(items), dtype=np.int32))
+    halves = np.split(np.arange(len(users), dtype=np.int32), 2)
+    no_items = np.zeros(0, np.int32)
     return (
-        lambda: team.map(lambda x: packed.top_k(x, seen, 10), np.split(users, 2)),
+        lambda: team.map(lambda x: packed.top_k(users, x, 10, None, no_items), halves),
         2000 * 2 * items.size,
         0,
     )

@@ -6,12 +6,17 @@ is on validation rows after one epoch. The plain version has none of fastrev's
 [departures](neural.md#departures-from-the-papers), so it often learns less in that epoch. Its
 steps all take the same time, so its slowest epochs are estimated from their first steps.
 
+On Linux, both sides' epochs run with an allocator that keeps the memory they free. The plain CNNs
+otherwise take up to 2.6 times as long, since the system clears their large tensors at every step.
+
 A whole fit has the default settings and validation rows, and includes training the word vectors.
 It is timed beside release 0.1.0 if `FASTREV_RELEASE` names a Python executable that has it.
 """
 
+import ctypes
 import json
 import math
+import platform
 import subprocess
 
 import numpy as np
@@ -50,6 +55,21 @@ print(seconds, np.mean(errors**2), len(model.history_))
 """
 
 
+@pytest.fixture
+def _freed_memory_is_kept():
+    """Left to itself, glibc keeps a large block or not by the luck of what ran before."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    set_option = ctypes.CDLL(None).mallopt
+    trim_threshold, most_mappings = -1, -4
+    set_option(trim_threshold, -1)
+    set_option(most_mappings, 0)
+    yield
+    set_option(trim_threshold, 64 << 20)
+    set_option(most_mappings, 1 << 16)
+
+
 def race_epochs(race, work, who, model, train, rounds, error=None):
     with ThreadPool(THREADS) as team, computing(team, training=True):
         trainer = model._trainer(training_of(train, team))
@@ -64,6 +84,7 @@ def race_epochs(race, work, who, model, train, rounds, error=None):
 @pytest.mark.parametrize("name", TEXT_MODELS)
 @pytest.mark.parametrize("data", ["musical_instruments", "imdb_5_core"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.usefixtures("_freed_memory_is_kept")
 def test_epoch(race, record, device, data, name, who):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")

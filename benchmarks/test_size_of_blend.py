@@ -3,7 +3,6 @@
 The reviews are those of the section above. One process reads them, fits Blend with its defaults on
 every row, recommends to a thousand users and saves the model. The Ranker is fitted beside the rest
 of Blend in the smaller set, and after it in the larger. A Ranker alone needs less than this peak.
-The times are rough, since the cores were shared with other work.
 """
 
 from test_size import generated  # noqa: F401 (a fixture)
