@@ -1,6 +1,6 @@
 """Whole jobs
 
-Each job runs in a fresh process. `FASTREV_RELEASE` names a Python executable that has release 0.1.0.
+Each job runs in a fresh process. `FASTREV_RELEASE` names a Python that has release 0.1.0.
 """
 
 import subprocess
