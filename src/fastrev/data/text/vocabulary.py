@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from fastrev._kernels.common.arrays import even_cuts
+from fastrev._kernels.common.names import NameTable
 from fastrev._kernels.text.spans import Spans
 from fastrev._utils.arrays import Int32s, Int64s, Strings
 from fastrev._utils.threads import ThreadPool
@@ -89,8 +90,7 @@ def word_spans(words: Strings, texts: TextColumn) -> Spans:
 
 def _positions(words: Strings, wanted: Strings) -> Int32s:
     """Where each of the wanted words lies in `words`, or `_SKIPPED`."""
-    look_up = dict(zip(words.tolist(), range(len(words)), strict=True)).get
-    return np.array([look_up(word, _SKIPPED) for word in wanted.tolist()], np.int32)
+    return NameTable(words.tolist()).positions(wanted.tolist())
 
 
 def _spans(texts: TextColumn, positions: Int32s, n_words: int) -> Spans:
