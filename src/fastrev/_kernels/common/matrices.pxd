@@ -6,11 +6,10 @@
 from libc.stdint cimport int64_t
 
 from fastrev._kernels.common.cpu cimport LANES
-from fastrev._kernels.common.simd cimport above, ivec, keep_where, splat, totals, vec
+from fastrev._kernels.common.simd cimport above, as_floats, ivec, keep_where, splat, totals, vec
 
 cdef extern from "simd.h" nogil:
     const ivec LANE_INDEX
-    vec as_floats(ivec x)
 
 # out = start + left @ right. Entry (i, k) of `left` is left[i * row_step + k * inner_step].
 ctypedef struct Product:

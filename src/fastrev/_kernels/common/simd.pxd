@@ -54,3 +54,11 @@ cdef extern from "random.h" nogil:
     uint64_t open_stream(uint64_t seed, uint64_t key)
     uint32_t index_below(uint64_t bits, uint32_t n)
     float unit_interval(uint64_t bits)
+
+cdef enum:
+    CACHE_LINE = 64  # bytes
+
+
+cdef inline void *next_cache_line(void *address) noexcept nogil:
+    """The first address from this one on that starts a cache line."""
+    return <char *>address + (-<size_t>address) % CACHE_LINE

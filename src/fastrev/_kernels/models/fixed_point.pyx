@@ -17,6 +17,7 @@ from fastrev._kernels.common.simd cimport (
     ivec,
     keep_where_above,
     larger_shorts,
+    next_cache_line,
     prefetch_row,
     splat_pair,
     svec,
@@ -43,7 +44,6 @@ cdef enum:
     RUN_VECTORS = 4  # a word's vector is stored in whole runs of this many vectors
     RUN = 64  # the numbers in such a run
     DOCUMENTS_AT_ONCE = 16
-    CACHE_LINE = 64
 
 cdef float TINY = 1e-15  # a length whose square is still a normal float
 
@@ -332,10 +332,6 @@ cdef inline double gradient_body "find_filter_gradient_body"(void *task) noexcep
         first += n
     write_gradient(&job)
     return 0
-
-
-cdef inline void *next_cache_line(void *address) noexcept nogil:
-    return <char *>address + (-<size_t>address) % CACHE_LINE
 
 
 cdef class FixedVectors:

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from fastrev._kernels.common.cpu cimport LANES, use_avx2, use_avx512
+from fastrev._kernels.common.simd cimport next_cache_line
 
 import numpy as np
 
@@ -66,14 +67,8 @@ cdef enum:
     N_SPAN_COLUMNS
 
 cdef enum:
-    CACHE_LINE = 64
     # Below this many words or windows, waking a thread costs more than it saves.
     WORTH_THREADS = 10_000
-
-
-cdef inline float *next_cache_line(float *address) noexcept nogil:
-    cdef size_t bytes_to_go = -<size_t> address % CACHE_LINE
-    return address + bytes_to_go // sizeof(float)
 
 
 cdef inline int64_t span_end(const int64_t *span) noexcept nogil:
@@ -199,7 +194,7 @@ cdef class Documents:
             cdef SlabJob job
             job.text = text
             job.stride = stride
-            job.scratch = next_cache_line(&scratch[0])
+            job.scratch = <float *> next_cache_line(&scratch[0])
             for first in waiting:
                 job.filters = &all_filters[0, 0, first]
                 job.best = &all_best[0, first]
