@@ -11,11 +11,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "platform.h"
+
 #define LANES 8         /* floats in a vector */
 #define MAX_VECTORS 128 /* vectors in the widest row */
-
-/* Inlining is forced, so that a helper is compiled for the instruction set of its caller. */
-#define INLINE static inline __attribute__((always_inline))
 
 /* Any pointer to floats, or to 32-bit integers, may be cast to a pointer to these. */
 typedef float vec __attribute__((vector_size(32), aligned(4), may_alias));
@@ -230,37 +229,6 @@ INLINE svec high_product(svec a, svec b) {
         case 8: return call(__VA_ARGS__, 8);        \
         default: return call(__VA_ARGS__, vectors); \
     }
-
-/* The instruction sets. Each includes the ones before it. */
-enum { CPU_BASELINE, CPU_AVX2, CPU_AVX512 };
-
-#ifdef __x86_64__
-#define AVX2_TARGET __attribute__((target("avx2,fma")))
-
-/* The best instruction set of this processor. */
-INLINE int cpu_level(void) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return CPU_BASELINE;
-    return __builtin_cpu_supports("avx512f") ? CPU_AVX512 : CPU_AVX2;
-}
-
-/* Make this thread treat subnormal floats as zero, and return the mode to restore afterwards.
-   Penalised weights decay into subnormals, which some x86 cores process a hundred times slower. */
-INLINE unsigned flush_subnormals(void) {
-    const unsigned flush_results = 0x8000;
-    const unsigned flush_operands = 0x40;
-    const unsigned mode = __builtin_ia32_stmxcsr();
-    __builtin_ia32_ldmxcsr(mode | flush_results | flush_operands);
-    return mode;
-}
-
-INLINE void restore_float_mode(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
-
-#else /* Other processors have one version of each kernel, and keep their float mode. */
-#define AVX2_TARGET
-INLINE int cpu_level(void) { return CPU_BASELINE; }
-INLINE unsigned flush_subnormals(void) { return 0; }
-INLINE void restore_float_mode(unsigned mode) { (void)mode; }
-#endif
 
 /* Given `double name_body(Job *job)`, define `double name(Job *job, int avx2)` for Cython to call.
    The body is compiled once for each instruction set, and runs with subnormals flushed. */
