@@ -1,5 +1,7 @@
 """Both text paths and the optimiser against plain PyTorch, and the documents that they read."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from helpers import training_of
@@ -13,6 +15,8 @@ from fastrev._utils.threads import ThreadPool
 from fastrev.data.ids import UNKNOWN
 
 torch = pytest.importorskip("torch")
+
+from plain_path import plain_path  # noqa: E402
 
 from fastrev.models.neural.engine import optimiser  # noqa: E402
 from fastrev.models.neural.engine.corpus import FIRST_WORD, NO_REVIEW, Query  # noqa: E402
@@ -32,9 +36,9 @@ def _computing(team):
 
 
 @pytest.fixture(params=["kernel", "plain PyTorch"])
-def _row_updates(request, monkeypatch):
-    if request.param != "kernel":
-        monkeypatch.setattr(optimiser, "_RowsByKernel", optimiser._RowsByTorch)
+def _row_updates(request):
+    with contextlib.nullcontext() if request.param == "kernel" else plain_path():
+        yield
 
 
 def documents(depth, n_long=1):

@@ -20,11 +20,11 @@ from fastrev.data.text.vector_files import read_vectors
 
 torch = pytest.importorskip("torch")
 
-from fastrev.models.neural.engine import optimiser, word_vectors  # noqa: E402
+from plain_path import plain_path  # noqa: E402
+
+from fastrev.models.neural.engine import word_vectors  # noqa: E402
 from fastrev.models.neural.engine.runtime import resolve_device  # noqa: E402
-from fastrev.models.neural.layers import words  # noqa: E402
 from fastrev.models.neural.layers.embeddings import IdEmbedding  # noqa: E402
-from fastrev.models.neural.networks.mpcn_kernels import FusedMPCNNetwork  # noqa: E402
 
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 NEURAL = ["neumf", *TEXT_MODELS]
@@ -55,17 +55,13 @@ def test_each_model_learns_the_planted_text_signal(name, device):
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)
-def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small, monkeypatch):
+def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small):
     settings = {"epochs": 1, "device": "cpu", "train_word_vectors": True, "batch_size": 400}
     settings |= {"review_length" if name in ("narre", "mpcn") else "document_length": 60}
     expected = quick(name, **settings).fit(small[0]).predict(small[2])
-    monkeypatch.setattr(words, "PackedWords", words.PaddedWords)
-    monkeypatch.setattr(FusedMPCNNetwork, "_is_on_cpu", False)
-    monkeypatch.setattr(optimiser, "_DenseByKernel", optimiser._DenseByTorch)
-    monkeypatch.setattr(optimiser, "_RowsByKernel", optimiser._RowsByTorch)
-    np.testing.assert_allclose(
-        quick(name, **settings).fit(small[0]).predict(small[2]), expected, atol=1e-2
-    )
+    with plain_path(kernels_dropout=True):
+        found = quick(name, **settings).fit(small[0]).predict(small[2])
+    np.testing.assert_allclose(found, expected, atol=1e-2)
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)
@@ -76,11 +72,11 @@ def test_prediction_has_no_noise_and_ignores_padding_and_batches(name, small, mo
     weights = model.fitted_.weights
     weights.encodings = None
     np.testing.assert_array_equal(model.predict(test), expected)
-    monkeypatch.setattr(words, "PackedWords", words.PaddedWords)
-    monkeypatch.setattr(FusedMPCNNetwork, "_is_on_cpu", False)
     monkeypatch.setattr(weights.network, "ids_per_call", lambda corpora: 7)
     weights.encodings = None
-    np.testing.assert_allclose([model.predict(test[n])[0] for n in range(30)], expected, atol=1e-5)
+    with plain_path():
+        one_by_one = [model.predict(test[n])[0] for n in range(30)]
+    np.testing.assert_allclose(one_by_one, expected, atol=1e-5)
 
 
 def test_prediction_encodes_each_user_and_item_once(small):

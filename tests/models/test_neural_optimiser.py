@@ -10,6 +10,8 @@ from fastrev._utils.threads import ThreadPool
 
 torch = pytest.importorskip("torch")
 
+from plain_path import plain_path  # noqa: E402
+
 from fastrev.models.neural.engine import optimiser  # noqa: E402
 from fastrev.models.neural.engine.runtime import computing  # noqa: E402
 from fastrev.models.neural.layers.embeddings import IdEmbedding  # noqa: E402
@@ -44,16 +46,13 @@ def trained(network, n_threads, max_norm):
 
 
 @pytest.mark.parametrize("max_norm", [None, 1e4])
-def test_the_kernels_take_pytorchs_steps_at_any_thread_count(
-    instruction_set, monkeypatch, max_norm
-):
+def test_the_kernels_take_pytorchs_steps_at_any_thread_count(instruction_set, max_norm):
     torch.manual_seed(0)
     network = Assorted()
     ours = trained(network, 1, max_norm)
     torch.testing.assert_close(trained(network, 3, max_norm), ours, atol=0, rtol=0)
-    monkeypatch.setattr(optimiser, "_DenseByKernel", optimiser._DenseByTorch)
-    monkeypatch.setattr(optimiser, "_RowsByKernel", optimiser._RowsByTorch)
-    torch.testing.assert_close(ours, trained(network, 1, max_norm))
+    with plain_path():
+        torch.testing.assert_close(ours, trained(network, 1, max_norm))
 
 
 def test_parameters_in_float64_are_trained_too(team):

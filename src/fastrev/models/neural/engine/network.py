@@ -16,6 +16,7 @@ from fastrev.models.neural.engine.corpus import Query, ReviewCorpus
 from fastrev.models.neural.engine.explaining import ExplainedPair
 from fastrev.models.neural.engine.graph import ReviewGraph
 from fastrev.models.neural.layers.biases import Biases
+from fastrev.models.neural.layers.devices import uses_kernels
 from fastrev.models.neural.layers.embeddings import Entries, IdEmbeddings, SparseEmbedding
 from fastrev.models.neural.layers.words import Texts
 
@@ -224,7 +225,7 @@ class Network(nn.Module):
         """How many ids can be encoded at once in little memory."""
         if not corpora:
             return _IDS_PER_CALL_WITHOUT_TEXT
-        if corpora[USERS].is_measured and self.device.type == "cpu":
+        if corpora[USERS].is_measured and uses_kernels(self.device):
             # Such limits are far above the usual text, and the kernels pad nothing.
             return _SLOTS_PER_CALL // max(corpus.limits.n_reviews or 1 for corpus in corpora)
         return max(1, _TOKENS_PER_CALL // max(corpus.limits.n_tokens for corpus in corpora))

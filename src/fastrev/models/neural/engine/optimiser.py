@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from fastrev._kernels.models.adam import RowAdam, VectorAdam
+from fastrev.models.neural.layers.devices import uses_kernels
 from fastrev.models.neural.layers.embeddings import SparseEmbedding
 from fastrev.models.neural.layers.words import TEAM
 
@@ -178,11 +179,13 @@ class Adam:
         self._groups: list[_DenseByKernel | _DenseByTorch | _RowsByKernel | _RowsByTorch] = []
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         if parameters and not tables_only:
-            suits_kernel = all(x.is_cpu and x.dtype == torch.float32 for x in parameters)
+            suits_kernel = all(
+                uses_kernels(x.device) and x.dtype == torch.float32 for x in parameters
+            )
             self._groups.append((_DenseByKernel if suits_kernel else _DenseByTorch)(parameters))
         for layer in network.modules():
             if isinstance(layer, SparseEmbedding) and layer.trainable:
-                kind = _RowsByKernel if layer.weight.is_cpu else _RowsByTorch
+                kind = _RowsByKernel if uses_kernels(layer.weight.device) else _RowsByTorch
                 self._groups.append(kind(layer, every_row))
 
     @torch.no_grad()

@@ -29,6 +29,7 @@ from fastrev.models.neural.engine.text_options import Limits, TextLimits, TextOp
 from fastrev.models.neural.engine.weights import NeuralWeights
 from fastrev.models.neural.engine.word_vectors import word_vectors
 from fastrev.models.neural.layers.biases import Biases
+from fastrev.models.neural.layers.devices import uses_kernels
 from fastrev.models.neural.layers.text_cnn import REMEMBERED_TEXTS, Standardiser
 
 # With so few rows, the running averages would reach back to the filters' first, fast-moving steps.
@@ -207,7 +208,9 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         self.corpora: list[ReviewCorpus] = []
         if self._text is not None:
             self._gather_text(self._text.limits)
-        self._fused = self._fuse(network, self.corpora) if self._fuse and device == CPU else None
+        self._fused: FusedTraining | None = None
+        if self._fuse and uses_kernels(device):
+            self._fused = self._fuse(network, self.corpora)
 
     def _gather_text(self, limits: Limits) -> None:
         training = self._training

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fastrev._kernels.models.dropout import dropout_mask
 from fastrev._utils.arrays import Float32s
 from fastrev.core.model_file import prefixed
+from fastrev.models.neural.layers.devices import uses_kernels
 from fastrev.models.neural.layers.embeddings import Entries
 
 IMPOSSIBLE = -1e30
@@ -22,7 +23,7 @@ class Dropout(nn.Dropout):
 
     def forward(self, input: Tensor) -> Tensor:
         """In training, set each entry to zero with chance `p`, and scale up the others."""
-        if not (self.training and self.p and input.is_cpu):
+        if not (self.training and self.p and uses_kernels(input.device)):
             return super().forward(input)
         return input * torch.from_numpy(self.draw_mask(input.shape))
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fastrev._kernels.models.textcnn import Documents
 from fastrev._utils.arrays import Int64s
 from fastrev._utils.threads import ThreadPool
+from fastrev.models.neural.layers.devices import uses_kernels
 from fastrev.models.neural.layers.embeddings import SparseEmbedding
 
 WINDOW = 3
@@ -144,7 +145,7 @@ def embed(table: SparseEmbedding, texts: Texts) -> Words:
     Words
         The input of a `TextCNN`. Its method `sums()` gives each text's sum of word vectors.
     """
-    if table.weight.is_cpu:
+    if uses_kernels(table.weight.device):
         return PackedWords(table, texts)
     return PaddedWords(table, texts)
 

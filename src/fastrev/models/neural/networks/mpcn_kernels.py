@@ -16,6 +16,7 @@ from fastrev._utils.arrays import Float32s, Int64s
 from fastrev.core.training import SIDES
 from fastrev.models.neural.engine.corpus import NO_REVIEW, Query
 from fastrev.models.neural.engine.network import Batch, Corpora, Losses
+from fastrev.models.neural.layers.devices import uses_kernels
 from fastrev.models.neural.layers.embeddings import SparseEmbedding
 from fastrev.models.neural.layers.words import TEAM
 from fastrev.models.neural.networks.mpcn import TEMPERATURE, MPCNNetwork, gumbel_noise
@@ -79,7 +80,7 @@ class FusedMPCNNetwork(MPCNNetwork):
 
     def losses(self, corpora: Corpora, batch: Batch) -> Losses:
         """The mean squared error."""
-        if not (self._is_on_cpu and self.training):
+        if not (self._uses_kernels and self.training):
             return super().losses(corpora, batch)
         slots = [corpora[side].slots(batch.queries[side]).numpy() for side in SIDES]
         parameters = self._parameters_in_order()
@@ -96,7 +97,7 @@ class FusedMPCNNetwork(MPCNNetwork):
 
     def encode_rows(self, side: int, corpora: Corpora, rows: Tensor) -> Tensor:
         """y for some reviews."""
-        if not self._is_on_cpu:
+        if not self._uses_kernels:
             return super().encode_rows(side, corpora, rows)
         is_review = (rows != NO_REVIEW).numpy()
         texts = corpora[side].reviews(rows[is_review])
@@ -113,13 +114,13 @@ class FusedMPCNNetwork(MPCNNetwork):
 
     def ids_per_call(self, corpora: Corpora) -> int:
         """The kernel pads nothing."""
-        return _REVIEWS_PER_CALL if self._is_on_cpu else super().ids_per_call(corpora)
+        return _REVIEWS_PER_CALL if self._uses_kernels else super().ids_per_call(corpora)
 
     def rate_ids(
         self, corpora: Corpora, encodings: Sequence[Tensor], ids: Sequence[Tensor]
     ) -> Tensor:
         """The scores of pairs of ids. F and G are applied once to each review and word."""
-        if not self._is_on_cpu:
+        if not self._uses_kernels:
             return super().rate_ids(corpora, encodings, ids)
         weights = _packed(self._parameters_in_order())
         users, items = _owners(corpora, encodings, ids)
@@ -129,7 +130,7 @@ class FusedMPCNNetwork(MPCNNetwork):
 
     def pairs_per_call(self, corpora: Corpora) -> int:
         """The more there are, the more of them share a review or a word."""
-        if not self._is_on_cpu:
+        if not self._uses_kernels:
             return super().pairs_per_call(corpora)
         n_slots = max(corpus.limits.n_reviews or 1 for corpus in corpora)
         return min(_PAIRS_PER_CALL, _SLOTS_PER_CALL // n_slots)
@@ -138,15 +139,15 @@ class FusedMPCNNetwork(MPCNNetwork):
         self, corpora: Corpora, encodings: Sequence[Tensor], ids: Sequence[Tensor]
     ) -> Tensor:
         """The review that each pointer picks, by (side, pair, pointer)."""
-        if not self._is_on_cpu:
+        if not self._uses_kernels:
             return super().pointed_reviews(corpora, encodings, ids)
         users, items = _owners(corpora, encodings, ids)
         weights = _packed(self._parameters_in_order())
         return torch.from_numpy(choose_reviews(weights, users, items, TEAM.get()))
 
     @property
-    def _is_on_cpu(self) -> bool:
-        return self.words.weight.is_cpu
+    def _uses_kernels(self) -> bool:
+        return uses_kernels(self.words.weight.device)
 
     def _parameters_in_order(self) -> list[Tensor]:
         """The order is that of `Weights`."""
