@@ -24,6 +24,7 @@ from plain_path import plain_path  # noqa: E402
 
 from fastrev.models.neural.engine import word_vectors  # noqa: E402
 from fastrev.models.neural.engine.runtime import resolve_device  # noqa: E402
+from fastrev.models.neural.layers import TextCNN  # noqa: E402
 from fastrev.models.neural.layers.embeddings import IdEmbedding  # noqa: E402
 
 TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
@@ -54,6 +55,22 @@ def test_each_model_learns_the_planted_text_signal(name, device):
     )
 
 
+@pytest.fixture
+def _biases_ignore_rounding(monkeypatch):
+    """Centring cancels the bias of a filter that fires on every text, so its gradient is zero.
+
+    What is computed is rounding error, which Adam scales up to whole steps of either sign.
+    """
+    build = TextCNN.__init__
+
+    def build_with_hook(self, *arguments):
+        build(self, *arguments)
+        self.bias.register_hook(lambda gradient: gradient * (gradient.abs() > 1e-6))
+
+    monkeypatch.setattr(TextCNN, "__init__", build_with_hook)
+
+
+@pytest.mark.usefixtures("_biases_ignore_rounding")
 @pytest.mark.parametrize("name", TEXT_MODELS)
 def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small):
     settings = {"epochs": 1, "device": "cpu", "train_word_vectors": True, "batch_size": 400}
@@ -61,7 +78,7 @@ def test_the_gpus_path_trains_to_the_same_model_as_the_kernel(name, small):
     expected = quick(name, **settings).fit(small[0]).predict(small[2])
     with plain_path(kernels_dropout=True):
         found = quick(name, **settings).fit(small[0]).predict(small[2])
-    np.testing.assert_allclose(found, expected, atol=1e-2)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)

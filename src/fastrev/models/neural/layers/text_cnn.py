@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from fastrev.core.model_file import prefixed
 from fastrev.models.neural.layers.dense import stored_linear
 from fastrev.models.neural.layers.embeddings import Entries
-from fastrev.models.neural.layers.words import WINDOW, Words
+from fastrev.models.neural.layers.padded_convolution import WINDOW
+from fastrev.models.neural.layers.words import Words
 
 REMEMBERED_TEXTS = 1000
 """About how many of the latest texts a `Standardiser`'s running averages cover."""

@@ -7,16 +7,14 @@ import contextvars
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fastrev._kernels.models.textcnn import Documents
 from fastrev._utils.arrays import Int64s
 from fastrev._utils.threads import ThreadPool
 from fastrev.models.neural.layers.devices import uses_kernels
 from fastrev.models.neural.layers.embeddings import SparseEmbedding
-
-WINDOW = 3
-"""The number of words that a filter covers."""
+from fastrev.models.neural.layers.padded_convolution import PaddedPool, best_windows
 
 TEAM: contextvars.ContextVar[ThreadPool] = contextvars.ContextVar("team")
 """The threads for the kernels. The engine sets it, since `forward` has no argument for it."""
@@ -88,43 +86,44 @@ class PackedWords:
 
         A `matrix` of shape (the probes' width, depth) multiplies each word vector first.
         """
-        vectors = _array(_projected(self._vectors, matrix))
-        products = self._documents.align(vectors, _array(slots), _array(probes), self._team)
+        vectors = self._vectors.detach()
+        if matrix is not None:
+            vectors = vectors @ matrix.detach().T
+        products = self._documents.align(_array(vectors), _array(slots), _array(probes), self._team)
         return torch.from_numpy(products)
 
 
 class PaddedWords:
-    """The word vectors in a tensor of shape (n_texts, max_length, depth), built on the device."""
+    """The tokens in a tensor of shape (n_texts, max_length), built on the device."""
 
     def __init__(self, table: SparseEmbedding, texts: Texts) -> None:
-        self._vectors: Tensor = table(texts.padded())
-        self._lengths = texts.lengths[:, None]
+        self._table = table
+        self._tokens = texts.padded()
+        self._lengths = texts.lengths
 
     def pool(self, filters: Tensor) -> Tensor:
         """The same as `PackedWords.pool`."""
-        return self.responses(filters).max(1).values
+        words_learn = self._table.trainable and torch.is_grad_enabled()
+        vectors = self._table(self._tokens) if words_learn else None
+        table = self._table.weight
+        pooled: Tensor = PaddedPool.apply(filters, vectors, table, self._tokens, self._lengths)
+        return pooled
 
-    def responses(self, filters: Tensor) -> Tensor:
-        """Every response, by (text, window, filter), and -inf where a window holds no word.
-
-        Window t ends at word t.
-        """
-        # A matrix product, since cuDNN's convolution rounds to TF32 and varies with the batch.
-        margin = WINDOW - 1
-        wide = nn.functional.pad(self._vectors, (0, 0, margin, margin))
-        windows = torch.cat([wide[:, :-2], wide[:, 1:-1], wide[:, 2:]], 2)
-        positions = torch.arange(windows.shape[1], device=wide.device)
-        outside = (positions >= self._lengths + margin) | (self._lengths == 0)
-        responses = nn.functional.linear(windows, filters.flatten(1))
-        return responses.masked_fill(outside[:, :, None], -torch.inf)
+    def winners(self, filters: Tensor) -> Tensor:
+        """The word at which each filter's best window ends, by (text, filter)."""
+        return best_windows(self._table.weight, self._tokens, self._lengths, filters)[1]
 
     def sums(self) -> Tensor:
         """The same as `PackedWords.sums`."""
-        return self._vectors.sum(1)
+        vectors: Tensor = self._table(self._tokens)
+        return vectors.sum(1)
 
     def align(self, slots: Tensor, probes: Tensor, matrix: Tensor | None = None) -> Tensor:
         """The same as `PackedWords.align`."""
-        return torch.einsum("rstd,rtd->rs", _projected(self._vectors, matrix)[slots], probes)
+        vectors = self._table.weight[self._tokens[slots]]
+        if matrix is not None:
+            probes = probes @ matrix.detach()
+        return torch.einsum("rstd,rtd->rs", vectors, probes)
 
 
 Words = PackedWords | PaddedWords
@@ -148,10 +147,6 @@ def embed(table: SparseEmbedding, texts: Texts) -> Words:
     if uses_kernels(table.weight.device):
         return PackedWords(table, texts)
     return PaddedWords(table, texts)
-
-
-def _projected(vectors: Tensor, matrix: Tensor | None) -> Tensor:
-    return vectors.detach() if matrix is None else vectors.detach() @ matrix.detach().T
 
 
 def _array(tensor: Tensor) -> Any:

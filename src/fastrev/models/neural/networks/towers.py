@@ -16,8 +16,9 @@ from fastrev.models.neural.engine.explaining import EVIDENCE_SHOWN, RARE_WORD, E
 from fastrev.models.neural.engine.network import Corpora, Network
 from fastrev.models.neural.layers.dense import Dropout
 from fastrev.models.neural.layers.embeddings import Entries
+from fastrev.models.neural.layers.padded_convolution import WINDOW
 from fastrev.models.neural.layers.text_cnn import TextCNN
-from fastrev.models.neural.layers.words import WINDOW, PaddedWords, Texts, embed
+from fastrev.models.neural.layers.words import PaddedWords, Texts, embed
 
 MACHINE_RANK = 8
 """The rank of DeepCoNN's and TransNets' factorisation machines."""
@@ -87,7 +88,7 @@ class DocumentTowers(Network):
         words = PaddedWords(self.words, document)
         feature_slopes = slope @ tower.output.weight
         filter_effects = pair.rating_unit * tower.features(words)[0] * feature_slopes
-        winners = words.responses(tower.filters)[0].argmax(0)
+        winners = words.winners(tower.filters)[0]
 
         effects: dict[str, float] = defaultdict(float)
         for last_word, effect in zip(winners.tolist(), filter_effects.tolist(), strict=True):
