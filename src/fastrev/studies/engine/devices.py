@@ -1,6 +1,7 @@
 """The `device` setting, which the models that can use a GPU have."""
 
 import dataclasses
+import sys
 
 from fastrev.core.model import Model
 
@@ -14,4 +15,17 @@ def on_device(model: Model, device: str | None) -> Model:
 
 def wants_gpu(model: Model) -> bool:
     """Whether the model is set to run on anything but the CPU."""
-    return str(model.get_params().get("device") or "cpu") != "cpu"
+    return _device_of(model) != "cpu"
+
+
+def local_gpu(model: Model) -> str | None:
+    """The GPU that the model would use on this machine, or None. Each GPU has one name."""
+    device = _device_of(model)
+    if device == "auto":
+        torch = sys.modules.get("torch")  # a model that has not loaded it is no network
+        device = "cuda" if torch and torch.cuda.is_available() else "cpu"
+    return None if device == "cpu" else device.removesuffix(":0")
+
+
+def _device_of(model: Model) -> str:
+    return str(model.get_params().get("device") or "cpu").lower()

@@ -166,6 +166,11 @@ class RayCluster:
         """The number of cores that the cluster has at this moment."""
         return max(1, int(self._ray.cluster_resources().get("CPU", 1)))
 
+    @property
+    def trials_per_gpu(self) -> int:
+        """Any number, since Ray itself finds each trial a GPU of its own."""
+        return self.size
+
     def submit(self, trial: Trial) -> Future[Outcome]:
         """Start a trial, with a GPU if its model wants one and the cluster has one."""
         gets_gpu = wants_gpu(trial.model) and self._ray.cluster_resources().get("GPU", 0) > 0

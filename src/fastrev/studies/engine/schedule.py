@@ -4,12 +4,13 @@ import contextlib
 import heapq
 import itertools
 import weakref
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import NamedTuple
 
 from fastrev.core.model import Model
+from fastrev.studies.engine.devices import local_gpu
 from fastrev.studies.engine.experiment import Experiment
 from fastrev.studies.engine.progress import FitProgress
 from fastrev.studies.engine.trials import CodeDigests, DigestsByClass, Outcome, Trial, TrialStore
@@ -50,7 +51,8 @@ class Schedule:
         # An outcome holds predictions, so it is known only for as long as some search needs it.
         self._outcomes = weakref.WeakValueDictionary[str, Outcome]()
         self._waiting: dict[str, set[int]] = {}
-        self._queue: list[_Queued] = []  # a heap
+        # By GPU, or None for the CPU: a heap of the trials that wait for a worker.
+        self._queues: dict[str | None, list[_Queued]] = defaultdict(list)
         self._arrivals = itertools.count()
         self._stored_keys: set[str] = set()
 
@@ -58,7 +60,7 @@ class Schedule:
         """Finish every experiment. No worker is started if the store has all the trials."""
         for position in range(len(self._experiments)):
             self._advance(position)
-        if not self._queue:
+        if not self._waiting:
             return
         workers = start_workers(self._fits_left().total(), self._digests)
         with (
@@ -70,17 +72,30 @@ class Schedule:
     def _keep_busy(self, workers: Workers, display: FitProgress) -> None:
         """Hand out the queued trials, and those that their outcomes lead to, until none is left."""
         running: dict[Future[Outcome], Trial] = {}
-        while self._queue or running:
-            while self._queue and len(running) < workers.size:
-                position, _, trial = heapq.heappop(self._queue)
+        while self._waiting:
+            while queued := self._take_next(workers, running.values()):
+                position, _, trial = queued
                 label = f"{self._experiments[position].full_label}, {trial.split_spec.name}"
-                display.start(label, self._fits_left(), workers.size)
+                n_at_once = workers.trials_per_gpu if local_gpu(trial.model) else workers.size
+                display.start(label, self._fits_left(), n_at_once)
                 running[workers.submit(trial)] = trial
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 trial = running.pop(future)
                 outcome = workers.outcome(future)
                 self._finish(trial, outcome)
                 display.finish(trial.model.name(), outcome.seconds)
+
+    def _take_next(self, workers: Workers, running: Collection[Trial]) -> _Queued | None:
+        """Take the first queued trial that can start now. One whose GPU is busy lets others by."""
+        if len(running) >= workers.size:
+            return None
+        n_running = Counter(local_gpu(trial.model) for trial in running)
+        ready = [
+            queue
+            for gpu, queue in self._queues.items()
+            if queue and (gpu is None or n_running[gpu] < workers.trials_per_gpu)
+        ]
+        return heapq.heappop(min(ready, key=lambda queue: queue[0])) if ready else None
 
     def _advance(self, position: int) -> None:
         """Take an experiment's search as far as the known outcomes allow."""
@@ -117,7 +132,8 @@ class Schedule:
             self._waiting[trial.key].add(position)
         else:
             self._waiting[trial.key] = {position}
-            heapq.heappush(self._queue, _Queued(position, next(self._arrivals), trial))
+            queued = _Queued(position, next(self._arrivals), trial)
+            heapq.heappush(self._queues[local_gpu(model)], queued)
         return trial
 
     def _finish(self, trial: Trial, outcome: Outcome) -> None:

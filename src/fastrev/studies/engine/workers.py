@@ -8,7 +8,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import BrokenExecutor, Future
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from fastrev._utils.memory import available_bytes, keep_to_share
 from fastrev._utils.threads import usable_cores
 from fastrev.data.reviews import Reviews
 from fastrev.errors import FastrevWarning, StudyError
+from fastrev.studies.engine.devices import local_gpu
 from fastrev.studies.engine.runner import DataSets, TrialRunner
 from fastrev.studies.engine.trials import CodeDigests, DigestsByClass, Outcome, Trial
 
@@ -40,6 +41,10 @@ class Workers(Protocol):
     @property
     def size(self) -> int:
         """The number of trials that run at once."""
+
+    @property
+    def trials_per_gpu(self) -> int:
+        """How many of them may name the same GPU."""
 
     def submit(self, trial: Trial) -> Future[Outcome]:
         """Start a trial."""
@@ -72,6 +77,7 @@ class ThisProcess:
     """Runs one trial at a time in the calling process, on every core."""
 
     size = 1
+    trials_per_gpu = 1
 
     def __init__(self, data: DataSets) -> None:
         self._runner = TrialRunner(data)
@@ -127,27 +133,44 @@ def _result_from_worker(future: Future[Result]) -> Result:
 
 
 class LocalProcesses:
-    """Runs trials in `size` new processes, which share the cores and the memory evenly."""
+    """Runs trials in `size` new processes, which share the cores and the memory evenly.
+
+    A GPU's trials take turns in a further process. Every process that has used a GPU keeps some of
+    its memory, so spreading them over all the workers would fill it.
+    """
+
+    trials_per_gpu = 1
 
     def __init__(self, data: DataSets, size: int) -> None:
+        self.size = size
+        self._data = data
+        self._n_threads = max(1, usable_cores() // size)
+        self._memory_share = available_bytes() / size
+        self._pool = self._new_pool(size)
+        self._gpu_pools: dict[str, Any] = {}
+
+    def _new_pool(self, n_processes: int) -> Any:
         import loky
 
-        self.size = size
-        self._n_threads = max(1, usable_cores() // size)
-        memory_share = available_bytes() / size
         environment = dict.fromkeys(_THREAD_VARIABLES, str(self._n_threads))
         # loky would take the splits and word vectors that a worker keeps for a leak.
-        environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(memory_share)
-        self._pool = loky.ProcessPoolExecutor(
-            max_workers=size,
+        environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(self._memory_share)
+        return loky.ProcessPoolExecutor(
+            max_workers=n_processes,
             initializer=_start_worker,
-            initargs=(data, os.getpid(), memory_share),
+            initargs=(self._data, os.getpid(), self._memory_share),
             env=environment,
         )
 
     def submit(self, trial: Trial) -> Future[Outcome]:
         """Start a trial in one of the processes."""
-        future: Future[Outcome] = self._pool.submit(_run_in_worker, trial, self._n_threads)
+        pool, n_threads = self._pool, self._n_threads
+        if gpu := local_gpu(trial.model):
+            if gpu not in self._gpu_pools:
+                self._gpu_pools[gpu] = self._new_pool(1)
+            # The GPU waits while the word vectors are trained, so that gets every core.
+            pool, n_threads = self._gpu_pools[gpu], usable_cores()
+        future: Future[Outcome] = pool.submit(_run_in_worker, trial, n_threads)
         return future
 
     def outcome(self, future: Future[Outcome]) -> Outcome:
@@ -169,7 +192,8 @@ class LocalProcesses:
 
     def close(self) -> None:
         """End the processes, whatever they are running."""
-        self._pool.shutdown(kill_workers=True)
+        for pool in self._pool, *self._gpu_pools.values():
+            pool.shutdown(kill_workers=True)
 
 
 def _n_workers_with_room(data: DataSets, largest_fit_bytes: float) -> int:
