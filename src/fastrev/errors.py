@@ -66,8 +66,9 @@ class ModelFileError(DataError):
 class NotEnoughMemoryError(FastrevError, MemoryError):
     """A job's arrays would not fit in the memory that is free.
 
-    It is raised before the arrays are made. The message gives both sizes, and says how to make the
-    job smaller. It is also a `MemoryError`.
+    For the main memory it is raised before the arrays are made, and the message gives both sizes.
+    For a GPU's it is raised when PyTorch runs out. Either message says how to make the job smaller.
+    It is also a `MemoryError`.
     """
 
 

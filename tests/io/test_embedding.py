@@ -182,6 +182,15 @@ def test_mistakes_are_refused_before_anything_is_loaded(library, tmp_path):
     assert not library.loads
 
 
+def test_a_full_gpu_gives_a_remedy(library, monkeypatch):
+    def encode(texts, **_):
+        raise RuntimeError("MPS backend out of memory (MPS allocated: 9.00 GiB)")
+
+    monkeypatch.setattr(library, "encode", encode)
+    with pytest.raises(fr.NotEnoughMemoryError, match=r"GPU ran out of memory.*batch_size"):
+        embed(TEXTS)
+
+
 def test_the_missing_extra_is_named(library, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(MissingExtraError, match=r"fastrev\[embeddings\]"):

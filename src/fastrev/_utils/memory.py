@@ -13,6 +13,8 @@ OWN_GROUPS = Path("/proc/self/cgroup")
 GROUPS_ROOT = Path("/sys/fs/cgroup")
 
 _LARGEST_UNCHECKED_BYTES = 200e6
+# Only CUDA's allocator has an error class of its own. Its libraries and Apple's GPU have none.
+_WORDS_FOR_A_FULL_GPU = "out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
 # This process's share of the memory, if it is one of several workers.
 _resident_limit = math.inf
 
@@ -120,3 +122,14 @@ def require_memory(n_bytes: float, job: str, remedy: str) -> None:
         raise NotEnoughMemoryError(
             f"{job} needs about {n_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {remedy}"
         )
+
+
+@contextlib.contextmanager
+def explaining_a_full_gpu(remedy: str) -> Iterator[None]:
+    """Turn PyTorch's errors for a full GPU into a `NotEnoughMemoryError` with this remedy."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(words in str(error) for words in _WORDS_FOR_A_FULL_GPU):
+            raise
+        raise NotEnoughMemoryError(f"The GPU ran out of memory. {remedy}") from error

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrev._utils.arrays import Float32s, Int64s, Strings
 from fastrev._utils.files import Pathlike
-from fastrev._utils.memory import require_memory
+from fastrev._utils.memory import explaining_a_full_gpu, require_memory
 from fastrev._utils.settings import Flag, IntRange
 from fastrev.data.reviews import Reviews
 from fastrev.data.vectors import NO_VECTOR, VectorColumn
@@ -85,11 +85,12 @@ def embed(
     identity = identity_of(name) if cache else None
     vectors = _Vectors(keys, identity)
     if not vectors.is_known.all():
-        encoder = load_model(name, device, progress=progress)
-        # Loading may have downloaded the model, or a newer revision of it.
-        if cache and (loaded_identity := identity_of(name)) != identity:
-            vectors = _Vectors(keys, loaded_identity)
-        vectors.encode_the_rest(written[first_rows], encoder, batch_size, progress)
+        with explaining_a_full_gpu("Use a smaller batch_size, or leave out the device."):
+            encoder = load_model(name, device, progress=progress)
+            # Loading may have downloaded the model, or a newer revision of it.
+            if cache and (loaded_identity := identity_of(name)) != identity:
+                vectors = _Vectors(keys, loaded_identity)
+            vectors.encode_the_rest(written[first_rows], encoder, batch_size, progress)
 
     rows = np.full(len(reviews), NO_VECTOR)
     rows[is_written] = positions

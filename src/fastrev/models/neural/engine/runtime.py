@@ -6,12 +6,17 @@ from collections.abc import Iterator
 
 import torch
 
+from fastrev._utils.memory import explaining_a_full_gpu
 from fastrev._utils.threads import ThreadPool
 from fastrev.errors import SettingError
 from fastrev.models.neural.layers.words import TEAM
 
 CPU = torch.device("cpu")
 _LOCK = threading.RLock()
+_FULL_GPU_REMEDY = (
+    "Set device='cpu', or close other programs that use the GPU. In training, a smaller batch_size "
+    "needs less, as do lower limits on the text (document_length, n_reviews, review_length)."
+)
 
 
 def resolve_device(name: str) -> torch.device:
@@ -36,7 +41,7 @@ def computing(team: ThreadPool, *, training: bool = False) -> Iterator[None]:
     The kernels get the threads and torch gets one. What is left to torch is small, its idle
     threads would spin on the kernels' cores, and its sums change with their number.
     """
-    with _LOCK, torch.set_grad_enabled(training):
+    with _LOCK, torch.set_grad_enabled(training), explaining_a_full_gpu(_FULL_GPU_REMEDY):
         earlier_n_threads = torch.get_num_threads()
         earlier_dtype = torch.get_default_dtype()
         earlier_team = TEAM.set(team)

@@ -61,11 +61,19 @@ class NeuralWeights:
         device = resolve_device(device_name)
         if device.type == self.device.type and device.index in (None, self.device.index):
             return
+        earlier_device = self.device
         with computing_on(1):
-            self.network.to(device)
-            self.corpora = [corpus.to(device) for corpus in self.corpora]
-            if self.encodings is not None:
-                self.encodings = [table.to(device) for table in self.encodings]
+            try:
+                self._move(device)
+            except RuntimeError:  # a full GPU must not leave the parts on two devices
+                self._move(earlier_device)
+                raise
+
+    def _move(self, device: torch.device) -> None:
+        self.network.to(device)
+        self.corpora = [corpus.to(device) for corpus in self.corpora]
+        if self.encodings is not None:
+            self.encodings = [table.to(device) for table in self.encodings]
 
     def encoded(self) -> list[Tensor]:
         """Each side's encodings, which are made at the first call."""
