@@ -21,6 +21,7 @@ METRICS = ["ndcg@10", "mse"]
 N_USERS = 400
 N_GENRES = 10
 ITEMS_PER_GENRE = 20
+GENRE_OF_ITEM = np.repeat(np.arange(N_GENRES), ITEMS_PER_GENRE)
 # How many items a user reviews from their favourite genre, and how many from all the others.
 N_FAVOURITES = 12
 N_OTHERS = 6
@@ -47,18 +48,18 @@ def compare_on_synthetic_reviews() -> None:
 def write_reviews(path: Path) -> None:
     """Write reviews by users who each choose one genre more often, and rate it higher."""
     rng = np.random.default_rng(0)
-    genres = np.repeat(np.arange(N_GENRES), ITEMS_PER_GENRE)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["user", "item", "rating", "text"])
         for user in range(N_USERS):
-            is_favourite = genres == user % N_GENRES
+            is_favourite = user % N_GENRES == GENRE_OF_ITEM
             favourites = rng.choice(np.flatnonzero(is_favourite), N_FAVOURITES, replace=False)
             others = rng.choice(np.flatnonzero(~is_favourite), N_OTHERS, replace=False)
             for item in rng.permutation([*favourites, *others]):
                 rating = rng.integers(4, 6) if is_favourite[item] else rng.integers(1, 4)
                 verdict = "wonderful" if is_favourite[item] else "dull"
-                text = f"A {verdict} story, typical of genre{genres[item]}"
+                # A user's texts must differ, because a split keeps copies of a review together.
+                text = f"Volume{item} is a {verdict} story, typical of genre{GENRE_OF_ITEM[item]}"
                 writer.writerow([f"user{user}", f"item{item}", rating, text])
 
 
@@ -76,7 +77,8 @@ def use_blend_on_a_file() -> None:
     print("For user1:", ", ".join(lists[0]))
     print(f"NDCG@10: blend {scores['ndcg@10']:.4f}, popular {popular['ndcg@10']:.4f}")
     print(f"MSE: blend {scores['mse']:.4f}, bias {bias['mse']:.4f}")
-    require(len(set(lists[0])) == 5, "the list does not hold five items")
+    genres = [GENRE_OF_ITEM[int(item.removeprefix("item"))] for item in lists[0]]
+    require(genres == [1] * 5, "user1's list is not five items of their favourite genre")
     require(scores["ndcg@10"] > popular["ndcg@10"], "Blend's lists are no better than Popular's")
     require(scores["mse"] < bias["mse"], "Blend's ratings are no better than Bias's")
 
