@@ -21,22 +21,18 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import training_of
 from real_data import real_path, real_set, tuned_bias_error
 from workloads import THREADS, median_seconds, mse_on, peak_gigabytes, python_of, real_split
 
 import fastrev as fr
-from fastrev._utils.threads import ThreadPool
 from fastrev.core.registry import MODELS
 
 torch = pytest.importorskip("torch")
 
 import plain_rgcl  # noqa: E402
+from epochs import TEXT_MODELS, race_epochs  # noqa: E402
 from plain_networks import plain_training  # noqa: E402
 
-from fastrev.models.neural.engine.runtime import computing  # noqa: E402
-
-TEXT_MODELS = ["deepconn", "deepconn++", "transnets", "transnets++", "narre", "mpcn"]
 ESTIMATED_ON_IMDB = ["deepconn++", "transnets", "transnets++"]
 STEPS_TIMED = 8
 
@@ -70,39 +66,27 @@ def _freed_memory_is_kept():
     set_option(most_mappings, 1 << 16)
 
 
-def race_epochs(race, work, who, model, train, rounds, error=None):
-    with ThreadPool(THREADS) as team, computing(team, training=True):
-        trainer = model._trainer(training_of(train, team))
-        trainer.initialize()
-        order = torch.randperm(len(train)).to(model.device)
-        trainer.train_on(order[:512])
-        race(work, who, lambda: trainer.train_on(order), error, rounds=rounds)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("who", ["fastrev", "plain"])
 @pytest.mark.parametrize("name", TEXT_MODELS)
 @pytest.mark.parametrize("data", ["musical_instruments", "imdb_5_core"])
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.usefixtures("_freed_memory_is_kept")
-def test_epoch(race, record, device, data, name, who):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
+def test_epoch(race, record, data, name, who):
     train, validation, _ = real_split(data)
-    work = f"{name}, training epoch, {data}, {device}"
+    work = f"{name}, training epoch, {data}, cpu"
     if who == "fastrev":
-        model = MODELS[name](device=device, word_vectors="random", epochs=1, clip=False)
+        model = MODELS[name](word_vectors="random", epochs=1, clip=False)
         race_epochs(
             race, work, who, model, train, 3, lambda _: mse_on(validation)(model.fit(train))
         )
         return
     torch.set_num_threads(THREADS)
-    if (data, device) == ("imdb_5_core", "cpu") and name in ESTIMATED_ON_IMDB:
-        steps, _ = plain_training(name, train, validation, device, STEPS_TIMED)
+    if data == "imdb_5_core" and name in ESTIMATED_ON_IMDB:
+        steps, _ = plain_training(name, train, validation, n_steps=STEPS_TIMED)
         seconds = median_seconds(steps, rounds=1) / STEPS_TIMED * math.ceil(len(train) / 128)
         record(work, f"plain padded PyTorch, estimated from {STEPS_TIMED} steps", seconds)
     else:
-        epoch, error = plain_training(name, train, validation, device)
+        epoch, error = plain_training(name, train, validation)
         race(work, "plain padded PyTorch", epoch, lambda _: error(), rounds=1)
 
 

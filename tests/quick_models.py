@@ -1,9 +1,14 @@
 """Every registered model and its main variants, set to fit in a moment."""
 
+import os
+
 import pytest
 
 from fastrev.core.registry import MODELS
 from fastrev.errors import MissingExtraError
+
+DEVICE = os.environ.get("FASTREV_DEVICE", "cpu")
+"""Where the networks run, unless a test names a device. `.ci/platforms/gpu` sets it."""
 
 VARIANTS = {
     "bias-sgd": {"solver": "sgd"},
@@ -25,6 +30,8 @@ RATING_MODELS = [name for name in EVERY_MODEL if name not in TOP_N_MODELS]
 def quick(name, **settings):
     kind = MODELS[name.split("-")[0]]
     brief = {"epochs": 3} if kind.iterative else {}
+    if hasattr(kind, "device"):
+        brief["device"] = DEVICE
     try:
         return kind(**brief | _BRISK.get(name, {}) | VARIANTS.get(name, {}) | settings)
     except MissingExtraError as error:
