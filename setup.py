@@ -2,10 +2,16 @@
 
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import PlatformError
+
+# isort: split
+from distutils.unixccompiler import UnixCCompiler  # setuptools provides this, once imported
 
 KERNELS = Path("src/fastrev/_kernels")
 INCLUDE = KERNELS / "include"
@@ -17,15 +23,42 @@ KERNEL_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-Wno-psabi"]
 # A kernel's `cdef inline` helpers must take the instruction set of their caller.
 KERNEL_FLAGS.append("-DCYTHON_INLINE=inline __attribute__((always_inline))")
 
-if sys.platform == "win32":
-    # The kernels use GCC's vector types, so Windows builds with MinGW-w64 and not with MSVC.
-    COMPILER = "mingw32"
-    PLATFORM_OPTIONS = {"define_macros": [("MS_WIN64", None)], "extra_link_args": ["-static"]}
-    # The stack is aligned to 16 bytes only, which is too little for AVX's aligned moves.
-    KERNEL_FLAGS.append("-Wa,-muse-unaligned-vector-move")
-else:
-    COMPILER = None
-    PLATFORM_OPTIONS = {}
+# Zig's names for the processors that Windows runs on.
+ZIG_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}
+
+
+def zig_compiler() -> UnixCCompiler:
+    """The Clang in the `ziglang` package, which brings its own headers and linker for Windows."""
+    platform = sysconfig.get_platform()
+    if platform not in ZIG_TARGETS:
+        raise PlatformError(f"fastrev needs a 64-bit Python, and this one is for {platform}.")
+    zig = [sys.executable, "-m", "ziglang", "cc", "-target", ZIG_TARGETS[platform]]
+    # A wheel must run on any processor. Without -O, Zig would add its checks for debugging.
+    zig += ["-mcpu=baseline", "-O2"]
+    # Python passes the first two to compilers elsewhere, and defines the last only for MSVC.
+    python_flags = ["-DNDEBUG", "-fwrapv", "-DMS_WIN64="]
+    compiler = UnixCCompiler()
+    compiler.set_executables(compiler_so=[*zig, *python_flags], linker_so=[*zig, "-shared", "-s"])
+    return compiler
+
+
+class BuildWithZig(build_ext):
+    """Builds on Windows, where Python's usual compiler, MSVC, lacks the kernels' vector types."""
+
+    def build_extensions(self) -> None:
+        """Build every module with Zig, against the Python that setuptools has found."""
+        msvc = self.compiler
+        self.compiler = zig_compiler()
+        self.compiler.include_dirs = msvc.include_dirs
+        self.compiler.library_dirs = msvc.library_dirs
+        self.compiler.macros = msvc.macros
+        for extension in self.extensions:
+            # The linker also writes an import library, which must stay out of the wheel.
+            library = Path(self.build_temp, f"{extension.name}.lib")
+            extension.extra_link_args = ["-Xlinker", "--out-implib", "-Xlinker", str(library)]
+        # Zig compiles its C runtime at the first link, which parallel links would race to do.
+        self.build_extension(self.extensions[0])
+        super().build_extensions()
 
 
 def kernel_extension(source: Path) -> Extension:
@@ -38,14 +71,11 @@ def kernel_extension(source: Path) -> Extension:
         include_dirs=[source.parent.as_posix(), INCLUDE.as_posix()],
         depends=[header.as_posix() for header in headers],
         extra_compile_args=KERNEL_FLAGS,
-        **PLATFORM_OPTIONS,
     )
 
 
 kernels = [kernel_extension(source) for source in sorted(KERNELS.rglob("*.pyx"))]
-shared = Extension(
-    SHARED_MODULE, ["build/cython/_shared.c"], extra_compile_args=["-g0"], **PLATFORM_OPTIONS
-)
+shared = Extension(SHARED_MODULE, ["build/cython/_shared.c"], extra_compile_args=["-g0"])
 
 setup(
     ext_modules=cythonize(
@@ -61,5 +91,6 @@ setup(
             "wraparound": False,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count(), "compiler": COMPILER}},
+    cmdclass={"build_ext": BuildWithZig} if sys.platform == "win32" else {},
+    options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -8,12 +8,25 @@
 enum { CPU_BASELINE, CPU_AVX2, CPU_AVX512 };
 
 #ifdef __x86_64__
+#include <cpuid.h>
+
 #define AVX2_TARGET __attribute__((target("avx2,fma")))
 
-/* The best instruction set of this processor. */
+INLINE int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* The best instruction set that this processor has, and whose registers the system saves.
+   __builtin_cpu_supports would need a library that not every compiler for Windows links. */
 INLINE int cpu_level(void) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return CPU_BASELINE;
-    return __builtin_cpu_supports("avx512f") ? CPU_AVX512 : CPU_AVX2;
+    const unsigned avx_registers = 0x06;
+    const unsigned avx512_registers = 0xe0;
+    unsigned eax, ebx, ecx, edx, saved;
+
+    __cpuid(1, eax, ebx, ecx, edx);
+    if (!has_all(ecx, bit_OSXSAVE | bit_AVX | bit_FMA)) return CPU_BASELINE;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) return CPU_BASELINE;
+    if (!has_all(ebx, bit_AVX2) || !has_all(saved, avx_registers)) return CPU_BASELINE;
+    return has_all(ebx, bit_AVX512F) && has_all(saved, avx512_registers) ? CPU_AVX512 : CPU_AVX2;
 }
 
 /* Make this thread treat subnormal floats as zero, and return the mode to restore afterwards.
@@ -33,4 +46,14 @@ INLINE void restore_float_mode(unsigned mode) { __builtin_ia32_ldmxcsr(mode); }
 INLINE int cpu_level(void) { return CPU_BASELINE; }
 INLINE unsigned flush_subnormals(void) { return 0; }
 INLINE void restore_float_mode(unsigned mode) { (void)mode; }
+#endif
+
+/* Let another thread have this core. */
+#ifdef _WIN32
+/* Declared here, since <windows.h> defines macros with common names, such as `near` and `min`. */
+__declspec(dllimport) int __stdcall switch_to_thread(void) __asm__("SwitchToThread");
+INLINE void yield_core(void) { switch_to_thread(); }
+#else
+#include <sched.h>
+INLINE void yield_core(void) { sched_yield(); }
 #endif

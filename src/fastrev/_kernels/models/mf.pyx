@@ -15,8 +15,8 @@ import numpy as np
 
 from fastrev._kernels.common.arrays import require, require_width
 
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
+cdef extern from "platform.h" nogil:
+    void yield_core()
 
 cdef extern from * nogil:
     enum:
@@ -280,7 +280,7 @@ cdef class _Epoch:
         with nogil:
             while not self.is_all_claimed():
                 if not (self.try_groups(first, stop) or self.try_groups(0, n_groups)):
-                    sched_yield()
+                    yield_core()
 
 
 def sgd_epoch(
