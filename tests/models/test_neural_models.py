@@ -3,7 +3,6 @@
 import copy
 import functools
 import gzip
-import importlib
 import io
 import zipfile
 
@@ -244,7 +243,7 @@ def test_word2vec_is_trained_once_a_split_and_repeats_by_seed(small, monkeypatch
 
 
 def test_vector_files_are_read_in_each_format(tmp_path, small):
-    keyed = importlib.import_module("gensim.models").KeyedVectors(3)
+    keyed = pytest.importorskip("gensim.models").KeyedVectors(3)
     keyed.add_vectors(
         ["Bass", "other", "bass", "Tone"], np.arange(12, dtype=np.float32).reshape(4, 3)
     )

@@ -5,6 +5,9 @@ from types import ModuleType
 
 from fastrev.errors import MissingExtraError
 
+# What may stop an extra from installing.
+_OBSTACLES = {"gensim": " gensim 4.4 installs only on Python 3.13 and older."}
+
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module, or raise a `MissingExtraError` that says how to install it.
@@ -25,4 +28,5 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise MissingExtraError(
             f"{purpose} needs {library} ({error}). Install the extra "
             f"fastrev[{extra}]: in fastrev's folder, run pip install '.[{extra}]'."
+            + _OBSTACLES.get(extra, "")
         ) from error
