@@ -1,5 +1,8 @@
 """The limits that a job's memory is held against."""
 
+from types import SimpleNamespace
+
+import psutil
 import pytest
 
 from fastrev._utils import memory
@@ -41,6 +44,15 @@ def test_the_first_version_of_control_groups(groups, folder):
     }
     groups("5:cpu,cpuacct:/other\n4:memory:/slurm/job", files)
     assert memory.available_bytes() == 0.4 * GB
+
+
+@pytest.mark.parametrize(("system", "free"), [("darwin", 5 * GB), ("linux", GB)])
+def test_memory_that_macos_would_swap_out_counts_as_free(system, free, monkeypatch):
+    busy_laptop = SimpleNamespace(total=8 * GB, wired=2 * GB, available=GB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: busy_laptop)
+    monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(free=0))
+    monkeypatch.setattr(memory, "sys", SimpleNamespace(platform=system))
+    assert memory._free_on_machine(resident=GB) == free
 
 
 def test_a_worker_counts_on_its_share_alone(monkeypatch):

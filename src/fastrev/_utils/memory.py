@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -79,15 +80,25 @@ def _free_in_groups(resident: int) -> Iterator[float]:
             yield _free_in_group(GROUPS_ROOT / files.folder / group, files, resident)
 
 
+def _free_on_machine(resident: int) -> float:
+    """The bytes that the machine can give, if need be by moving other programs to its swap."""
+    import psutil
+
+    memory = psutil.virtual_memory()
+    if sys.platform == "darwin":
+        # macOS makes swap only when it needs some, so it reports little or none as free.
+        return float(memory.total - memory.wired - resident)
+    return float(memory.available + psutil.swap_memory().free)
+
+
 def available_bytes() -> float:
     """The least of what the machine, the control groups, `ulimit -v` and a worker's share allow."""
     import psutil
 
     process = psutil.Process()
     used = process.memory_info()
-    free_on_machine = psutil.virtual_memory().available + psutil.swap_memory().free
     free_in_share = _resident_limit - used.rss
-    allowances = [free_on_machine, free_in_share, *_free_in_groups(used.rss)]
+    allowances = [_free_on_machine(used.rss), free_in_share, *_free_in_groups(used.rss)]
     if hasattr(process, "rlimit"):
         address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_limit > 0:
