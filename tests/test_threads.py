@@ -1,3 +1,4 @@
+import sys
 import threading
 import time
 
@@ -55,6 +56,7 @@ def test_a_pool_starts_no_thread_after_its_block():
     assert set(team.map(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="threadpoolctl cannot limit Apple's BLAS")
 def test_the_limit_on_blas_reaches_a_library_that_was_imported_later_and_is_then_lifted():
     code = """
 import numpy, threadpoolctl
