@@ -49,12 +49,15 @@ def neighbour_features(of_items=OF_ITEMS):
     )
 
 
-def test_each_ids_ridge_equals_the_normal_equations(team, instruction_set):
-    # Centred, since a shared direction would magnify the rounding of the last step.
-    regressors = floats(N_ITEMS, 16) - np.float32(0.35)
+# Regressors that are not centred share a direction, which magnifies the rounding of the last step.
+@pytest.mark.parametrize(("centre", "n_calls"), [(0.35, 1), (0, 2)], ids=["centred", "restarted"])
+def test_each_ids_ridge_equals_the_normal_equations(centre, n_calls, team, instruction_set):
+    regressors = floats(N_ITEMS, 16) - np.float32(centre)
     weights = 1 + floats(N_ITEMS)
     penalties = 1 + floats(N_USERS)
-    solved = ridge_by_id(*OF_USERS, regressors, weights, penalties, team)
+    solved = None
+    for _ in range(n_calls):
+        solved = ridge_by_id(*OF_USERS, regressors, weights, penalties, team, solved)
     for user, items in enumerate(RATED):
         weighted = regressors[items].T * weights[items]
         gram = weighted @ regressors[items] + penalties[user] * np.eye(16)

@@ -26,8 +26,9 @@ def ridge_by_id(
         sum weights[j] * (target - x . c)^2 + penalty * |c|^2
 
     where x is the row's own regressors, if it has any, followed by `regressors[j]`. It takes a few
-    steps of conjugate gradients. That is exact for an id with few rows, and the cost is linear in
-    the number of rows for any id. Only `out` is written.
+    steps of conjugate gradients. The cost is linear in the number of rows. An id with few rows
+    would be solved exactly but for rounding, which the last step magnifies where the rows share a
+    direction. A second call, starting from the result, removes that error. Only `out` is written.
 
     Parameters
     ----------
