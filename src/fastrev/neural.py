@@ -14,6 +14,7 @@ from fastrev.models.neural.layers import (
     TextCNN,
     Texts,
     embed,
+    uses_kernels,
 )
 
 __all__ = [
@@ -32,4 +33,5 @@ __all__ = [
     "Texts",
     "TrainingBatch",
     "embed",
+    "uses_kernels",
 ]

@@ -10,5 +10,15 @@ def uses_kernels(device: torch.device) -> bool:
 
     Any other device takes the plain path, which is all PyTorch. There a training step has fixed
     shapes, and nothing in it passes between the device and the host.
+
+    Parameters
+    ----------
+    device : torch.device
+        Where a network's weights or inputs are.
+
+    Returns
+    -------
+    bool
+        True for the CPU, which is where fastrev's kernels run.
     """
     return device.type in _TYPES_WITH_KERNELS
