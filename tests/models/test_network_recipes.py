@@ -1,5 +1,6 @@
 """The neural recipes against plain PyTorch: padded convolutions, dense tables and its own Adam."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -14,6 +15,8 @@ from fastrev.models.recipes.stars import Stars
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
+
+from plain_path import plain_path  # noqa: E402
 
 from fastrev.models.neural.engine import optimiser  # noqa: E402
 from fastrev.models.neural.engine.runtime import computing, seeded  # noqa: E402
@@ -161,10 +164,9 @@ def test_two_epochs_equal_dense_adam_on_the_same_batches(training, name):
     np.testing.assert_allclose(ours, theirs, atol=2e-4)
 
 
-@pytest.mark.parametrize("by", [optimiser._RowsByKernel, optimiser._RowsByTorch])
-def test_rows_that_no_batch_uses_move_as_in_torchs_adam(instruction_set, team, monkeypatch, by):
-    monkeypatch.setattr(optimiser, "_RowsByKernel", by)
-    with computing(team, training=True), seeded(0, torch.device("cpu")):
+@pytest.mark.parametrize("path", [contextlib.nullcontext, plain_path])
+def test_rows_that_no_batch_uses_move_as_in_torchs_adam(instruction_set, team, path):
+    with path(), computing(team, training=True), seeded(0, torch.device("cpu")):
         weight = torch.randn(40_001, 3)  # more than one thread's run
         weight[0] = 0
         table = SparseEmbedding(weight.clone())

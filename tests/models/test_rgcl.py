@@ -1,6 +1,7 @@
 """RGCL against its plain equations, on planted structure, and as a user could have written it."""
 
 import ast
+import contextlib
 import copy
 import dataclasses
 import importlib
@@ -18,6 +19,7 @@ from fastrev._utils import memory
 torch = pytest.importorskip("torch")
 
 import plain_rgcl  # noqa: E402
+from plain_path import plain_path  # noqa: E402
 
 from fastrev import neural  # noqa: E402
 from fastrev.models.neural.networks import edge_products  # noqa: E402
@@ -57,10 +59,18 @@ def network_for(graph):
     return RGCLNetwork(graph, width=6, n_levels=6, dropout=0.5).double()
 
 
+@pytest.fixture(params=[contextlib.nullcontext, plain_path])
+def _each_path(request):
+    with request.param():
+        yield
+
+
+@pytest.mark.usefixtures("_each_path")
 @pytest.mark.parametrize("hide_own_edge", [True, False])
 @pytest.mark.parametrize("ratings", [STARS, HUNDREDTHS], ids=["stars", "hundredths"])
 def test_each_loss_and_its_gradients_equal_the_plain_equations(ratings, hide_own_edge, monkeypatch):
     monkeypatch.setattr(edge_products, "_FLOATS_PER_BLOCK", 42)  # blocks of 7 edges
+    monkeypatch.setattr(edge_products, "_FLOATS_PER_BLOCK_ON_A_GPU", 42)
     graph = random_graph(ratings)
     network = network_for(graph)
     edges = torch.randperm(len(graph))[:50]
@@ -79,6 +89,7 @@ def test_each_loss_and_its_gradients_equal_the_plain_equations(ratings, hide_own
     assert all(gradient.any() for gradient in gradients)
 
 
+@pytest.mark.usefixtures("_each_path")
 def test_predictions_equal_the_plain_equations_also_on_a_graph_with_new_ids():
     network = network_for(random_graph(STARS)).eval()
     for graph in random_graph(STARS), random_graph(np.tile(STARS, 2), n_users=12, n_items=8):
@@ -90,6 +101,7 @@ def test_predictions_equal_the_plain_equations_also_on_a_graph_with_new_ids():
         torch.testing.assert_close(network.rate(*pairs), plain_rgcl.decoded(network, *pairs)[2])
 
 
+@pytest.mark.usefixtures("_each_path")
 @pytest.mark.parametrize("hide_own_edge", [True, False])
 def test_neither_a_pairs_review_nor_its_twin_reaches_its_rating_loss(hide_own_edge):
     graph = random_graph(STARS)

@@ -208,9 +208,16 @@ class RGCL(TorchModel):
         module : nn.Module
             The network.
         """
-        from torch.optim import Adam
+        import torch
 
-        return Adam(module.parameters(), self.learning_rate, weight_decay=self.l2, fused=True)
+        from fastrev.models.neural.layers import uses_kernels
+
+        weights = list(module.parameters())
+        rate: float | Tensor = self.learning_rate
+        if not uses_kernels(weights[0].device):
+            # The schedule changes a tensor in place, so every step stays the same program.
+            rate = torch.tensor(rate, device=weights[0].device)
+        return torch.optim.Adam(weights, rate, weight_decay=self.l2, fused=True)
 
     def build_scheduler(self, optimizer: "Optimizer") -> "LRScheduler":
         """Make the schedule, which halves the rate when the error stops falling.

@@ -22,6 +22,7 @@ from fastrev.models.neural.engine.text_options import (
     PercentileLimits,
     TextLimits,
 )
+from fastrev.models.neural.layers.distinct import distinct_rows
 from fastrev.models.neural.layers.embeddings import PADDING
 from fastrev.models.neural.layers.words import Texts
 
@@ -110,6 +111,13 @@ class ReviewCorpus:
         reviews = first + torch.arange(self.limits.n_reviews, device=first.device)
         reviews = reviews + (end_excluded - first_excluded) * (reviews >= first_excluded)
         return reviews.masked_fill_(reviews >= end, NO_REVIEW)
+
+    def distinct(self, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """The distinct reviews in some slots, and each slot's place among them.
+
+        On a device without kernels, NO_REVIEW fills them up to a number that no data can change.
+        """
+        return distinct_rows(slots, n_rows=self.n_reviews + 1, filler=NO_REVIEW)
 
     def reviews(self, reviews: Tensor) -> Texts:
         """Single reviews, by their numbers."""

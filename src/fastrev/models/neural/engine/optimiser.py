@@ -8,10 +8,12 @@ At step t, for each weight w:
     w = w - learning_rate * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + epsilon)
 
 On a CPU a kernel takes the step. `torch.optim.Adam` computes the same, in many small operations.
+On any other device, t and the learning rate are tensors there, so every step is the same program.
 """
 
+import itertools
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -29,22 +31,10 @@ _EPSILON = 1e-8
 class _Step(NamedTuple):
     """One step's numbers, with the bias correction in them: w -= rate * m / (sqrt(v) + epsilon)."""
 
-    rate: float
-    epsilon: float
+    rate: float | Tensor
+    epsilon: float | Tensor
     l2: float
     max_norm: float | None
-
-    @classmethod
-    def number(cls, t: int, learning_rate: float, l2: float, max_norm: float | None) -> Self:
-        """Step t, counted from 1."""
-        first_correction = 1 - _BETA1**t
-        root_second_correction = math.sqrt(1 - _BETA2**t)
-        return cls(
-            rate=learning_rate * root_second_correction / first_correction,
-            epsilon=_EPSILON * root_second_correction,
-            l2=l2,
-            max_norm=max_norm,
-        )
 
     def for_kernels(self) -> dict[str, Any]:
         """The keyword arguments of a kernel's step."""
@@ -62,7 +52,41 @@ class _Step(NamedTuple):
         m.lerp_(g, 1 - _BETA1)
         v.lerp_(g.square_(), 1 - _BETA2)
         denominator = torch.sqrt(v, out=gradient).add_(self.epsilon)
-        w.addcdiv_(m, denominator, value=-self.rate)
+        w.addcdiv_(m * self.rate, denominator, value=-1)
+
+
+class _HostClock:
+    """The number of steps and the learning rate, as the Python numbers that the kernels take."""
+
+    def __init__(self) -> None:
+        self._t = 0
+        self.learning_rate = 0.0
+
+    def set_learning_rate(self, rate: float | Tensor) -> None:
+        self.learning_rate = float(rate)
+
+    def tick(self) -> tuple[float, float]:
+        """Count a step, and return 1 - beta1^t and sqrt(1 - beta2^t)."""
+        self._t += 1
+        return 1 - _BETA1**self._t, math.sqrt(1 - _BETA2**self._t)
+
+
+class _DeviceClock:
+    """The same as tensors, which are only ever changed in place."""
+
+    def __init__(self, device: torch.device) -> None:
+        # A float32 stops counting at 2^24, long after both powers have become zero.
+        self._t = torch.zeros((), device=device)
+        self.learning_rate = torch.zeros((), device=device)
+
+    def set_learning_rate(self, rate: float | Tensor) -> None:
+        self.learning_rate.fill_(rate)
+
+    def tick(self) -> tuple[Tensor, Tensor]:
+        self._t.add_(1)
+        # In float32, 1 - beta2^t itself would lose three digits.
+        first, second = (-torch.expm1(self._t * math.log(beta)) for beta in (_BETA1, _BETA2))
+        return first, second.sqrt()
 
 
 def _joined(parameters: list[nn.Parameter]) -> Tensor:
@@ -144,11 +168,14 @@ class _RowsByTorch:
         step.move(self._table.weight, gradient, self._m, self._v)
 
     def _update_rows(self, step: _Step, rows: Tensor, sums: Tensor) -> None:
+        """Only the fixed row may be repeated. It stays as it is, so its moments do not matter."""
+        fixed_vector = self._table.weight[self._table.fixed_row].clone()
         w = self._table.weight[rows]
         m = self._m[rows]
         v = self._v[rows]
         step.move(w, step.clip(sums), m, v)
         self._table.weight[rows] = w
+        self._table.weight[self._table.fixed_row] = fixed_vector
         self._m[rows] = m
         self._v[rows] = v
 
@@ -171,10 +198,11 @@ class Adam:
         tables_only: bool = False,
         every_row: bool = False,
     ) -> None:
-        self.learning_rate = learning_rate
+        device = next(itertools.chain(network.parameters(), network.buffers())).device
+        self._clock = _HostClock() if uses_kernels(device) else _DeviceClock(device)
+        self._clock.set_learning_rate(learning_rate)
         self._l2 = l2
         self._max_norm = max_norm
-        self._n_steps = 0
 
         self._groups: list[_DenseByKernel | _DenseByTorch | _RowsByKernel | _RowsByTorch] = []
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -188,11 +216,20 @@ class Adam:
                 kind = _RowsByKernel if uses_kernels(layer.weight.device) else _RowsByTorch
                 self._groups.append(kind(layer, every_row))
 
+    def set_learning_rate(self, rate: float | Tensor) -> None:
+        """Use this rate from the next step on. A tensor must be on the module's device."""
+        self._clock.set_learning_rate(rate)
+
     @torch.no_grad()
     def step(self) -> None:
         """Update the weights from their gradients, and clear the gradients."""
-        self._n_steps += 1
-        step = _Step.number(self._n_steps, self.learning_rate, self._l2, self._max_norm)
+        first_correction, root_second_correction = self._clock.tick()
+        step = _Step(
+            rate=self._clock.learning_rate * root_second_correction / first_correction,
+            epsilon=_EPSILON * root_second_correction,
+            l2=self._l2,
+            max_norm=self._max_norm,
+        )
         for group in self._groups:
             group.update(step)
 

@@ -12,6 +12,8 @@ from fastrev.core.fitted import Epoch
 from fastrev.errors import SettingError
 from fastrev.models.neural.engine.network import Network
 from fastrev.models.neural.engine.optimiser import Adam
+from fastrev.models.neural.layers.devices import uses_kernels
+from fastrev.models.neural.layers.distinct import distinct_rows, sums_by_place
 from fastrev.models.neural.layers.embeddings import SparseEmbedding
 
 
@@ -46,7 +48,7 @@ class Stepper:
         if options.build_optimizer is not None:
             self._optimizer = options.build_optimizer(network.as_built())
             _require(self._optimizer, torch.optim.Optimizer, "build_optimizer")
-            self._first_rate = self._rate_of(self._optimizer)
+            self._first_rate = float(self._rate_of(self._optimizer))
             self._scheduler = options.build_scheduler(self._optimizer)
             if self._scheduler is not None:
                 _require(self._scheduler, LRScheduler, "build_scheduler")
@@ -68,7 +70,7 @@ class Stepper:
             self._network.zero_grad()
             if self._first_rate:
                 share = self._rate_of(self._optimizer) / self._first_rate
-                self._adam.learning_rate = share * self._options.learning_rate
+                self._adam.set_learning_rate(share * self._options.learning_rate)
         self._adam.step()
 
     def after_epoch(self, epoch: Epoch) -> None:
@@ -80,8 +82,12 @@ class Stepper:
             self._scheduler.step()
 
     @staticmethod
-    def _rate_of(optimizer: torch.optim.Optimizer) -> float:
-        return float(optimizer.param_groups[0].get("lr", 0))
+    def _rate_of(optimizer: torch.optim.Optimizer) -> float | Tensor:
+        """A rate that the optimiser keeps on a device stays there."""
+        rate = optimizer.param_groups[0].get("lr", 0)
+        if isinstance(rate, Tensor) and not uses_kernels(rate.device):
+            return rate.reshape(())
+        return float(rate)
 
 
 @torch.no_grad()
@@ -91,7 +97,7 @@ def clip_gradients(network: nn.Module, max_norm: float) -> None:
     PyTorch's own function takes neither a sparse gradient nor a `SparseEmbedding`'s.
     """
     gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
-    sums = [x.coalesce().values() if x.is_sparse else x for x in gradients]
+    sums = [_summed_values(x) if x.is_sparse else x for x in gradients]
     for layer in network.modules():
         if isinstance(layer, SparseEmbedding) and (lookups := layer.lookups()):
             sums.append(layer.summed(lookups)[1])
@@ -100,6 +106,15 @@ def clip_gradients(network: nn.Module, max_norm: float) -> None:
     scale = max_norm / norm.clamp(min=max_norm)
     for gradient in gradients:
         gradient.mul_(scale)
+
+
+def _summed_values(gradient: Tensor) -> Tensor:
+    """A sparse gradient's values, with those of one index added up, and perhaps some zeros."""
+    if uses_kernels(gradient.device) or gradient.sparse_dim() > 1:
+        return gradient.coalesce().values()
+    # That would wait for the device to count the rows.
+    rows, places = distinct_rows(gradient._indices()[0], n_rows=len(gradient), filler=0)
+    return sums_by_place(places, gradient._values(), len(rows))
 
 
 def _require(found: object, kind: type, method: str) -> None:

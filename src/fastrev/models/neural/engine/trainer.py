@@ -129,6 +129,18 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         self.network.eval()
         return squared_error / len(rows)
 
+    def step(self, rows: Tensor) -> Tensor:
+        """Take one step by autograd, and return the sum of these rows' squared errors.
+
+        On a device without kernels, fastrev's networks do the same operations for any rows of one
+        number. Nothing passes to or from the host, and all that a step changes is changed in place.
+        Only the first step may differ, since it fills caches and an optimiser's state.
+        """
+        losses = self._losses(rows)
+        losses.total.backward()
+        self._stepper.step()
+        return losses.mse.detach() * len(rows)
+
     def batch(self, rows: Tensor) -> Batch:
         """The training rows at these positions."""
         queries = [Query(self._ids[side][rows], self._excluded[side][rows]) for side in SIDES]
@@ -151,10 +163,7 @@ class NeuralTrainer(Trainer[NeuralWeights]):
         """Take a step on each batch, and return the sum of the squared errors."""
         squared_error = torch.zeros((), device=self._device)
         for rows in batches:
-            losses = self._losses(rows)
-            losses.total.backward()
-            self._stepper.step()
-            squared_error += losses.mse.detach() * len(rows)
+            squared_error += self.step(rows)
         return float(squared_error)
 
     def _next_order(self) -> Int64s:

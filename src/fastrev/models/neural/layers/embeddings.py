@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fastrev.core.training import ITEMS, SIDES, USERS
 from fastrev.data.ids import UNKNOWN
+from fastrev.models.neural.layers.distinct import distinct_rows, sums_by_place
 
 PADDING = 0
 """The token that fills up a short text."""
@@ -71,14 +72,20 @@ class SparseEmbedding(nn.Module):
         ]
 
     def summed(self, lookups: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-        """The distinct rows of some lookups, and the gradient of each. The fixed row's is zero."""
+        """The distinct rows of some lookups, and the gradient of each. The fixed row's is zero.
+
+        On a device without kernels, the fixed row is repeated after them, as `distinct_rows` says.
+        """
         looked_up = torch.cat([rows.flatten() for rows, _ in lookups])
         gradients = torch.cat([gradients.reshape(-1, self.width) for _, gradients in lookups])
-        rows, places = looked_up.unique(return_inverse=True)
-        sums = gradients.new_zeros(len(rows), self.width)
-        # On a GPU, index_put_ sums in a fixed order and index_add_ does not.
-        sums.index_put_((places,), gradients, accumulate=True)
-        return rows, sums.mul_((rows != self.fixed_row)[:, None])
+        rows, places = distinct_rows(looked_up, n_rows=len(self.weight), filler=self.fixed_row)
+
+        # A GPU adds up one row's parts in turn, and most of a batch may be padding. So those parts
+        # become zeros, which are dealt out among all the rows.
+        is_fixed = looked_up == self.fixed_row
+        gradients.masked_fill_(is_fixed[:, None], 0)
+        dealt = torch.arange(len(places), device=places.device) % len(rows)
+        return rows, sums_by_place(torch.where(is_fixed, dealt, places), gradients, len(rows))
 
     def _look_up(self, rows: Tensor) -> Tensor:
         return nn.functional.embedding(rows, self.weight)

@@ -66,9 +66,9 @@ class Standardiser(nn.Module):
 
         n_remembered = self.n_seen.clamp(ALMOST_NO_TEXTS, REMEMBERED_TEXTS)
         share = n_texts / (n_remembered + n_texts)
-        self.mean = self.mean.lerp(mean.detach(), share)
-        self.variance = self.variance.lerp(variance.detach(), share)
-        self.n_seen = self.n_seen + n_texts
+        self.mean.lerp_(mean.detach(), share)
+        self.variance.lerp_(variance.detach(), share)
+        self.n_seen.add_(n_texts)
         return mean, variance
 
 

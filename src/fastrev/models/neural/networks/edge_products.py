@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fastrev.models.neural.layers import uses_kernels
+
 _FLOATS_PER_BLOCK = 1 << 17
 _FLOATS_PER_BLOCK_ON_A_GPU = 1 << 26
 
@@ -34,7 +36,7 @@ class RatedEdges(NamedTuple):
 
     def blocks(self, users: Tensor, items: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Each block's edges, their hidden units, and their reviews' vectors after one more."""
-        n_floats = _FLOATS_PER_BLOCK if users.is_cpu else _FLOATS_PER_BLOCK_ON_A_GPU
+        n_floats = _FLOATS_PER_BLOCK if uses_kernels(users.device) else _FLOATS_PER_BLOCK_ON_A_GPU
         size = max(1, n_floats // users.shape[1])
         for start in range(0, len(self.user_rows), size):
             block = slice(start, start + size)
@@ -90,6 +92,14 @@ class EdgeProducts(torch.autograd.Function):
             for_reviews.addmm_(hidden.T, for_probes)
             for_hidden = (for_probes @ to_reviews.T).addmm_(for_logits[block], to_levels.T)
             for_hidden.mul_(hidden.sign_())  # the slope of the ReLU
-            for_users.index_add_(0, edges.user_rows[block], for_hidden)
-            for_items.index_add_(0, edges.item_rows[block], for_hidden)
+            add_to_rows(for_users, edges.user_rows[block], for_hidden)
+            add_to_rows(for_items, edges.item_rows[block], for_hidden)
         return for_users, for_items, for_levels.T, for_reviews, None
+
+
+def add_to_rows(table: Tensor, rows: Tensor, parts: Tensor) -> None:
+    """Add each part to its row of a table, in an order that is the same in every run."""
+    if uses_kernels(table.device):
+        table.index_add_(0, rows, parts)
+    else:
+        table.index_put_((rows,), parts, accumulate=True)  # a GPU's index_add_ has no fixed order

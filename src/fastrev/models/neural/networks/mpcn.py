@@ -20,6 +20,8 @@ from fastrev.models.neural.layers.dense import (
     rescale_output,
     stored_linear,
 )
+from fastrev.models.neural.layers.devices import uses_kernels
+from fastrev.models.neural.layers.distinct import at_places
 from fastrev.models.neural.layers.embeddings import PADDING, Entries
 from fastrev.models.neural.layers.words import Words, embed
 
@@ -125,9 +127,9 @@ class MPCNNetwork(Network):
         for corpus, query in zip(corpora, queries, strict=True):
             reviews = corpus.slots(query)
             # A review that fills several slots of the batch is gated once.
-            distinct, places = reviews.unique(return_inverse=True)
+            distinct, places = corpus.distinct(reviews)
             words = embed(self.words, corpus.reviews(distinct))
-            gated = nn.functional.embedding(places, self._gated(words, distinct))
+            gated = at_places(self._gated(words, distinct), places)
             sides.append(_ReviewSlots(reviews, gated, words, places))
         return self._compare(corpora, sides)
 
@@ -236,7 +238,7 @@ class MPCNNetwork(Network):
         chosen = slots.reviews.gather(1, logits.argmax(1, keepdim=True))[:, 0]
         tokens = corpus.reviews(chosen).padded()
         is_word = tokens != PADDING
-        if not corpus.is_measured:
+        if not (corpus.is_measured and uses_kernels(tokens.device)):
             return layer(_pointed_at(self.words(tokens), logits, slots, None)), is_word
         # At a percentile's length, most of a text is padding. So only the words are looked up, and
         # the layer comes first, which leaves narrower vectors to the pointer's gradient.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fastrev.core.explanation import Evidence
 from fastrev.core.model_file import prefixed
@@ -13,6 +13,7 @@ from fastrev.models.neural.engine.explaining import EVIDENCE_SHOWN, ExplainedPai
 from fastrev.models.neural.engine.network import Corpora, Network
 from fastrev.models.neural.layers.biases import Biases
 from fastrev.models.neural.layers.dense import Dropout, Perceptron, masked_softmax, rescale_output
+from fastrev.models.neural.layers.distinct import at_places
 from fastrev.models.neural.layers.embeddings import Entries, IdEmbeddings
 from fastrev.models.neural.layers.text_cnn import TextCNN
 from fastrev.models.neural.layers.words import embed
@@ -106,12 +107,15 @@ class NARRENetwork(Network):
     def _attend(self, side: int, corpus: ReviewCorpus, slots: Tensor) -> tuple[Tensor, Tensor]:
         """For the reviews in `slots`: o, of shape (n, n_slots, n_factors), and a, (n, n_slots)."""
         # A review that fills several slots of the batch is encoded once.
-        distinct, places = slots.unique(return_inverse=True)
+        if self.training:
+            distinct, places = corpus.distinct(slots)
+        else:
+            distinct, places = slots.unique(return_inverse=True)  # one wait spares the empty slots
         encodings = self.tower(side)(embed(self.words, corpus.reviews(distinct)))
-        reviews = self.dropout(nn.functional.embedding(places, encodings))
+        reviews = self.dropout(at_places(encodings, places))
         other_vectors = self.id_vectors[other_side(side)](corpus.other_ids[slots])
         logits = self.attention(side)(torch.cat([reviews, other_vectors], 2))[:, :, 0]
         is_read = slots != NO_REVIEW
         if self.reads_known_side:
-            is_read[:, 0] = True  # this slot is empty only if all are
+            is_read[:, 0].fill_(True)  # this slot is empty only if all are
         return reviews, masked_softmax(logits, is_read)

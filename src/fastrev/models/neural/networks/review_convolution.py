@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from fastrev.models.neural.engine.graph import ReviewGraph
-from fastrev.models.neural.layers import RatingLevels
+from fastrev.models.neural.layers import RatingLevels, uses_kernels
+from fastrev.models.neural.networks.edge_products import add_to_rows
 
 
 class Messages(NamedTuple):
@@ -73,6 +74,43 @@ class Messages(NamedTuple):
         )
 
 
+class Runs(NamedTuple):
+    """The messages that are summed, by pass and then by slot. One slot's in one pass are a *run*.
+
+    Attributes
+    ----------
+    passes, messages : Tensor of shape (n_summed,)
+        Each one's pass, and its position in `Messages`.
+    starts : Tensor of shape (n_runs,)
+        Where each run starts among those.
+    receivers : Tensor of shape (n_runs,)
+        Its pass * n_nodes + the node that receives it.
+    n_per_kind : list of int
+        The number of runs of each pass and kind.
+    """
+
+    passes: Tensor
+    messages: Tensor
+    starts: Tensor
+    receivers: Tensor
+    n_per_kind: list[int]
+
+    @classmethod
+    def of(cls, messages: Messages, scales: Tensor, n_nodes: int, n_kinds: int) -> Self:
+        """The runs of the messages whose scale, by (pass, message), is not zero."""
+        passes, kept = torch.where(scales)
+        runs = passes * n_kinds * n_nodes + messages.slots[kept]
+        runs, lengths = runs.unique_consecutive(return_counts=True)
+        starts = lengths.cumsum(0) - lengths
+        return cls(
+            passes=passes,
+            messages=kept,
+            starts=starts,
+            receivers=passes[starts] * n_nodes + runs % n_nodes,
+            n_per_kind=(runs // n_nodes).bincount(minlength=len(scales) * n_kinds).tolist(),
+        )
+
+
 class ReviewConvolution(nn.Module):
     """Gives each node the sum of its messages. A message of the kind k from node j to node i is
 
@@ -101,32 +139,27 @@ class ReviewConvolution(nn.Module):
         """The nodes' sums in several passes, of shape (n_passes, n_nodes, width).
 
         `scales`, of shape (n_passes, 2, n_edges), multiplies the messages of each twin group to its
-        user and to its items. A message whose scale is zero takes no work.
+        user and to its items. On a CPU, a message whose scale is zero takes no work.
         """
         messages = graph.cached("messages", lambda graph: Messages.of(graph, self.levels))
         table_rows, has_row = graph.cached("table rows", lambda _: self._table_rows(messages))
         n_nodes = graph.n_users + graph.n_items
         n_passes = len(scales)
-        n_kinds = len(self.review_maps)
 
-        # The messages that are kept, by pass and then by slot. Each such run is summed.
         scales = scales.flatten(1).index_select(1, messages.draws)
-        passes, kept = torch.where(scales)
-        runs = passes * n_kinds * n_nodes + messages.slots[kept]
-        runs, lengths = runs.unique_consecutive(return_counts=True)
-        starts = lengths.cumsum(0) - lengths
+        runs = self._runs(graph, messages, scales)
+        kept = runs.messages
 
         places = messages.places[kept]
-        weights = scales[passes, kept] * messages.norms[kept]
+        weights = scales[runs.passes, kept] * messages.norms[kept]
         table_gates, review_gates = self._gate_logits(messages).index_select(1, places).sigmoid()
         table_weights = weights * table_gates * has_row[kept]
-        of_table = _weighted_sums(self.table, table_rows[kept], starts, table_weights)
+        of_table = _weighted_sums(self.table, table_rows[kept], runs.starts, table_weights)
         review_rows = places % len(graph)
-        of_reviews = _weighted_sums(messages.vectors, review_rows, starts, weights * review_gates)
+        review_weights = weights * review_gates
+        of_reviews = _weighted_sums(messages.vectors, review_rows, runs.starts, review_weights)
 
-        by_kind = of_reviews.split(
-            (runs // n_nodes).bincount(minlength=n_passes * n_kinds).tolist()
-        )
+        by_kind = of_reviews.split(runs.n_per_kind)
         matrices = self.review_maps.unbind() * n_passes
         mapped = [
             part @ matrix for part, matrix in zip(by_kind, matrices, strict=True) if len(part)
@@ -134,8 +167,20 @@ class ReviewConvolution(nn.Module):
         run_sums = torch.cat(mapped).add_(of_table) if mapped else of_table
 
         sums = run_sums.new_zeros(n_passes * n_nodes, run_sums.shape[1])
-        sums.index_add_(0, passes[starts] * n_nodes + runs % n_nodes, run_sums)
+        add_to_rows(sums, runs.receivers, run_sums)
         return sums.view(n_passes, n_nodes, -1)
+
+    def _runs(self, graph: ReviewGraph, messages: Messages, scales: Tensor) -> Runs:
+        """The messages to sum, given the scale of each in each pass."""
+        n_nodes = graph.n_users + graph.n_items
+        n_kinds = len(self.review_maps)
+        if uses_kernels(scales.device):
+            return Runs.of(messages, scales, n_nodes, n_kinds)
+        # Dropped messages are summed too, so that the shapes depend on the graph alone.
+        return graph.cached(
+            f"runs of {len(scales)} passes",
+            lambda _: Runs.of(messages, torch.ones_like(scales), n_nodes, n_kinds),
+        )
 
     def _gate_logits(self, messages: Messages) -> Tensor:
         """a . e and b . e for the message at each place, of shape (2, n_messages)."""

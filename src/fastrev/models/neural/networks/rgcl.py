@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, softplus
 
 from fastrev.models.neural.engine.graph import ReviewGraph
-from fastrev.models.neural.layers import Dropout, RatingLevels
+from fastrev.models.neural.layers import Dropout, RatingLevels, uses_kernels
 from fastrev.models.neural.networks.edge_products import EdgeProducts, RatedEdges
 from fastrev.models.neural.networks.review_convolution import ReviewConvolution, glorot
 
@@ -78,8 +78,7 @@ class RGCLNetwork(nn.Module):
         is_rated = edges.new_ones(_N_PASSES, len(edges), dtype=torch.bool)
         if hide_own_edge:
             is_rated = (scales.sum(1) == 0)[:, graph.twin_groups[edges]]
-        passes, places = torch.where(is_rated)
-        rating, edge, mse = self._edge_losses(graph, users, items, passes, edges[places])
+        rating, edge, mse = self._mean_edge_losses(graph, users, items, edges, is_rated)
         node = (self._node_loss(*users) + self._node_loss(*items)) / 2
         return LossParts(rating, edge, node, mse)
 
@@ -93,10 +92,38 @@ class RGCLNetwork(nn.Module):
         """P W_2 hidden for each row. The narrow matrix goes first, which is quicker on a CPU."""
         return (self.level_layer.T @ self.second_layer.T @ hidden.T).T
 
-    def _edge_losses(
-        self, graph: ReviewGraph, users: Tensor, items: Tensor, passes: Tensor, edges: Tensor
+    def _mean_edge_losses(
+        self, graph: ReviewGraph, users: Tensor, items: Tensor, edges: Tensor, is_rated: Tensor
     ) -> Tensor:
-        """The mean cross-entropy, contrast and squared error of some edges, each in one pass."""
+        """The means of `_edge_losses` over what `is_rated` marks, by (pass, edge)."""
+        if uses_kernels(edges.device):
+            passes, places = torch.where(is_rated)
+            rated = edges[places]
+            losses = self._edge_losses(graph, users, items, passes, rated, last=rated[-1:])
+            return losses.sum(1) / max(len(rated), 1)
+
+        # The same edges come first. The others follow and count for nothing, so no shape varies.
+        counts, order = is_rated.flatten().int().sort(descending=True, stable=True)
+        n_rated = counts.sum(0, keepdim=True)
+        ordered = edges[order % len(edges)]
+        passes = order // len(edges)
+        losses = self._edge_losses(graph, users, items, passes, ordered, last=ordered[n_rated - 1])
+        return (losses * counts).sum(1) / n_rated.clamp(min=1)
+
+    def _edge_losses(
+        self,
+        graph: ReviewGraph,
+        users: Tensor,
+        items: Tensor,
+        passes: Tensor,
+        edges: Tensor,
+        *,
+        last: Tensor,
+    ) -> Tensor:
+        """The cross-entropy, contrast and squared error of edges in their passes, of shape (3, n).
+
+        `last`, of shape (1,), is the edge that counts as the one before the first.
+        """
         # W_1 is applied to each node and not to each edge, and W_2 joins the matrices after it.
         for_users, for_items = self.first_layer.chunk(2)
         rated = RatedEdges(
@@ -104,7 +131,7 @@ class RGCLNetwork(nn.Module):
             item_rows=passes * graph.n_items + graph.items[edges],
             vectors=graph.vectors.detach(),
             # The edges are in a random order, so the review before each is a random one.
-            reviews=torch.cat([edges[-1:], edges]),
+            reviews=torch.cat([last, edges]),
         )
         logits, own, other = EdgeProducts.apply(
             users.flatten(end_dim=1) @ for_users,
@@ -119,7 +146,7 @@ class RGCLNetwork(nn.Module):
         cross_entropies = self.levels.cross_entropy(logits, ratings)
         contrasts = _contrast(own, other) * has_text
         squared_errors = (self.levels.expected(logits.detach()) - ratings).square()
-        return torch.stack([cross_entropies, contrasts, squared_errors]).sum(1) / max(len(edges), 1)
+        return torch.stack([cross_entropies, contrasts, squared_errors])
 
     def _node_loss(self, first: Tensor, second: Tensor) -> Tensor:
         """The contrast of one side's nodes in the first pass with themselves in the second."""
