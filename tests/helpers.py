@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import fastrev as fr
 
@@ -91,3 +92,20 @@ def training_of(reviews, team):
     indexes, ids = zip(*map(IdIndex.build, (reviews.user_column, reviews.item_column)), strict=True)
     ratings = (reviews.ratings - reviews.ratings.mean()).astype(np.float32)
     return Training(reviews, ids, tuple(map(len, indexes)), ratings, 0, team)
+
+
+def started_trainer(model, reviews):
+    """The trainer of a neural model's fit, also a recipe's, just before its first epoch."""
+    from fastrev.models.neural.engine.trainer import NeuralTrainer
+
+    started = []
+
+    def stop(trainer, epoch, n_epochs):
+        started.append(trainer)
+        raise InterruptedError
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(NeuralTrainer, "run_epoch", stop)
+        with pytest.raises(InterruptedError):
+            model.fit(reviews)
+    return started[0]

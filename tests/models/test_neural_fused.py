@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from helpers import training_of
+from helpers import started_trainer, training_of
 
 import fastrev as fr
 from fastrev._kernels.models.attention import attend, attend_gradient, sum_by_place
@@ -14,7 +14,6 @@ from fastrev._utils.threads import ThreadPool
 torch = pytest.importorskip("torch")
 
 from fastrev.models.neural.engine.runtime import CPU, computing, seeded  # noqa: E402
-from fastrev.models.neural.engine.trainer import NeuralTrainer  # noqa: E402
 from fastrev.models.neural.fused import network, text  # noqa: E402
 from fastrev.models.neural.layers import SparseEmbedding  # noqa: E402
 
@@ -60,23 +59,8 @@ class Gradients(list):
         self.append(found)
 
 
-def trainer_of(model, reviews, monkeypatch):
-    """The started trainer that a fit would use, also a recipe's."""
-    started = []
-
-    def stop(trainer, epoch, n_epochs):
-        started.append(trainer)
-        raise InterruptedError
-
-    with monkeypatch.context() as patch:
-        patch.setattr(NeuralTrainer, "run_epoch", stop)
-        with pytest.raises(InterruptedError):
-            model.fit(reviews)
-    return started[0]
-
-
-def two_steps(model, reviews, team, monkeypatch, *, fused):
-    trainer = trainer_of(model, reviews, monkeypatch)
+def two_steps(model, reviews, team, *, fused):
+    trainer = started_trainer(model, reviews)
     assert trainer._fused is not None
     if not fused:
         trainer._fused = None
@@ -101,8 +85,8 @@ def test_a_fused_step_has_the_gradients_of_autograd(model, small, team, monkeypa
     monkeypatch.setattr(text, "Pooling", FloatPooling)
     monkeypatch.setattr(network, "FixedVectors", FloatVectors)
     reviews = small[0][:300]
-    found = two_steps(model, reviews, team, monkeypatch, fused=True)
-    expected = two_steps(model, reviews, team, monkeypatch, fused=False)
+    found = two_steps(model, reviews, team, fused=True)
+    expected = two_steps(model, reviews, team, fused=False)
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-5)
 
 
