@@ -32,8 +32,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.syspath_prepend(tmp_path)
     registered = dict(MODELS)
     request.addfinalizer(lambda: (MODELS.clear(), MODELS.update(registered)))
-    fr.synthetic_reviews(900, 60, 40, words_per_review=10).to_frame().to_csv("reviews.csv")
-    Path("new.csv").write_text("user,item,rating,text\nnewcomer,item7,5,great bass\n")
+    if page.name != "tutorial.md":  # it makes its own files
+        fr.synthetic_reviews(900, 60, 40, words_per_review=10).to_frame().to_csv("reviews.csv")
+        Path("new.csv").write_text("user,item,rating,text\nnewcomer,item7,5,great bass\n")
     names = {"__name__": __name__}
     for language, code in examples(page):
         if language == "python":

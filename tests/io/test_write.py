@@ -1,5 +1,7 @@
 """Whatever fastrev writes, it reads back unchanged."""
 
+import io
+
 import pandas as pd
 import pytest
 from hypothesis import example, given
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 import fastrev as fr
 from fastrev.io.id_lists import read_ids
 from fastrev.io.read import read_pairs
-from fastrev.io.write import Format, write_table
+from fastrev.io.write import Format, write_table, write_text
 
 SUFFIXES = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "csv.gz", "tsv.xz", "jsonl.zst"]
 AWKWARD_PIECES = st.sampled_from([*"'\"-=+@,;|\t\n\x1b 07a.é\ufeff", "_x000D_", "NA"])
@@ -81,3 +83,11 @@ def test_text_that_a_format_would_change_is_refused_and_json_keeps_it(tmp_path, 
         written(tmp_path, f"p.{suffix}", header, rows)
     assert not list(tmp_path.iterdir())
     assert read_pairs(written(tmp_path, "p.json", header, rows)).users[0] == text
+
+
+@pytest.mark.parametrize("kind", ["csv", "tsv", "json", "jsonl"])
+def test_a_job_that_fails_before_its_first_row_prints_nothing(kind):
+    out = io.StringIO()
+    with pytest.raises(ValueError, match="invalid literal"):
+        write_text(out, ["number"], ([int(text)] for text in ["one"]), kind)
+    assert out.getvalue() == ""

@@ -16,6 +16,11 @@ _MOST_DECIMALS = 12
 _MOST_ROWS_SHOWN = 60
 
 
+def counted(n: int, noun: str) -> str:
+    """A number with its noun: "1 split", or "5 splits"."""
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
+
+
 def decimals_for(column: Sequence[Any]) -> int:
     """How many decimals the floats of a column get, going by the largest of them."""
     sizes = [abs(value) for value in column if isinstance(value, float)]

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from fastrev._utils.display import counted
 from fastrev._utils.settings import FloatRange, IntRange, check_fields
 from fastrev.cli import options
 from fastrev.cli.output import check_model_target, lock_if_in_place, print_status, read_and_report
@@ -237,7 +238,8 @@ def update(
 
     n_replaced = len(reviews) - (loaded.fitted_.n_ratings - before.n_ratings)
     print_status(
-        f"Learned from {len(reviews):,} rows, of which {n_replaced:,} replace earlier ones. "
+        f"Learned from {counted(len(reviews), 'row')}, "
+        f"and replaced {counted(n_replaced, 'earlier row')}. "
         f"Added {_new_ids(before, loaded.fitted_)}, and saved to {out}",
         quiet=quiet,
     )
@@ -246,4 +248,4 @@ def update(
 def _new_ids(before: Fitted, after: Fitted) -> str:
     n_users = len(after.users) - len(before.users)
     n_items = len(after.items) - len(before.items)
-    return f"{n_users:,} users and {n_items:,} items"
+    return f"{counted(n_users, 'user')} and {counted(n_items, 'item')}"

@@ -66,10 +66,10 @@ def report_unknown_ids(policy: str, ids: Strings, rows: Int32s, noun: str, outco
     unknown = ids[rows == UNKNOWN]
     if policy == "ignore" or not len(unknown):
         return
-    shown = [repr(name) for name in unknown[:_IDS_SHOWN]]
+    shown = ", ".join(repr(name) for name in unknown[:_IDS_SHOWN])
     if len(unknown) > _IDS_SHOWN:
-        shown.append("...")
-    found = f"{len(unknown):,} of {len(ids):,} {noun} are unknown to the model: {', '.join(shown)}."
+        shown += f" and {len(unknown) - _IDS_SHOWN:,} more"
+    found = f"{len(unknown):,} of {len(ids):,} {noun} are unknown to the model: {shown}."
     if policy == "error":
         raise DataError(found)
     warnings.warn(f"{found} {outcome}", UnknownIdWarning, stacklevel=3)

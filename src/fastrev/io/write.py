@@ -93,6 +93,9 @@ def write_table(path: Pathlike, header: Sequence[str], rows: Rows, file_format: 
 
 def write_text(out: IO[str], header: Sequence[str], rows: Rows, kind: str) -> None:
     """Write rows to an open file, as "csv", "tsv", "json" or "jsonl"."""
+    # A job that fails before its first row leaves no header or bracket in front of its message.
+    remaining = iter(rows)
+    rows = chain(list(islice(remaining, 1)), remaining)
     if kind in _SEPARATOR_OF_KIND:
         rows = _refusing_lost_characters(rows, _LOST_IN_DELIMITED_TEXT, kind)
         write_csv(out, chain([header], rows), _SEPARATOR_OF_KIND[kind])

@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Self
 
+from fastrev._utils.display import counted
 from fastrev._utils.settings import OneOf
 from fastrev.data.splits import N_FOLDS
 from fastrev.errors import SettingError
 from fastrev.evaluation.paired import Design
 from fastrev.studies.arguments import seed_list
 from fastrev.studies.engine.splits import SplitSpec
-from fastrev.studies.report.notes import as_ratio, counted
+from fastrev.studies.report.notes import as_ratio
 
 KINDS = "random", "time", "last", "k-fold"
 _DEFAULT_RANDOM_SPLITS = 5

@@ -10,6 +10,7 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
+from fastrev._utils.display import counted
 from fastrev.evaluation.names import MSE, Metric
 from fastrev.evaluation.paired import Design, Difference, Estimate, Sample
 from fastrev.evaluation.scoring import relevance_note
@@ -19,7 +20,6 @@ from fastrev.studies.engine.trials import Goal
 from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.grid import MINUS, Column
 from fastrev.studies.report.marks import decimals_of, difference_cells, judged
-from fastrev.studies.report.notes import counted
 from fastrev.studies.report.plots import Point, Scatter
 from fastrev.studies.report.score import Score, Value
 from fastrev.studies.report.summary import Summary

@@ -4,13 +4,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from fastrev._utils.display import counted
 from fastrev.core.registry import model_class
 from fastrev.evaluation.names import MSE
 from fastrev.evaluation.paired import Difference
 from fastrev.studies.engine.splits import SplitSpec
 from fastrev.studies.plan import MakeTables, Plan
 from fastrev.studies.report.grid import MINUS, Column
-from fastrev.studies.report.notes import counted, listed
+from fastrev.studies.report.notes import listed
 from fastrev.studies.report.plots import Dots, Panel, Point
 from fastrev.studies.report.score import Score
 from fastrev.studies.report.summary import Summary

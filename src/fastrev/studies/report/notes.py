@@ -17,11 +17,6 @@ class SearchSummary(NamedTuple):
     at_edge: Mapping[str, str]
 
 
-def counted(n: int, noun: str) -> str:
-    """A number with its noun: "1 split", or "5 splits"."""
-    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
-
-
 def listed(words: Iterable[str]) -> str:
     """The distinct words in a sentence: "a", "a and b", or "a, b and c"."""
     *others, last = dict.fromkeys(words)
