@@ -63,7 +63,7 @@ def test_an_update_is_in_place_unless_it_has_another_target(small):
     assert f"{len(small[1])} rows, and replaced 0" in run("update m new.csv").stderr
     for path in "m", "other":
         np.testing.assert_array_equal(fr.load(path).predict(small[1]), expected)
-    assert f"of which {len(small[1])} replace" in run("update m new.csv").stderr
+    assert f"replaced {len(small[1])} earlier" in run("update m new.csv").stderr
 
 
 @pytest.mark.parametrize(
