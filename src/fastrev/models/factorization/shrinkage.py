@@ -70,7 +70,9 @@ class Shrinkage:
         ]
         signal = self._n_ratings * mean_squares[USERS] * mean_squares[ITEMS]
         cost = np.sqrt(_along(directions, costs[USERS]) * _along(directions, costs[ITEMS]))
-        x = signal / (cost + 1e-20)
+        # Anchors sum to zero over the topics, so a direction can be empty. Rounding may then leave
+        # a trace of signal at no cost, which must not pass for a strong factor.
+        x = np.where(cost > 0, signal / (cost + 1e-20), 0)
         shares_left = 1 / (1 + x**2)
         projection = ((directions * (1 - shares_left)) @ directions.T).astype(np.float32)
         self.spared = [factors[side] @ projection for side in SIDES]
