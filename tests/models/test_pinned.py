@@ -15,6 +15,7 @@ from pinning import fixed_reviews, with_new_ids
 from quick_models import EVERY_MODEL, quick
 from safetensors.numpy import load_file
 
+from fastrev._kernels.common import cpu
 from fastrev.core import model_file
 from fastrev.core.registry import MODELS
 
@@ -41,6 +42,20 @@ def predictions_of(name):
     return np.r_[before[:16], after[:16]]
 
 
+def tolerance_of(name):
+    """Five times the most that a model moves between x86 with AVX2 and without AVX.
+
+    Blend and Ranker turn rounding errors into choices: the sign of a singular vector, or an entry's
+    8-bit code. They keep that tolerance only with the kernels and the BLAS that recorded them.
+    """
+    rounds_otherwise = cpu.selected() == "baseline" or sys.platform == "darwin"
+    if rounds_otherwise and name == "blend":
+        return 0.12  # Other signs act as another seed, and eight seeds moved it by 0.06 to 0.11.
+    if rounds_otherwise and name == "ranker":
+        return 0.2  # Rounding moved it by up to 0.04, and eight seeds by 0.36 or more.
+    return 1e-2 if "n_filters" in quick(name).get_params() else 1e-3
+
+
 def entries_of(path):
     return {key: f"{array.dtype}, {array.ndim}-D" for key, array in load_file(path).items()}
 
@@ -48,9 +63,7 @@ def entries_of(path):
 @pytest.mark.parametrize("name", EVERY_MODEL)
 def test_a_model_predicts_what_was_recorded(name):
     recorded = json.loads(PREDICTIONS.read_text())[name]
-    # Five times the most that these move between x86 with AVX2 and without AVX.
-    tolerance = 1e-2 if "n_filters" in quick(name).get_params() else 1e-3
-    np.testing.assert_allclose(predictions_of(name), recorded, rtol=0, atol=tolerance)
+    np.testing.assert_allclose(predictions_of(name), recorded, rtol=0, atol=tolerance_of(name))
 
 
 @pytest.mark.parametrize("name", list(MODELS))
