@@ -74,7 +74,7 @@ def from_arrow(array: Any) -> Cells:
     if pa.types.is_date(kind):
         return from_arrow(column.cast(pa.timestamp("s")))
     if pa.types.is_timestamp(kind):
-        return _as_numpy(column, f"M8[{kind.unit}]", missing=np.datetime64("NaT"))
+        return _as_numpy(column, f"M8[{kind.unit}]", missing=np.datetime64("NaT", kind.unit))
     if pa.types.is_floating(kind):
         return _as_numpy(column, f"f{kind.byte_width}", missing=None)
     if pa.types.is_integer(kind):

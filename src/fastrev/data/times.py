@@ -130,7 +130,7 @@ def _compact_dates(numbers: Float64s) -> Float64s:
     year, month = np.divmod(rest, 100)
 
     months = (12 * (year - 1970) + month - 1).astype("M8[M]")
-    dates = months.astype("M8[D]") + (day - 1)
+    dates = months.astype("M8[D]") + (day - 1).astype("m8[D]")
     is_date &= (month >= 1) & (month <= 12) & (dates.astype("M8[M]") == months)
     is_date &= (hour < 24) & (minute < 60) & (second < 60)
     seconds = (dates - _EPOCH) / _ONE_SECOND + 3600 * hour + 60 * minute + second
