@@ -29,6 +29,7 @@ def cached(x=1.0):
     return x
 
 class Helper:
+    size: float
     def __init__(self):
         self.size = 1.0
     @staticmethod

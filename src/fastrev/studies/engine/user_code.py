@@ -22,6 +22,8 @@ import numpy as np
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, PurePath, np.generic)
 _FOLDERS_OF_INSTALLED_PACKAGES = {"site-packages", "dist-packages"}
 _WRITTEN_BY_DATACLASSES = {"__init__", "__repr__"}
+# From Python 3.14 a class keeps its annotations in this function, which leads to its line number.
+_ANNOTATIONS = "__annotate_func__"
 _PICKLE_PROTOCOL = 4
 
 
@@ -168,7 +170,8 @@ class _Digester:
         members = [
             (name, member)
             for name, member in sorted(vars(kind).items())
-            if (callable(member) or not name.startswith("__")) and not _is_generated(kind, name)
+            if callable(member) or not name.startswith("__")
+            if name != _ANNOTATIONS and not _is_generated(kind, name)
         ]
         if not is_fastrevs:
             self.users_modules.add(kind.__module__)
