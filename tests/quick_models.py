@@ -32,7 +32,10 @@ def quick(name, **settings):
     brief = {"epochs": 3} if kind.iterative else {}
     if hasattr(kind, "device"):
         brief["device"] = DEVICE
+    settings = brief | _BRISK.get(name, {}) | VARIANTS.get(name, {}) | settings
+    if settings.get("variant") == "lda":
+        pytest.importorskip("gensim")
     try:
-        return kind(**brief | _BRISK.get(name, {}) | VARIANTS.get(name, {}) | settings)
+        return kind(**settings)
     except MissingExtraError as error:
         pytest.skip(str(error))

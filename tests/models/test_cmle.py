@@ -243,8 +243,8 @@ def test_the_ablations_learn_from_text_only_where_they_read_it(reviews):
     baseline = mse(fr.MF().fit(train), test)
     for settings in (
         {"sampling": "nce"},
-        {"variant": "lda", "alpha": 0.3},
         {"variant": "equivalence", "alpha": 1},
+        {"variant": "lda", "alpha": 0.3},  # last, since it skips without gensim
     ):
         assert mse(fit(train, **settings), test) < 0.99 * baseline
 

@@ -246,6 +246,8 @@ def study(name, **options):
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_figure_is_that_of_its_own_fits_and_has_a_unit(name, tmp_path):
+    if name == "ablations":
+        pytest.importorskip("gensim")
     report = study(name, workers=1, out=tmp_path)
     expected = dict(k_core(report) if name == "k-core" else BY_HAND[name]())
     assert [table.name for table in report.tables] == list(expected)
@@ -291,6 +293,7 @@ def test_only_a_bias_can_stand_as_the_baseline():
 
 
 def test_a_study_that_cannot_be_run_is_refused_once_before_any_fit(monkeypatch, tmp_path):
+    pytest.importorskip("gensim")
     monkeypatch.setattr(TrialRunner, "run", None)
     sets = {"dense": fr.synthetic_reviews(3000, 60, 60), "sparse": data()}
     with pytest.raises(fr.DataError, match=r"^sparse: Too few.*--min-training-rows.*allows \d"):

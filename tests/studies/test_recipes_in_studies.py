@@ -77,6 +77,7 @@ def test_the_report_and_its_exports_keep_the_recipes_apart(both):
 
 
 def test_each_paper_has_its_own_recipe_for_a_model_that_is_in_both(reviews):
+    pytest.importorskip("gensim")
     models = {"mf": fr.MF(epochs=2), "cmle": fr.CMLE(epochs=2)}
     options = {"models": models, "seeds": 1, "min_training_rows": 3, "workers": 1}
     report = fr.reproduce("zhang2016", reviews, recipe="paper", **options)
