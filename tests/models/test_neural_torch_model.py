@@ -288,3 +288,19 @@ def test_misuse_names_the_cause():
             model.fit(TRAIN)
     with pytest.raises(fr.DataError, match="needs review text"):
         OfText().fit(rebuilt(TRAIN, texts=None))
+
+
+def test_a_module_may_give_its_scores_in_float64(small):
+    class Doubled(TextModule):
+        def forward(self, *pair):
+            return super().forward(*pair).double()
+
+    @model_class
+    class InFloat64(OfText):
+        def build_network(self, n_users, n_items, word_vectors):
+            return Doubled(word_vectors, self.n_factors)
+
+    found, expected = (
+        kind(epochs=1).fit(small[0]).predict(small[2]) for kind in (InFloat64, OfText)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-3)

@@ -83,7 +83,8 @@ class ModuleAdapter(Network):
         scores: Tensor = self.biases(ids[USERS], ids[ITEMS])
         is_own = self._is_own(ids)
         if is_own.any():
-            scores[is_own] = self.rate_ids(corpora, encodings, [x[is_own] for x in ids])
+            own_scores = self.rate_ids(corpora, encodings, [x[is_own] for x in ids])
+            scores[is_own] = own_scores.to(scores.dtype)
         return scores
 
     def pairs_per_call(self, corpora: Corpora) -> int:
