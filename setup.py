@@ -1,6 +1,7 @@
 """Builds the Cython kernels; the rest of the package is described in pyproject.toml."""
 
 import os
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -9,6 +10,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import PlatformError
+from setuptools.modified import newer_group
 
 # isort: split
 from distutils.unixccompiler import UnixCCompiler  # setuptools provides this, once imported
@@ -22,6 +24,10 @@ SHARED_MODULE = "fastrev._kernels._shared"
 KERNEL_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-Wno-psabi"]
 # A kernel's `cdef inline` helpers must take the instruction set of their caller.
 KERNEL_FLAGS.append("-DCYTHON_INLINE=inline __attribute__((always_inline))")
+# For GCC's baseline kernels: C++ that needs no library, with the rest of the module dropped. The
+# same source is also compiled as C, which gives the warnings.
+HALVES_FLAGS = ["-DIN_HALVES", "-x", "c++", "-fpermissive", "-fno-exceptions"]
+HALVES_FLAGS += ["-fwhole-program", "-w"]
 
 # Zig's names for the processors that Windows runs on.
 ZIG_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}
@@ -61,6 +67,31 @@ class BuildWithZig(build_ext):
         super().build_extensions()
 
 
+class BuildWithHalves(build_ext):
+    """Under GCC, gives a module a second object for its baseline kernels. halves.h says why."""
+
+    def build_extensions(self) -> None:
+        """Ask the compiler which one it is, since `gcc` and `cc` can be names for Clang."""
+        version = subprocess.check_output([*self.compiler.compiler_so, "--version"])
+        self.is_gcc = b"clang" not in version
+        super().build_extensions()
+
+    def build_extension(self, extension: Extension) -> None:
+        """Build one module, if it is out of date."""
+        has_kernels = b"use_avx2()" in Path(extension.sources[0]).read_bytes()
+        module = self.get_ext_fullpath(extension.name)
+        is_due = self.force or newer_group([*extension.sources, *extension.depends], module)
+        if self.is_gcc and has_kernels and is_due:
+            extension.extra_objects = self.compiler.compile(
+                extension.sources,
+                output_dir=os.path.join(self.build_temp, "halves"),
+                include_dirs=extension.include_dirs,
+                extra_preargs=HALVES_FLAGS,
+                extra_postargs=extension.extra_compile_args,
+            )
+        super().build_extension(extension)
+
+
 def kernel_extension(source: Path) -> Extension:
     """The module of one .pyx file, which may use the headers beside it and those in include/."""
     name = ".".join(source.relative_to("src").with_suffix("").parts)
@@ -91,6 +122,6 @@ setup(
             "wraparound": False,
         },
     ),
-    cmdclass={"build_ext": BuildWithZig} if sys.platform == "win32" else {},
+    cmdclass={"build_ext": BuildWithZig if sys.platform == "win32" else BuildWithHalves},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

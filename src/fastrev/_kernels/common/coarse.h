@@ -19,7 +19,7 @@ enum { COARSE_ITEM_LENGTH = 120, BYTE_OF_ZERO = 128, MOST_COARSE_FACTORS = 1024 
 /* Covers the rounding of an exact score's float32 sum, as a share of |u| * |x|. */
 #define SUM_ERROR 1e-4
 
-typedef uint16_t wide __attribute__((vector_size(32), aligned(2), may_alias));
+VECTOR_TYPE(wide, uint16_t, int16_t);
 
 typedef struct {
     double step;

@@ -26,7 +26,16 @@ ctypedef struct Product:
     bint rectify  # whether to take the ReLU of the result
 
 
-cdef void multiply(Product *product) noexcept nogil
+cdef void write_product(Product *product) noexcept nogil
+
+# Kernels call `multiply(&product)`, since they cannot reach another module's function themselves.
+cdef extern from * nogil:
+    "CALL_OUT(multiply)"
+    void multiply(void *product)
+
+
+cdef inline void multiply_body "multiply_body"(void *product) noexcept nogil:
+    write_product(<Product *>product)
 
 
 cdef inline int64_t vectors_for(int64_t n_floats) noexcept nogil:

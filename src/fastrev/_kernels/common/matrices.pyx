@@ -8,11 +8,11 @@ import numpy as np
 from fastrev._kernels.common.arrays import require
 
 cdef extern from * nogil:
-    "DISPATCH_CYTHON(run_product)"
+    "DISPATCH_TILED_CYTHON(run_product)"
     double run_product(void *job, bint avx2)
 
 cdef enum:
-    # A tile's sums stay in registers: 3 rows of up to 4 vectors, or 6 rows of up to 2.
+    # A tile's sums stay in registers. Twelve are 3 rows of up to 4 vectors, or 6 rows of up to 2.
     TILE_VECTORS = 4
     TILE_ROWS = 6
 
@@ -45,37 +45,41 @@ cdef inline void multiply_tile(
             out[r * p.vectors + v] = sums[r][v]
 
 
-cdef inline void multiply_columns(const Product *p, int64_t column, int vectors) noexcept nogil:
+cdef inline void multiply_columns(
+    const Product *p, int64_t column, int vectors, int most_sums
+) noexcept nogil:
     """All the rows of some columns of the result."""
     cdef int64_t row = 0
-    while vectors <= 2 and row + TILE_ROWS <= p.n_rows:
+    while TILE_ROWS * vectors <= most_sums and row + TILE_ROWS <= p.n_rows:
         multiply_tile(p, row, column, TILE_ROWS, vectors)
         row += TILE_ROWS
-    while row + 3 <= p.n_rows:
-        multiply_tile(p, row, column, 3, vectors)
-        row += 3
-    if p.n_rows - row == 2:
+    cdef int n_rows = 3 if 3 * vectors <= most_sums else 2
+    while row + n_rows <= p.n_rows:
+        multiply_tile(p, row, column, n_rows, vectors)
+        row += n_rows
+    if n_rows > 2 and p.n_rows - row == 2:
         multiply_tile(p, row, column, 2, vectors)
     elif p.n_rows - row == 1:
         multiply_tile(p, row, column, 1, vectors)
 
 
-cdef inline double product_body "run_product_body"(void *job) noexcept nogil:
+cdef inline double product_body "run_product_body"(void *job, int most_sums) noexcept nogil:
     cdef Product p = (<Product *>job)[0]  # a copy, which the compiler knows that no store changes
+    cdef int widest = max(2, most_sums // 3)
     cdef int64_t column = 0
-    while column + TILE_VECTORS <= p.vectors:
-        multiply_columns(&p, column, TILE_VECTORS)
-        column += TILE_VECTORS
-    if p.vectors - column == 3:
-        multiply_columns(&p, column, 3)
-    elif p.vectors - column == 2:
-        multiply_columns(&p, column, 2)
+    while column + widest <= p.vectors:
+        multiply_columns(&p, column, widest, most_sums)
+        column += widest
+    if widest > 3 and p.vectors - column == 3:
+        multiply_columns(&p, column, 3, most_sums)
+    elif widest > 2 and p.vectors - column == 2:
+        multiply_columns(&p, column, 2, most_sums)
     elif p.vectors - column == 1:
-        multiply_columns(&p, column, 1)
+        multiply_columns(&p, column, 1, most_sums)
     return 0
 
 
-cdef void multiply(Product *product) noexcept nogil:
+cdef void write_product(Product *product) noexcept nogil:
     run_product(product, use_avx2())
 
 

@@ -9,6 +9,9 @@
 #     cdef extern from * nogil:
 #         "DISPATCH_CYTHON(NAME)"
 #         double NAME(void *job, bint avx2)
+#
+# A kernel must not read a module-level variable, or call another module but through CALL_OUT (see
+# dispatch.h). Its baseline version may be in a copy of the module that Python never imports.
 
 from libc.stdint cimport int16_t, int32_t, uint32_t, uint64_t
 

@@ -9,9 +9,9 @@ typedef struct {
 } HeapEntry;
 #include "heap.h"
 
-/* Scores are computed a tile at a time: USERS_PER_TILE users by one panel of items. Its twelve
-   vectors of sums fit in AVX2's sixteen registers. */
-enum { USERS_PER_TILE = 6, ITEMS_PER_PANEL = 2 * LANES };
+/* Scores are computed a tile at a time: by one panel of items, as many users as have room in the
+   registers for their two vectors of sums. */
+enum { MOST_USERS_PER_TILE = 6, ITEMS_PER_PANEL = 2 * LANES };
 
 /* Every user is scored against about this many floats of item vectors before the next are read. */
 enum { FLOATS_IN_CACHE = 80000 };
@@ -84,21 +84,20 @@ static void offer_items(const TopKJob *job, int64_t user, const float *scores, i
 /* Score the items [first_item, stop_item) for the tile's users, and offer them to their heaps.
    Scores stay in registers, and leave them only where one beats a user's weakest. */
 INLINE void score_tiles(const TopKJob *job, int64_t first_user, int64_t first_item,
-                        int64_t stop_item) {
+                        int64_t stop_item, int tile_users) {
     const int64_t n_factors = job->n_factors;
-    int64_t users[USERS_PER_TILE];
-    const float *rows[USERS_PER_TILE];
-    for (int u = 0; u < USERS_PER_TILE; u++) {
+    int64_t users[MOST_USERS_PER_TILE];
+    const float *rows[MOST_USERS_PER_TILE];
+    FOR_TILE(u, tile_users, MOST_USERS_PER_TILE) {
         /* Past the last user, the tile is filled up with repeats of its first. */
         users[u] = first_user + u < job->n_users ? first_user + u : first_user;
         rows[u] = job->users + users[u] * n_factors;
     }
     for (int64_t item = first_item; item < stop_item; item += ITEMS_PER_PANEL) {
         const vec *panel = (const vec *)(job->panels + item * n_factors);
-        vec sums[USERS_PER_TILE][2] = {{{0}}};
+        vec sums[MOST_USERS_PER_TILE][2] = {{{0}}};
         for (int64_t k = 0; k < n_factors; k++) {
-#pragma GCC unroll 6
-            for (int u = 0; u < USERS_PER_TILE; u++) {
+            FOR_TILE(u, tile_users, MOST_USERS_PER_TILE) {
                 sums[u][0] += rows[u][k] * panel[2 * k];
                 sums[u][1] += rows[u][k] * panel[2 * k + 1];
             }
@@ -106,15 +105,13 @@ INLINE void score_tiles(const TopKJob *job, int64_t first_user, int64_t first_it
 
         /* Most tiles beat nobody's weakest, which one test of the largest margin shows. */
         vec margin = splat(-1);
-#pragma GCC unroll 6
-        for (int u = 0; u < USERS_PER_TILE; u++) {
+        FOR_TILE(u, tile_users, MOST_USERS_PER_TILE) {
             const vec best = larger(sums[u][0], sums[u][1]);
             margin = larger(margin, best - score_to_beat(job, users[u]));
         }
         if (!(largest(margin)[0] > 0)) continue;
 
-#pragma GCC unroll 6
-        for (int u = 0; u < USERS_PER_TILE; u++) {
+        FOR_TILE(u, tile_users, MOST_USERS_PER_TILE) {
             const vec scores[2] = {sums[u][0], sums[u][1]};
             if (first_user + u < job->n_users &&
                 largest(larger(scores[0], scores[1]))[0] > score_to_beat(job, users[u]))
@@ -197,7 +194,7 @@ INLINE void scan_coarsely(const TopKJob *job, int64_t user) {
     score_the_rest(job, user, &coarse_user);
 }
 
-INLINE double fill_heaps_body(TopKJob *job) {
+INLINE double fill_heaps_body(TopKJob *job, int most_sums) {
     if (job->scores) {
         for (int64_t user = 0; user < job->n_users; user++)
             offer_items(job, user, job->scores + user * job->n_items, 0, job->n_items);
@@ -207,14 +204,15 @@ INLINE double fill_heaps_body(TopKJob *job) {
         for (int64_t user = 0; user < job->n_users; user++) scan_coarsely(job, user);
         return 0;
     }
+    const int tile_users = most_sums / 2;
     const int64_t panels_in_cache = 1 + FLOATS_IN_CACHE / job->n_factors / ITEMS_PER_PANEL;
     const int64_t step = panels_in_cache * ITEMS_PER_PANEL;
     for (int64_t first = 0; first < job->n_items; first += step) {
-        for (int64_t user = 0; user < job->n_users; user += USERS_PER_TILE) {
+        for (int64_t user = 0; user < job->n_users; user += tile_users) {
             const int64_t stop = first + step < job->n_items ? first + step : job->n_items;
-            score_tiles(job, user, first, stop);
+            score_tiles(job, user, first, stop, tile_users);
         }
     }
     return 0;
 }
-DISPATCH(fill_heaps, TopKJob)
+DISPATCH_TILED(fill_heaps, TopKJob)

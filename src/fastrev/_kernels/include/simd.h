@@ -1,4 +1,4 @@
-/* Arithmetic on vectors of eight floats, and the choice of instruction set at run time.
+/* Arithmetic on vectors of eight floats.
 
    A kernel is written once, in the vector types of GCC and Clang. There the operators work lane
    by lane, a scalar operand stands for itself in every lane, and a comparison gives a mask: -1
@@ -11,21 +11,21 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "dispatch.h"
 #include "platform.h"
 
-#define LANES 8         /* floats in a vector */
-#define MAX_VECTORS 128 /* vectors in the widest row */
-
-/* Any pointer to floats, or to 32-bit integers, may be cast to a pointer to these. */
-typedef float vec __attribute__((vector_size(32), aligned(4), may_alias));
-typedef int32_t ivec __attribute__((vector_size(32), aligned(4), may_alias));
-
-/* A vector of the listed lanes, where 0 to 7 are those of a and 8 to 15 are those of b. */
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+/* `vec` is eight floats, `ivec` eight integers of 32 bits, and `svec` sixteen of 16 bits. Any
+   pointer to such numbers may be cast to a pointer to their vectors. Read a lane as x[lane], and
+   write it through a pointer to numbers. */
+#ifdef IN_HALVES
+#include "halves.h"
 #else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (ivec){__VA_ARGS__})
+#include "whole.h"
 #endif
+
+#define LANES 8         /* floats in a vector */
+#define SHORT_LANES 16  /* integers in an `svec` */
+#define MAX_VECTORS 128 /* vectors in the widest row */
 
 #define LANE_INDEX ((ivec){0, 1, 2, 3, 4, 5, 6, 7})
 
@@ -45,23 +45,20 @@ INLINE ivec above(vec a, vec b) { return a > b; }
 INLINE ivec splat_int(int32_t x) { return x - (ivec){0}; }
 INLINE ivec differs(ivec a, int32_t b) { return a != b; }
 
+/* The two halves of `pair`, in every two lanes. */
+INLINE svec splat_pair(int32_t pair) { return (svec)(pair + (ivec){0}); }
+
 /* mask ? x : 0 */
 INLINE vec keep_where(ivec mask, vec x) { return (vec)(mask & (ivec)x); }
 
 /* mask ? a : b */
 INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
 
-/* The integers' values as floats. */
-INLINE vec as_floats(ivec x) { return __builtin_convertvector(x, vec); }
-
 /* |x| */
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
 
 /* x, negated where the sign bit of `of` is set. */
 INLINE vec times_sign(vec x, vec of) { return (vec)((ivec)x ^ ((ivec)of & INT32_MIN)); }
-
-/* max(a, b), or b where either is NaN. */
-INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
 
 /* e^x to about 2e-7, saturating past |x| = 80. NaN stays NaN.
 
@@ -179,74 +176,3 @@ INLINE float softmax(vec *out, const vec *logits, int n, int vectors) {
 INLINE void prefetch_row(const void *row, int vectors) {
     for (int v = 0; v < vectors; v += 2) __builtin_prefetch((const vec *)row + v);
 }
-
-/* ---- Sixteen integers of 16 bits. Compilers turn each loop into one instruction. ---- */
-
-#define SHORT_LANES 16
-typedef int16_t svec __attribute__((vector_size(32), aligned(2), may_alias));
-
-/* GCC finds that instruction only if it keeps the loop, and Clang only if it unrolls it. */
-#ifdef __clang__
-#define EACH_SHORT(lane) for (int lane = 0; lane < SHORT_LANES; lane++)
-#else
-#define EACH_SHORT(lane) _Pragma("GCC unroll 1") for (int lane = 0; lane < SHORT_LANES; lane++)
-#endif
-
-/* The two halves of `pair`, in every two lanes. */
-INLINE svec splat_pair(int32_t pair) { return (svec)(pair + (ivec){0}); }
-
-/* a > b ? x : 0 */
-INLINE svec keep_where_above(svec a, svec b, svec x) {
-    svec mask;
-    EACH_SHORT(lane) mask[lane] = -(a[lane] > b[lane]);
-    return mask & x;
-}
-
-/* max(a, b) */
-INLINE svec larger_shorts(svec a, svec b) {
-    svec out;
-    EACH_SHORT(lane) out[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
-    return out;
-}
-
-/* floor(a * b / 2^16) */
-INLINE svec high_product(svec a, svec b) {
-    svec out;
-    EACH_SHORT(lane) out[lane] = (a[lane] * b[lane]) >> 16;
-    return out;
-}
-
-/* ---- Choosing a compiled version ---- */
-
-/* Means `return call(..., vectors);`. The common widths (8, 16, 32, 40 and 64 floats) each get
-   a copy of `call` in which the width is a constant, so that the loops over a row unroll. */
-#define RETURN_FOR_WIDTH(vectors, call, ...)        \
-    switch (vectors) {                              \
-        case 1: return call(__VA_ARGS__, 1);        \
-        case 2: return call(__VA_ARGS__, 2);        \
-        case 4: return call(__VA_ARGS__, 4);        \
-        case 5: return call(__VA_ARGS__, 5);        \
-        case 8: return call(__VA_ARGS__, 8);        \
-        default: return call(__VA_ARGS__, vectors); \
-    }
-
-/* Given `double name_body(Job *job)`, define `double name(Job *job, int avx2)` for Cython to call.
-   The body is compiled once for each instruction set, and runs with subnormals flushed. */
-#define DISPATCH(name, Job)                                                     \
-    __attribute__((noinline)) static double name##_baseline(Job *job) {         \
-        return name##_body(job);                                                \
-    }                                                                           \
-    __attribute__((noinline)) AVX2_TARGET static double name##_avx2(Job *job) { \
-        return name##_body(job);                                                \
-    }                                                                           \
-    static inline double name(Job *job, int avx2) {                             \
-        unsigned mode = flush_subnormals();                                     \
-        double result = avx2 ? name##_avx2(job) : name##_baseline(job);         \
-        restore_float_mode(mode);                                               \
-        return result;                                                          \
-    }
-
-/* The same for a body that is written in Cython, which defines it later. See simd.pxd. */
-#define DISPATCH_CYTHON(name)             \
-    static double name##_body(void *job); \
-    DISPATCH(name, void)

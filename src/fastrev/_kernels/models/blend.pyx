@@ -32,7 +32,8 @@ cdef extern from * nogil:
     double run_neighbours(void *job, bint avx2)
 
 # Conjugate gradients stop once the squared norm of the residual is this small.
-cdef double TOLERANCE = 1e-12
+cdef extern from *:
+    const double TOLERANCE "1e-12"
 
 # One pair's sums, which are a row of the result. NeighbourSums names its columns in this order.
 cdef struct PairSums:

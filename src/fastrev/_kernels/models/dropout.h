@@ -14,6 +14,7 @@ INLINE double fill_mask_body(MaskJob *job) {
     /* Two draws of 64 bits make eight of 16 bits, one for each lane. */
     typedef uint64_t two_draws __attribute__((vector_size(16)));
     typedef uint16_t eight_draws __attribute__((vector_size(16)));
+    typedef int32_t widened_draws __attribute__((vector_size(32)));
     const vec kept = splat(1 / (1 - job->chance));
     const int32_t threshold = job->chance * 65536;
     const int64_t vectors = job->vectors;
@@ -21,8 +22,9 @@ INLINE double fill_mask_body(MaskJob *job) {
     for (int64_t v = 0; v < vectors; v++) {
         const uint64_t first = next_bits(&stream);
         const uint64_t second = next_bits(&stream);
-        const ivec draws = __builtin_convertvector((eight_draws)(two_draws){first, second}, ivec);
-        ((vec *)job->out)[v] = keep_where(draws >= threshold, kept);
+        const eight_draws narrow = (eight_draws)(two_draws){first, second};
+        const widened_draws draws = __builtin_convertvector(narrow, widened_draws);
+        ((vec *)job->out)[v] = keep_where(*(const ivec *)&draws >= threshold, kept);
     }
     return 0;
 }

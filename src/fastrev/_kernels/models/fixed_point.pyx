@@ -45,7 +45,8 @@ cdef enum:
     RUN = 64  # the numbers in such a run
     DOCUMENTS_AT_ONCE = 16
 
-cdef float TINY = 1e-15  # a length whose square is still a normal float
+cdef extern from *:
+    const float TINY "1e-15f"  # a length whose square is still a normal float
 
 MAX_DEPTH = DEEPEST
 MAX_LENGTH = INT16_MAX - GAP
@@ -90,7 +91,7 @@ ctypedef struct Winners:
 
 cdef extern from * nogil:
     """
-    DISPATCH_CYTHON(pool_slab)
+    DISPATCH_TILED_CYTHON(pool_slab)
     DISPATCH_CYTHON(find_filter_gradient)
     """
     double pool_slab(void *job, bint avx2)
@@ -159,7 +160,9 @@ cdef inline svec spread(const int16_t *two_numbers) noexcept nogil:
     return splat_pair(pair)
 
 
-cdef inline void fill_table(const SlabJob *job, const svec *columns, int vectors) noexcept nogil:
+cdef inline void fill_table(
+    const SlabJob *job, const svec *columns, int vectors, int most_sums
+) noexcept nogil:
     """table[w, j, f] = F[f, j] . x[w], in rows of this many vectors.
 
     Spreading 32 bits over a register takes only a load, and 16 bits take a shuffle too. So step k
@@ -167,6 +170,7 @@ cdef inline void fill_table(const SlabJob *job, const svec *columns, int vectors
     """
     cdef Text text = job.text
     cdef svec *table = <svec *>job.table
+    cdef int at_once = min(<int>WORDS_AT_ONCE, most_sums // vectors)
     cdef const int16_t *rows[WORDS_AT_ONCE]
     cdef svec sums[WORDS_AT_ONCE][WIDTH]
     cdef svec x[WORDS_AT_ONCE]
@@ -176,8 +180,10 @@ cdef inline void fill_table(const SlabJob *job, const svec *columns, int vectors
     cdef int64_t first = 0
     cdef int64_t k, w, v
     while first < text.n_distinct:
-        for w in range(WORDS_AT_ONCE):
+        for w in range(at_once):
             prefetch_row(row_of(&text, first + w + WORDS_AHEAD), RUN_VECTORS)
+        # These loops count to a constant, for the reason that FOR_TILE gives in dispatch.h.
+        for w in range(WORDS_AT_ONCE):
             rows[w] = row_of(&text, first + w)
             for v in range(vectors):
                 sums[w][v] = splat_pair(0)
@@ -188,16 +194,17 @@ cdef inline void fill_table(const SlabJob *job, const svec *columns, int vectors
                 for w in range(WORDS_AT_ONCE):
                     sums[w][v] += high_product(x[w], columns[k * WIDTH + v])
         for w in range(WORDS_AT_ONCE):
-            for v in range(vectors):
-                table[(first + w) * vectors + v] = sums[w][v]
+            if w < at_once:  # the compiler drops the other sums
+                for v in range(vectors):
+                    table[(first + w) * vectors + v] = sums[w][v]
         # Kept apart from `sums`, which Clang would otherwise hold in memory.
-        for w in range(WORDS_AT_ONCE):
+        for w in range(at_once):
             ends[0] = rows[w][last]
             ends[1] = rows[w][0]
             for v in range(vectors):
                 product = high_product(spread(ends), columns[last * WIDTH + v])
                 table[(first + w) * vectors + v] += product
-        first += WORDS_AT_ONCE
+        first += at_once
 
 
 cdef inline svec all_lanes(int16_t x) noexcept nogil:
@@ -246,7 +253,7 @@ cdef inline void pool_documents(const SlabJob *job, const float *units, int vect
                 job.best[at + f] = -INFINITY
 
 
-cdef inline double pool_slab_body "pool_slab_body"(void *task) noexcept nogil:
+cdef inline double pool_slab_body "pool_slab_body"(void *task, int most_sums) noexcept nogil:
     cdef SlabJob job = (<SlabJob *>task)[0]
     cdef svec room[DEEPEST * WIDTH + 2]
     cdef svec *columns = <svec *>next_cache_line(room)
@@ -254,10 +261,10 @@ cdef inline double pool_slab_body "pool_slab_body"(void *task) noexcept nogil:
     round_filters(&job, columns, units)
     # A few filters that are left over, as 4 of 100 are, share one vector for their three places.
     if WIDTH * job.n_in_slab <= SHORT_LANES:
-        fill_table(&job, columns, 1)
+        fill_table(&job, columns, 1, most_sums)
         pool_documents(&job, units, 1)
     else:
-        fill_table(&job, columns, WIDTH)
+        fill_table(&job, columns, WIDTH, most_sums)
         pool_documents(&job, units, WIDTH)
     return 0
 

@@ -112,7 +112,7 @@ typedef struct {
 } WordJob;
 
 /* Sums over the vocabulary are in doubles, since a line search compares losses that are close. */
-typedef double wide_vec __attribute__((vector_size(32)));
+VECTOR_TYPE(wide_vec, double, int64_t);
 
 #define ADD_LANES(sums, x)                                      \
     ((sums) += (wide_vec){(x)[0], (x)[1], (x)[2], (x)[3]} +     \

@@ -115,7 +115,7 @@ INLINE void step_one_id(const StepJob *job, int64_t id, int vectors) {
 
     vec *row = (vec *)job->rows + (int64_t)job->ids[id] * (vectors + 1);
     for (int v = 0; v < vectors; v++) row[v] = anchor[v] + step.factors[v];
-    row[vectors][0] = anchor[vectors][0] + bias_unit * step.bias;
+    *(float *)(row + vectors) = anchor[vectors][0] + bias_unit * step.bias;
 }
 
 INLINE double step_each_id(const StepJob *job, int vectors) {

@@ -186,7 +186,7 @@ INLINE void describe_shortlist(const Tables *tables, const Walk *walk, Query *qu
     for (int k = 0; k < SIGNALS; k++) {
         const float square = squares[k / LANES][k % LANES];
         const float scale = square > 1e-20f ? sqrtf(walk->n_ranked_listed / square) : 0;
-        query->relative_scales[k / LANES][k % LANES] = scale;
+        ((float *)query->relative_scales)[k] = scale;
     }
     for (int64_t n = 0; n < walk->n_shortlisted; n++) add_relative_features(query, query->rows[n]);
 }

@@ -69,22 +69,22 @@ INLINE void narrow_keep_best(vec *best, ivec *winner, vec response, ivec positio
     const ivec marked = position & (response > *best);
     ivec at = *winner;
     vec top = *best;
-    for (int lane = 0; lane < LANES; lane++) {
-        at[lane] = marked[lane] > at[lane] ? marked[lane] : at[lane];
-        top[lane] = response[lane] > top[lane] ? response[lane] : top[lane];
-    }
+    RAISE_TO(at, marked);
+    RAISE_TO(top, response);
     *best = top;
     *winner = at;
 }
 
+typedef vec narrow_floats;
+typedef ivec narrow_ints;
 #define NAME(name) narrow_##name
 #define SLAB 8
 #define SLAB_TARGET
 #include "slab.h"
-INLINE double pool_slab_body(SlabJob *job) { return narrow_pool(job); }
-DISPATCH(pool_slab, SlabJob)
+INLINE double pool_slab_body(SlabJob *job, int most_sums) { return narrow_pool(job, most_sums); }
+DISPATCH_TILED(pool_slab, SlabJob)
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(IN_HALVES)
 #include <immintrin.h>
 #define AVX512_TARGET __attribute__((target("avx512f")))
 
@@ -99,16 +99,18 @@ AVX512_TARGET INLINE void wide_keep_best(
     _mm512_storeu_si512(winner, _mm512_mask_mov_epi32(at, is_better, (__m512i)position));
 }
 
+typedef float wide_floats __attribute__((vector_size(64), aligned(4), may_alias));
+typedef int32_t wide_ints __attribute__((vector_size(64), aligned(4), may_alias));
 #define NAME(name) wide_##name
 #define SLAB 16
 #define SLAB_TARGET AVX512_TARGET
 #include "slab.h"
 AVX512_TARGET static void pool_wide_slab(SlabJob *job) {
     const unsigned mode = flush_subnormals();
-    wide_pool(job);
+    wide_pool(job, 2 * MOST_SUMS_IN_AVX2); /* it has twice as many registers */
     restore_float_mode(mode);
 }
-#else /* Other processors never call it. */
+#else /* Other processors, and the baseline kernels, never call it. */
 static void pool_wide_slab(SlabJob *job) { (void)job; }
 #endif
 
