@@ -214,8 +214,10 @@ def test_a_killed_study_leaves_no_worker_and_resumes_to_the_same_result(reviews,
             len(list(tmp_path.glob("fastrev-results/trials/*.json"))) < 5 and process.poll() is None
         ):
             time.sleep(0.005)
-        workers = psutil.Process(process.pid).children()
+        # On Windows a virtual environment's python.exe is a launcher, whose child is the study.
+        workers = psutil.Process(process.pid).children(recursive=True)
         process.kill()
+    assert len(workers) >= 2
     deadline = time.monotonic() + 20
     while alive := [w for w in workers if w.is_running() and w.status() != psutil.STATUS_ZOMBIE]:
         assert time.monotonic() < deadline, alive
@@ -238,7 +240,7 @@ def test_names_stay_text_in_every_format(reviews, tmp_path):
         out=tmp_path,
     )
     assert "\x1b" not in str(report)
-    tags, parser, page = [], HTMLParser(), (tmp_path / "report.html").read_text()
+    tags, parser, page = [], HTMLParser(), (tmp_path / "report.html").read_text("utf-8")
     parser.handle_starttag = lambda tag, attributes: tags.append(
         (tag, dict(attributes).get("src", "data:"))
     )
@@ -248,11 +250,11 @@ def test_names_stay_text_in_every_format(reviews, tmp_path):
         page.index(f"<h2>{x}") for x in ("Verdict", "Tables", "Figures", "Protocol", "Settings")
     ]
     assert sections == sorted(sections)
-    with (tmp_path / "tables/verdict.csv").open() as file:
+    with (tmp_path / "tables/verdict.csv").open(encoding="utf-8") as file:
         assert [cell[:2] for cell in list(csv.reader(file))[1][:2]] == ["'=", "'="]
     assert (tmp_path / "figures/masking.pdf").read_bytes().startswith(b"%PDF")
-    assert json.loads((tmp_path / "results.json").read_text())["tables"][0]["data"] == name
-    assert "\\input" not in (tmp_path / "tables/verdict.tex").read_text()
+    assert json.loads((tmp_path / "results.json").read_text("utf-8"))["tables"][0]["data"] == name
+    assert "\\input" not in (tmp_path / "tables/verdict.tex").read_text("utf-8")
     if shutil.which("pdflatex"):
         source = r"\documentclass{article}\usepackage{booktabs}"
         source += r"\begin{document}\input{tables/verdict}\end{document}"

@@ -16,6 +16,9 @@ from fastrev.studies.engine.progress import FitProgress
 from fastrev.studies.engine.trials import CodeDigests, DigestsByClass, Outcome, Trial, TrialStore
 from fastrev.studies.engine.workers import Workers
 
+# On Windows, Ctrl-C does not end a wait, and is noticed only after it.
+_SECONDS_BETWEEN_WAKES = 0.5
+
 StartWorkers = Callable[[int, DigestsByClass], Workers]
 """Starts workers, given the most trials that there will be and the code that they must have."""
 
@@ -79,7 +82,7 @@ class Schedule:
                 n_at_once = workers.trials_per_gpu if local_gpu(trial.model) else workers.size
                 display.start(label, self._fits_left(), n_at_once)
                 running[workers.submit(trial)] = trial
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in wait(running, _SECONDS_BETWEEN_WAKES, return_when=FIRST_COMPLETED).done:
                 trial = running.pop(future)
                 outcome = workers.outcome(future)
                 self._finish(trial, outcome)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import pickle
+import sys
 import threading
 import time
 import warnings
@@ -97,8 +98,14 @@ class ThisProcess:
 
 
 def _exit_with_parent(parent_pid: int) -> None:
-    while os.getppid() == parent_pid:
-        time.sleep(_SECONDS_BETWEEN_PARENT_CHECKS)
+    if sys.platform == "win32":  # where an orphan keeps the id of its parent
+        import psutil
+
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(parent_pid).wait()
+    else:
+        while os.getppid() == parent_pid:
+            time.sleep(_SECONDS_BETWEEN_PARENT_CHECKS)
     os._exit(1)
 
 
