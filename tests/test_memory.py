@@ -61,3 +61,13 @@ def test_a_worker_counts_on_its_share_alone(monkeypatch):
     memory.keep_to_share(0.3 * GB)
     with pytest.raises(MemoryError, match="--workers"):
         memory.require_memory(0.3 * GB, "This", "")
+
+
+def test_swap_that_cannot_be_measured_counts_as_none(monkeypatch):
+    def without_counters():
+        raise RuntimeError("Performance counters may be disabled.")
+
+    monkeypatch.setattr(memory, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("psutil.swap_memory", without_counters)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+    assert memory.available_bytes() == 1000

@@ -88,7 +88,10 @@ def _free_on_machine(resident: int) -> float:
     if sys.platform == "darwin":
         # macOS makes swap only when it needs some, so it reports little or none as free.
         return float(memory.total - memory.wired - resident)
-    return float(memory.available + psutil.swap_memory().free)
+    try:
+        return float(memory.available + psutil.swap_memory().free)
+    except RuntimeError:  # Windows, with its performance counters turned off
+        return float(memory.available)
 
 
 def available_bytes() -> float:
