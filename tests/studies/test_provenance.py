@@ -251,13 +251,15 @@ def test_every_figure_is_that_of_its_own_fits_and_has_a_unit(name, tmp_path):
     report = study(name, workers=1, out=tmp_path)
     expected = dict(k_core(report) if name == "k-core" else BY_HAND[name]())
     assert [table.name for table in report.tables] == list(expected)
+    # In a pipe, Windows prints with this encoding.
+    assert str(report).encode("cp1252", "replace").decode("cp1252") == str(report)
     for table in report.tables:
         for row, by_hand in zip(table.rows, expected[table.name], strict=True):
             assert [x for x in row if isinstance(x, float)] == pytest.approx(list(by_hand))
         assert f"Unit: {table.unit}." in str(table)
-        assert table.unit.replace("'", "&#x27;") in (tmp_path / "report.html").read_text()
-        assert table.unit in (tmp_path / f"tables/{table.name}.tex").read_text()
-        with (tmp_path / f"tables/{table.name}.csv").open() as file:
+        assert table.unit.replace("'", "&#x27;") in (tmp_path / "report.html").read_text("utf-8")
+        assert table.unit in (tmp_path / f"tables/{table.name}.tex").read_text("utf-8")
+        with (tmp_path / f"tables/{table.name}.csv").open(encoding="utf-8") as file:
             assert next(csv.DictReader(file))["Unit"] == table.unit
         if not table.name.startswith("hit-rate") and table.name != "ranking-verdict":
             assert (tmp_path / f"figures/{table.name}.png").read_bytes().startswith(b"\x89PNG")

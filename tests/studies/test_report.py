@@ -76,10 +76,10 @@ def test_readers_get_names_and_marks_while_programs_get_labels_and_numbers(tmp_p
     assert table.to_frame()[heading].dtype == float
     assert pickle.loads(pickle.dumps(table)).rows[1][1].deviation == 0.02
     assert report.to_frame().set_index("row")["p_holm"]["hft"] == pytest.approx(2e-5)
-    with (tmp_path / "tables/summary.csv").open() as file:
+    with (tmp_path / "tables/summary.csv").open(encoding="utf-8") as file:
         row = list(csv.DictReader(file))[1]
     assert [row[x] for x in ("Model", heading, f"{heading} deviation")] == ["hft", "0.9", "0.02"]
-    [record] = json.loads((tmp_path / "results.json").read_text())["tables"]
+    [record] = json.loads((tmp_path / "results.json").read_text("utf-8"))["tables"]
     assert record["rows"][1] == ["hft", 0.9]
     assert record["statistics"][1][1]["p_value"] == 1e-5
 

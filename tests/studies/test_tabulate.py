@@ -112,9 +112,11 @@ def test_the_caption_and_the_label_reach_the_latex_and_no_label_comes_twice(tmp_
     named = {"a.csv": toys(), "a.parquet": beer()}
     report = fr.tabulate(named, caption="Ours & 100%", label="tab:main")
     report.save(tmp_path)
-    source = (tmp_path / "tables/comparison.tex").read_text()
+    source = (tmp_path / "tables/comparison.tex").read_text("utf-8")
     assert "\\caption{Ours \\& 100\\%.}\n\\label{tab:main}" in source
-    lines = [line for path in tmp_path.glob("*/*.tex") for line in path.read_text().splitlines()]
+    lines = [
+        line for path in tmp_path.glob("*/*.tex") for line in path.read_text("utf-8").splitlines()
+    ]
     labels = [line for line in lines if line.startswith("\\label")]
     assert len(set(labels)) == len(labels) > len(report.tables)
     assert all(":main" in label for label in labels)

@@ -33,6 +33,7 @@ _PROTOCOL = {"clip": False, "n_factors": 40}
 _MIN_WORDS = 3
 _ALPHAS = 0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0
 _PAPERS_ALPHA = 0.1
+# For the figure only. Tables are printed too, and Windows' usual encoding has no Greek.
 _ALPHA = "\N{GREEK SMALL LETTER ALPHA}"
 
 
@@ -230,9 +231,9 @@ def _alpha_table(plan: Plan, by_alpha: dict[float, Runs]) -> Table:
         {f"{alpha:g}": runs for alpha, runs in by_alpha.items()},
         f"{_PAPERS_ALPHA:g}",
         name="alpha",
-        title=f"CMLE by {_ALPHA}, the weight of its text",
+        title="CMLE by alpha, the weight of its text",
         heading="alpha",
-        titles={"alpha": _ALPHA, "cmle": "CMLE"},
+        titles={"alpha": "Alpha", "cmle": "CMLE"},
     )
     errors = _errors_by_label(table)
     plot = Curves(
@@ -243,7 +244,5 @@ def _alpha_table(plan: Plan, by_alpha: dict[float, Runs]) -> Table:
         x_label=_ALPHA,
         level=float(max(errors.values(), default=0.0)),
     )
-    note = (
-        f"CMLE itself has the paper's {_ALPHA} of {_PAPERS_ALPHA}. At 0 it is MF at its settings."
-    )
+    note = f"CMLE itself has the paper's alpha of {_PAPERS_ALPHA}. At 0 it is MF at its settings."
     return dataclasses.replace(table, notes=[*table.notes, note], plot=plot, results=())

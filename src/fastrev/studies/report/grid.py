@@ -212,6 +212,10 @@ def blocks_on_a_screen(grid: Grid) -> list[Grid]:
 
 
 def as_text(grid: Grid) -> str:
-    """The grid as aligned lines. Its minus signs are hyphens, which any program can read."""
-    text = "\n\n".join(map(_text_block, blocks_on_a_screen(grid)))
+    """The grid as aligned lines."""
+    return "\n\n".join(map(_text_block, blocks_on_a_screen(grid)))
+
+
+def with_hyphens(text: str) -> str:
+    """The text with hyphens for minus signs, which any encoding holds and any program reads."""
     return text.replace(MINUS, "-").replace(DASH, "-")

@@ -7,7 +7,15 @@ from typing import Any
 
 from fastrev._utils.display import NOT_MATHEMATICS, Tabular
 from fastrev._utils.terminal import printable
-from fastrev.studies.report.grid import BEST_IN_TEXT, Column, Grid, as_grid, as_text, one_line
+from fastrev.studies.report.grid import (
+    BEST_IN_TEXT,
+    Column,
+    Grid,
+    as_grid,
+    as_text,
+    one_line,
+    with_hyphens,
+)
 from fastrev.studies.report.html_table import grid_html
 from fastrev.studies.report.names import data_title
 from fastrev.studies.report.plots import Plot
@@ -126,7 +134,7 @@ class Table(Tabular):
             lines.append(printable(self.summary))
         lines.append(as_text(self.grid()))
         lines += map(printable, [*self.footnotes(BEST_IN_TEXT), *self.details])
-        return "\n".join(lines)
+        return with_hyphens("\n".join(lines))
 
     __repr__ = __str__
 
