@@ -45,7 +45,7 @@ def run_python(code, **options):
 
 def run_command(*arguments, **options):
     command = [sys.executable, "-m", "fastrev", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
 
 
 class Stream:

@@ -2,7 +2,6 @@ import csv
 import io
 import json
 import os
-import pty
 import subprocess
 import sys
 
@@ -18,6 +17,7 @@ from fastrev.cli import app
 from fastrev.studies.papers.catalogue import PAPERS, STUDIES
 
 ODD_ITEMS = {"item1": "=1+1", "item2": "007", "item3": "a\x1b[2Jb"}
+EVERYTHING = "recommend", "m", "user1", "-n", "99", "--include-seen"
 
 
 def run(*arguments):
@@ -91,18 +91,21 @@ def test_recommend_for_all_among_candidates_and_by_likeness(model, tmp_path):
     ] == model.similar_items("007")[0]
 
 
-def test_ids_stay_text_in_a_spreadsheet_and_on_a_terminal(model):
-    everything = "recommend", "m", "user1", "-n", "99", "--include-seen"
-    assert {"'=1+1", "007"} < {row[2] for row in rows(run(*everything))}
-    run(*everything, "--out", "out.xlsx")
+def test_ids_stay_text_in_a_spreadsheet(model):
+    assert {"'=1+1", "007"} < {row[2] for row in rows(run(*EVERYTHING))}
+    run(*EVERYTHING, "--out", "out.xlsx")
     cells = (
         CalamineWorkbook.from_path("out.xlsx")
         .get_sheet_by_index(0, load_merged_cells=False)
         .to_python()
     )
     assert {"=1+1", "007"} < {row[2] for row in cells}
-    screen, terminal = pty.openpty()
-    subprocess.run([sys.executable, "-m", "fastrev", *everything], stdout=terminal, check=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no POSIX terminals")
+def test_ids_stay_text_on_a_terminal(model):
+    screen, terminal = os.openpty()
+    subprocess.run([sys.executable, "-m", "fastrev", *EVERYTHING], stdout=terminal, check=True)
     shown = os.read(screen, 1 << 16)
     os.close(screen), os.close(terminal)
     assert b"a\\x1b[2Jb" in shown

@@ -1,5 +1,6 @@
 """No command loses a file or a row, or takes a header for an id."""
 
+import contextlib
 import functools
 import json
 import os
@@ -32,10 +33,16 @@ def files():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
+def require_soft_link(line):
+    if "soft." in line and sys.platform == "win32" and not os.path.islink("soft.csv"):
+        pytest.skip("Windows makes symbolic links only in developer mode, and Wine never does")
+
+
 @pytest.fixture(autouse=True)
 def shop(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for home in "HOME", "USERPROFILE":
+        monkeypatch.setenv(home, str(tmp_path))
     monkeypatch.setenv("FASTREV_CACHE", "cache")
     monkeypatch.setitem(CATALOGUE, NAMED, CATALOGUE[NAMED]._replace(url="http://127.0.0.1:9/b.csv"))
     for folder in "data", "cache/amazon2014", "report/tables":
@@ -44,7 +51,8 @@ def shop(small, tmp_path, monkeypatch):
     small[0].to_frame().to_json("report/results.json", orient="records")
     for copy in "cache/amazon2014/b.csv", "report/tables/verdict.csv", "plain":
         shutil.copy("data/part1.csv", copy)
-    os.symlink("data/part1.csv", "soft.csv")
+    with contextlib.suppress(OSError):  # see `require_soft_link`
+        os.symlink(Path("data/part1.csv"), "soft.csv")
     os.link("data/part1.csv", "hard.csv")
     with zipfile.ZipFile("data.zip", "w") as archive:
         archive.write("data/part1.csv")
@@ -73,6 +81,7 @@ def shop(small, tmp_path, monkeypatch):
     ],
 )
 def test_no_command_writes_over_what_it_reads(line):
+    require_soft_link(line)
     if "deepconn" in line:
         pytest.importorskip("torch")
     before = files()
@@ -81,7 +90,7 @@ def test_no_command_writes_over_what_it_reads(line):
     assert files() == before
 
 
-@pytest.mark.parametrize("line", ["train plain -o soft.csv", "predict m plain --json -o p.csv"])
+@pytest.mark.parametrize("line", ["train plain -o hard.csv", "predict m plain --json -o p.csv"])
 def test_no_file_gets_another_format_than_its_name_says(line):
     before = files()
     assert CliRunner().invoke(app, line.split()).exit_code
@@ -97,6 +106,7 @@ def test_predictions_can_be_predicted_again():
     assert run("predict b first.csv") == Path("first.csv").read_text()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no path for standard output")
 @pytest.mark.parametrize("name", ["/dev/stdout", "/proc/self/fd/1"])
 def test_standard_output_by_name_works_in_a_pipe_and_keeps_what_a_file_had(name):
     expected = run("recommend m user1")
@@ -108,10 +118,43 @@ def test_standard_output_by_name_works_in_a_pipe_and_keeps_what_a_file_had(name)
     assert Path("log").read_text() == "earlier\n" + expected
 
 
+def test_the_null_device_takes_a_table_and_leaves_no_file():
+    before = files()
+    assert run("recommend m user1 --out", os.devnull) == ""
+    assert files() == before
+
+
+def test_a_pipe_gets_the_bytes_that_a_file_would_whatever_the_systems_encoding():
+    fr.Bias().fit(fr.Reviews.from_arrays(["a", "b"], ["x", "本\n二"], [1, 5])).save("b")
+    with pytest.warns(fr.UnknownIdWarning):
+        run("recommend b a 客 --out lists.csv")
+    command = [sys.executable, "-m", "fastrev", "recommend", "b", "a", "客"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, capture_output=True, env=environment, check=True)
+    assert done.stdout == Path("lists.csv").read_bytes()
+    assert "本\n二".encode() in done.stdout
+    assert "客".encode() in done.stderr
+
+
+def test_a_file_that_is_open_elsewhere_for_a_moment_is_replaced(monkeypatch):
+    with open("plain", "rb") as reader:
+        monkeypatch.setattr("time.sleep", lambda _: reader.close())
+        run("recommend m user1 --out plain")
+    assert Path("plain").read_text() == run("recommend m user1")
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows keeps an open file in place")
+def test_a_file_that_is_open_elsewhere_stays_and_the_error_says_why():
+    before = files()
+    with open("plain", "rb"), pytest.raises(PermissionError, match=r"has it open: 'plain'"):
+        run("recommend m user1 --out plain")
+    assert files() == before
+
+
 @pytest.mark.parametrize("name", ["p.xlsx", "p.parquet", "p.csv.gz"])
 @pytest.mark.parametrize("room", [300, 5000])
 def test_a_full_disk_is_one_line_and_leaves_the_old_file(name, room):
-    resource = pytest.importorskip("resource")
+    resource = pytest.importorskip("resource", reason="Windows has no cap on a file's size")
     Path(name).write_text("earlier")
     before = files()
     limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))

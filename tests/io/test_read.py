@@ -138,6 +138,14 @@ def test_columns_can_be_named_or_left_out(read):
     assert rows_of(reviews) == [(user, item, rating, None, None) for user, item, rating, *_ in ROWS]
 
 
+def test_parts_in_folders_have_one_order_on_every_system(tmp_path):
+    # A digit sorts after a slash, and before a backslash.
+    for name, rows in ("shop", FRAME[:2]), ("shop2", FRAME[2:]):
+        (tmp_path / name).mkdir()
+        rows.to_csv(tmp_path / name / "part.csv", index=False)
+    assert rows_of(fr.read(tmp_path)) == ROWS
+
+
 def test_parts_come_from_a_list_a_pattern_a_folder_or_an_archive(tmp_path, read):
     folder = tmp_path / "parts"
     folder.mkdir()

@@ -249,6 +249,12 @@ def test_exported_splits_give_the_same_comparison_again(suffix, tmp_path, monkey
             command(f"{start} {files} --out out --export {suffix}")
 
 
+def test_no_exported_folder_has_a_name_that_windows_keeps_for_a_device(tmp_path, monkeypatch):
+    monkeypatch.setattr(fr.Report, "save", lambda *_: None)
+    fr.compare(REVIEWS, "bias", seeds=1, name="Aux", out=tmp_path, export="csv")
+    assert [path.name for path in tmp_path.glob("*/aux*")] == ["aux-data", "aux-data"]
+
+
 def test_a_study_exports_each_of_its_runs_under_a_name_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setattr(fr.Report, "save", lambda *_: None)
     models = {"rating": fr.CMLE(epochs=1, n_factors=4)}

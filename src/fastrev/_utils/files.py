@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from fastrev.errors import SettingError
 
 Pathlike = str | os.PathLike[str]
 
+_RENAME_TRIES = 20
+_SECONDS_BETWEEN_TRIES = 0.05
 # These paths stand for a file that is already open, whose earlier content must stay.
 _OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 # Each decompressor and binary reader has error classes of its own, with no base in common.
@@ -66,6 +69,22 @@ def _draft_to_append(stream: Path) -> Iterator[Path]:
             shutil.copyfileobj(written, out)
 
 
+def _rename(draft: Path, target: Path) -> None:
+    """Put the draft in the target's place.
+
+    Windows refuses while any program has either file open. A virus scanner or another reader does
+    so only for a moment, so this tries for about a second.
+    """
+    for _ in range(_RENAME_TRIES):
+        try:
+            draft.replace(target)
+            return
+        except PermissionError:
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+    problem = "It cannot be replaced. Close it, if another program has it open"
+    raise PermissionError(errno.EACCES, problem)
+
+
 @contextlib.contextmanager
 def _draft_to_rename(target: Path) -> Iterator[Path]:
     """A path beside the target, which is renamed to the target when the block ends."""
@@ -84,7 +103,7 @@ def _draft_to_rename(target: Path) -> Iterator[Path]:
         # safetensors replaces the draft with a file of its own, which has other permissions.
         if draft.stat().st_mode != mode:
             draft.chmod(mode)
-        draft.replace(target)
+        _rename(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 

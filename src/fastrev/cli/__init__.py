@@ -79,8 +79,10 @@ def main() -> None:
     # Python's last search for garbage would visit every object of every library, for nothing.
     atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            # A pipe gets the bytes that a file would, whatever the system's encoding and line ends.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
         app(prog_name="fastrev")
     except (FastrevError, OSError, MemoryError) as error:

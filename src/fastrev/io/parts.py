@@ -183,9 +183,9 @@ def _has_a_suffix(name: str, suffixes: set[str]) -> bool:
 
 
 def _in_natural_order(names: Iterable[str]) -> list[str]:
-    """Sort names so that part9 comes before part10."""
+    """Sort names so that part9 comes before part10, and in the same order on every system."""
 
     def with_padded_numbers(name: str) -> str:
-        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.replace(os.sep, "/"))
 
     return sorted(names, key=with_padded_numbers)

@@ -20,6 +20,7 @@ Columns = dict[str, np.ndarray]
 
 _ROWS_PER_BLOCK = 1 << 14
 _LONGEST_FOLDER_NAME = 60
+_DEVICE_ON_WINDOWS = re.compile(r"aux|con|nul|prn|(com|lpt)\d")
 # The fields of a spec that a file's name shows if a data set's experiments differ in them.
 _SHOWN_IF_VARIED = "k_core", "fractions", "group_twins", "min_words", "min_training_rows"
 
@@ -51,6 +52,8 @@ def folder_names(plans: Iterable[Plan]) -> list[str]:
     names: list[str] = []
     for plan in plans:
         safe = re.sub(r"\W+", "-", plan.data.name.lower())[:_LONGEST_FOLDER_NAME].strip("-")
+        if _DEVICE_ON_WINDOWS.fullmatch(safe):
+            safe += "-data"
         names.append(_unused(safe or "data", set(names), "{}-{}"))
     return names
 
