@@ -13,7 +13,7 @@ def test_a_text_past_token_two_to_the_31_trains_as_any_other(name, small):
     train, _, test = small
     shift = 2**31 + 5
     store = train.text_column.store
-    pages = mmap.mmap(-1, 4 * (shift + len(store.tokens)), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    pages = mmap.mmap(-1, 4 * (shift + len(store.tokens)), access=mmap.ACCESS_COPY)
     tokens = np.frombuffer(pages, np.int32)
     tokens[shift:] = store.tokens
     far = dataclasses.replace(store, tokens=tokens, offsets=store.offsets + shift)

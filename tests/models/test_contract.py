@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import multiprocessing
+import os
 import signal
 import warnings
 
@@ -205,6 +206,7 @@ def test_ctrl_c_leaves_the_earlier_fit_whole(name, fitted, small):
     np.testing.assert_array_equal(model.predict(small[2]), fitted.predict(small[2]))
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_fitting_works_after_a_fork(name, fitted, small):
     model = quick(name)

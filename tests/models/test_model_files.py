@@ -67,7 +67,7 @@ print(json.dumps({{name: fr.load(name).predict({pairs}).tolist() for name in os.
 
 
 def test_a_failed_save_leaves_the_old_file_whole_and_nothing_else(small, tmp_path):
-    pytest.importorskip("resource")
+    pytest.importorskip("resource", reason="Windows has no cap on a file's size")
     fr.Bias().fit(small[0]).save(tmp_path / "model")
     before = (tmp_path / "model").read_bytes()
     code = """

@@ -84,13 +84,14 @@ def test_the_command_prints_a_table_and_shows_progress():
     ],
 )
 def test_the_command_names_the_cause_without_a_traceback(tmp_path, last_rating, arguments, cause):
-    path = tmp_path / "odd\x1b[31m.csv"
+    # This control character steers a terminal as Escape does, and Windows allows it in a name.
+    path = tmp_path / "odd\x9b31m.csv"
     path.write_text(f"user,item,rating\na,x,1\nb,x,2\nc,y,{last_rating}\n")
     done = run_command("compare", path, *arguments)
     assert (done.returncode, done.stdout) == (1, "")
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
-    assert "\x1b" not in done.stderr
+    assert "\x9b" not in done.stderr
 
 
 def test_importing_loads_nothing_heavy():
