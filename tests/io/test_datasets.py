@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import http.server
+import re
 import threading
 from typing import NamedTuple
 
@@ -99,7 +100,8 @@ def test_a_failed_download_keeps_nothing_and_says_where_to_put_the_file(
         without_checksum(file_name)
     server.replies = [reply]
     place = tmp_path / "amazon2014" / (file_name or "reviews.json.gz")
-    with pytest.raises(fr.DataError, match=f"{CATALOGUE[NAME].url} and put it at {place}"):
+    advice = f"{CATALOGUE[NAME].url} and put it at {place}"
+    with pytest.raises(fr.DataError, match=re.escape(advice)):
         fr.datasets.load(NAME)
     assert not list(place.parent.iterdir())
     place.write_bytes(TABLE if place.suffix == ".csv" else BODY)

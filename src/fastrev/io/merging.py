@@ -21,7 +21,7 @@ def without_shared_folder(names: Sequence[str]) -> list[str]:
         folder = os.path.commonpath([os.path.dirname(path) for path in paths])
     except ValueError:  # They are on different drives.
         return paths
-    return [os.path.relpath(path, folder) for path in paths]
+    return [os.path.relpath(path, folder).replace(os.sep, "/") for path in paths]
 
 
 def _split_words(name: str) -> frozenset[str]:
