@@ -28,6 +28,8 @@ KERNEL_FLAGS.append("-DCYTHON_INLINE=inline __attribute__((always_inline))")
 # same source is also compiled as C, which gives the warnings.
 HALVES_FLAGS = ["-DIN_HALVES", "-x", "c++", "-fpermissive", "-fno-exceptions"]
 HALVES_FLAGS += ["-fwhole-program", "-w"]
+# On Arm, GCC would move a tile's loads ahead, and then have too few registers for its sums.
+HALVES_FLAGS.append("-fno-schedule-insns")
 
 # Zig's names for the processors that Windows runs on.
 ZIG_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}

@@ -136,8 +136,11 @@ INLINE svec keep_where_above(svec a, svec b, svec x) { return (a > b) & x; }
 
 INLINE svec larger_shorts(svec a, svec b) { return larger(a, b); }
 
+/* Not `svec::Half`, a parameter of which type makes GCC 15 crash on Arm. */
+typedef int16_t eight_shorts __attribute__((vector_size(16)));
+
 /* GCC would find these instructions in the loop too, but then keep the caller's sums in memory. */
-INLINE svec::Half high_product(svec::Half a, svec::Half b) {
+INLINE eight_shorts high_product(eight_shorts a, eight_shorts b) {
 #if defined(__x86_64__)
     return __builtin_ia32_pmulhw128(a, b);
 #elif defined(__aarch64__)

@@ -114,9 +114,15 @@ typedef struct {
 /* Sums over the vocabulary are in doubles, since a line search compares losses that are close. */
 VECTOR_TYPE(wide_vec, double, int64_t);
 
-#define ADD_LANES(sums, x)                                      \
-    ((sums) += (wide_vec){(x)[0], (x)[1], (x)[2], (x)[3]} +     \
-               (wide_vec){(x)[4], (x)[5], (x)[6], (x)[7]})
+/* Add a vector's low half and its high half to four sums. */
+INLINE void add_lanes(wide_vec *sums, vec x) {
+    typedef float floats __attribute__((vector_size(32), aligned(4), may_alias));
+    typedef double doubles __attribute__((vector_size(64)));
+    const doubles widened = __builtin_convertvector(*(const floats *)&x, doubles);
+    const wide_vec *halves = (const wide_vec *)&widened;
+    *sums += halves[0] + halves[1];
+}
+
 #define WIDE_TOTAL(sums) ((sums)[0] + (sums)[1] + (sums)[2] + (sums)[3])
 
 /* With phi = softmax(background + psi), return -sum_w counts_w log phi_w, and write its
@@ -145,9 +151,9 @@ INLINE double set_word_terms_body(WordJob *job) {
         const vec weights = keep_where(in_use, exponential(logits));
         const vec terms = counts[v] * logits;
         gradient[v] = weights;
-        ADD_LANES(mass, weights);
-        ADD_LANES(length, counts[v]);
-        ADD_LANES(weighted_logits, terms);
+        add_lanes(&mass, weights);
+        add_lanes(&length, counts[v]);
+        add_lanes(&weighted_logits, terms);
     }
 
     const float scale = WIDE_TOTAL(length) / WIDE_TOTAL(mass);
