@@ -24,6 +24,9 @@ SHARED_MODULE = "fastrev._kernels._shared"
 KERNEL_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-Wno-psabi"]
 # A kernel's `cdef inline` helpers must take the instruction set of their caller.
 KERNEL_FLAGS.append("-DCYTHON_INLINE=inline __attribute__((always_inline))")
+# Newer GCCs would not fuse the multiply-adds of a lone sum, and so would round a row of a product
+# differently according to the rows beside it.
+GCC_FLAGS = ["--param=avoid-fma-max-bits=0"]
 # For GCC's baseline kernels: C++ that needs no library, with the rest of the module dropped. The
 # same source is also compiled as C, which gives the warnings.
 HALVES_FLAGS = ["-DIN_HALVES", "-x", "c++", "-fpermissive", "-fno-exceptions"]
@@ -84,6 +87,7 @@ class BuildWithHalves(build_ext):
         module = self.get_ext_fullpath(extension.name)
         is_due = self.force or newer_group([*extension.sources, *extension.depends], module)
         if self.is_gcc and has_kernels and is_due:
+            extension.extra_compile_args = [*extension.extra_compile_args, *GCC_FLAGS]
             extension.extra_objects = self.compiler.compile(
                 extension.sources,
                 output_dir=os.path.join(self.build_temp, "halves"),
