@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import json
@@ -105,9 +106,15 @@ def test_ids_stay_text_in_a_spreadsheet(model):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no POSIX terminals")
 def test_ids_stay_text_on_a_terminal(model):
     screen, terminal = os.openpty()
-    subprocess.run([sys.executable, "-m", "fastrev", *EVERYTHING], stdout=terminal, check=True)
-    shown = os.read(screen, 1 << 16)
-    os.close(screen), os.close(terminal)
+    shown = b""
+    # It is read while it is written, since a terminal on macOS holds only a kilobyte.
+    with subprocess.Popen([sys.executable, "-m", "fastrev", *EVERYTHING], stdout=terminal) as child:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # how Linux reports the end
+            while more := os.read(screen, 1024):
+                shown += more
+    os.close(screen)
+    assert child.returncode == 0
     assert b"a\\x1b[2Jb" in shown
     assert b"\x1b" not in shown
 

@@ -109,6 +109,8 @@ def test_predictions_can_be_predicted_again():
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no path for standard output")
 @pytest.mark.parametrize("name", ["/dev/stdout", "/proc/self/fd/1"])
 def test_standard_output_by_name_works_in_a_pipe_and_keeps_what_a_file_had(name):
+    if name.startswith("/proc") and sys.platform == "darwin":
+        pytest.skip("macOS has no /proc")
     expected = run("recommend m user1")
     assert run_command("recommend", "m", "user1", "--out", name).stdout == expected
     Path("log").write_text("earlier\n")

@@ -5,6 +5,7 @@ import functools
 import multiprocessing
 import os
 import signal
+import sys
 import warnings
 
 import numpy as np
@@ -207,6 +208,7 @@ def test_ctrl_c_leaves_the_earlier_fit_whole(name, fitted, small):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
+@pytest.mark.skipif(sys.platform == "darwin", reason="Apple's BLAS does not survive a fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_fitting_works_after_a_fork(name, fitted, small):
     model = quick(name)
