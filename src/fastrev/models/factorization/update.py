@@ -137,7 +137,8 @@ def _every_row(weights: Factors, new: UpdateData, side: int) -> _Rows:
     features[:, BIAS] = 1
     ids, ratings = new.learned
     targets = new.scale.standardise(ratings) - np.float32(weights.offset)
-    return _Rows(ids[side], ids[other], targets, pulls=by_pair @ features)
+    pulls = np.ascontiguousarray(by_pair @ features)  # SciPy 1.13 gives it column by column
+    return _Rows(ids[side], ids[other], targets, pulls)
 
 
 def _prepared_step(
