@@ -153,17 +153,23 @@ def jmars_sweep(team):
     return lambda: states.sweep(parameters, 0, team), n_tokens * 5 * 24, n_tokens * 192
 
 
-def convolution(team):
+def documents_of(team):
+    """A batch of 128 documents of 1,000 words."""
     tokens = imdb(team, 50_000)[2].gather(np.arange(1000), 1000)[:128_000] + np.int32(2)
-    documents = Documents(tokens, np.array([[1000 * n, 1000, 0, 0] for n in range(128)]), 50_002)
+    return Documents(tokens, np.array([[1000 * n, 1000, 0, 0] for n in range(128)]), 50_002)
+
+
+def convolution(team):
+    documents = documents_of(team)
+    n_tokens = 128 * 1000
     words, filters = (
         RNG.random((len(documents.distinct), 64), np.float32),
         RNG.random((100, 3, 64), np.float32),
     )
     return (
         lambda: documents.pool(words, filters, team),
-        600 * 64 * len(words) + 300 * len(tokens),
-        1200 * len(tokens),
+        600 * 64 * len(words) + 300 * n_tokens,
+        1200 * n_tokens,
     )
 
 
