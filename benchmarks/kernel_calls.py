@@ -23,7 +23,6 @@ from fastrev._kernels.models.fixed_point import SLAB, FixedVectors, Pooling
 from fastrev._kernels.models.jmars import ReviewTerms
 from fastrev._kernels.models.negatives import AliasTable
 from fastrev._kernels.models.tables import VECTOR_WIDTH, Links, Vectors
-from fastrev._kernels.models.textcnn import Documents
 from fastrev._kernels.models.trees import leaf_sums
 from fastrev._kernels.text.document_bags import DocumentBags
 from fastrev._kernels.text.root_counts import RootCounts
