@@ -14,7 +14,7 @@ from fastrev.io.collector import Collector
 from fastrev.io.records import BrokenRows
 
 _OTHER_ARRAY_FILES = (".npz", ".pt", ".pth", ".pkl", ".pickle", ".safetensors", ".h5")
-# Windows' code for "not enough memory", which it gives for a map that is longer than its file.
+# Windows' code for "not enough memory", which it also gives for a map longer than its file.
 _MAP_PAST_THE_END = 8
 _HOW_TO_SAVE = (
     "Save an array of numbers, with a row for each review, by numpy.save('NAME.npy', ...)."
@@ -40,7 +40,7 @@ def open_array(vectors: Any) -> NDArray[Any]:
         raise DataError(f"{path}: {error}") from None
     except OSError as error:
         if getattr(error, "winerror", None) == _MAP_PAST_THE_END:
-            raise DataError(f"{path}: It is cut off. {_HOW_TO_SAVE}") from None
+            raise DataError(f"{path}: It is cut off, or memory is short. {_HOW_TO_SAVE}") from None
         raise DataError(f"{path}: {error.strerror or error}.") from None
     except (ValueError, EOFError) as error:
         problem = f"It is cut off, or is not a .npy file of numbers ({str(error)[:100]})"
