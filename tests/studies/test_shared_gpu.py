@@ -54,12 +54,11 @@ def test_one_process_has_the_gpu_and_the_cpus_trials_pass_its_queue(small, tmp_p
 @pytest.mark.parametrize(
     ("device", "has_cuda", "gpu"),
     [
-        ("cpu", True, None),
+        *((device, True, None) for device in ["cpu", "CPU", "cpu:0", -1, None, ""]),
+        *((device, True, "cuda:0") for device in ["auto", "cuda", "cuda:0", "GPU", 0]),
         ("auto", False, None),
-        ("auto", True, "cuda"),
-        ("cuda:0", True, "cuda"),
         ("cuda:10", True, "cuda:10"),
-        ("mps", False, "mps"),
+        ("mps", False, "mps:0"),
     ],
 )
 def test_each_gpu_has_one_name_and_auto_has_none_without_cuda(device, has_cuda, gpu, monkeypatch):

@@ -1,9 +1,13 @@
 """The `device` setting, which the models that can use a GPU have."""
 
 import dataclasses
+import re
 import sys
 
 from fastrev.core.model import Model
+
+# As PyTorch, XGBoost and their like name a GPU: by its kind, its number or both.
+_GPU_NAME = re.compile(r"(?P<kind>cuda|gpu|mps|xpu)?:?(?P<number>\d+)?")
 
 
 def on_device(model: Model, device: str | None) -> Model:
@@ -14,8 +18,8 @@ def on_device(model: Model, device: str | None) -> Model:
 
 
 def wants_gpu(model: Model) -> bool:
-    """Whether the model is set to run on anything but the CPU."""
-    return _device_of(model) != "cpu"
+    """Whether the model is set to take a GPU, at least where there is one."""
+    return _device_of(model) == "auto" or local_gpu(model) is not None
 
 
 def local_gpu(model: Model) -> str | None:
@@ -24,8 +28,12 @@ def local_gpu(model: Model) -> str | None:
     if device == "auto":
         torch = sys.modules.get("torch")  # a model that has not loaded it is no network
         device = "cuda" if torch and torch.cuda.is_available() else "cpu"
-    return None if device == "cpu" else device.removesuffix(":0")
+    name = _GPU_NAME.fullmatch(device)
+    if not device or name is None:
+        return None
+    kind = "cuda" if name["kind"] in (None, "gpu") else name["kind"]
+    return f"{kind}:{name['number'] or 0}"
 
 
 def _device_of(model: Model) -> str:
-    return str(model.get_params().get("device") or "cpu").lower()
+    return str(model.get_params().get("device", "cpu")).lower()
