@@ -182,12 +182,14 @@ def test_mistakes_are_refused_before_anything_is_loaded(library, tmp_path):
     assert not library.loads
 
 
-def test_a_full_gpu_gives_a_remedy(library, monkeypatch):
-    def encode(texts, **_):
+@pytest.mark.parametrize("stage", ["SentenceTransformer", "encode"])
+def test_a_full_gpu_gives_a_remedy(library, stage, monkeypatch):
+    def fail(*_, **__):
         raise RuntimeError("MPS backend out of memory (MPS allocated: 9.00 GiB)")
 
-    monkeypatch.setattr(library, "encode", encode)
-    with pytest.raises(fr.NotEnoughMemoryError, match=r"GPU ran out of memory.*batch_size"):
+    owner = library if stage == "encode" else sys.modules["sentence_transformers"]
+    monkeypatch.setattr(owner, stage, fail)
+    with pytest.raises(fr.NotEnoughMemoryError, match=r"GPU ran out of memory.*out the device"):
         embed(TEXTS)
 
 

@@ -60,9 +60,10 @@ def test_settings_changed_after_a_fit_do_not_reach_the_file(fitted, small, tmp_p
         **{k: 3 for k in fitted.get_params() if k.startswith("n_")}
     )
     changed.save(tmp_path / "model")
-    np.testing.assert_array_equal(
-        fr.load(tmp_path / "model").predict(small[2]), fitted.predict(small[2])
-    )
+    loaded = fr.load(tmp_path / "model")
+    if hasattr(loaded, "device"):
+        loaded.device = fitted.device
+    np.testing.assert_array_equal(loaded.predict(small[2]), fitted.predict(small[2]))
 
 
 def test_every_inconsistent_array_is_refused(fitted, tmp_path):

@@ -141,7 +141,7 @@ def test_a_networks_file_entries_are_all_of_its_state(name, settings):
 @pytest.fixture(params=NEURAL, scope="module")
 def in_three_states(request, small, tmp_path_factory):
     """A model as it is fitted, after a fold-in, and loaded from a file after that."""
-    model = quick(request.param, clip=False, epochs=1).fit(small[0])
+    model = quick(request.param, clip=False, epochs=1, device="cpu").fit(small[0])
     rows = small[1]
     grown = copy.copy(model).fold_in(rebuilt(rows, users="new " + rows.users))
     path = tmp_path_factory.mktemp("neural") / "model"

@@ -17,6 +17,8 @@ import fastrev as fr
 from fastrev._utils.threads import ThreadPool
 from fastrev.core.fitted import Epoch
 from fastrev.core.registry import MODELS
+from fastrev.testing import using
+from fastrev.testing.case import Case
 
 torch = pytest.importorskip("torch")
 
@@ -368,3 +370,15 @@ def test_a_fit_and_every_use_of_it_give_the_same_on_a_second_device(name):
     with second_device.second_device():
         found = uses_of(name, second_device.NAME)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_shipped_check_of_saving_compares_on_the_models_own_device():
+    with second_device.second_device():
+        using.saving(Case(MAKERS["narre"](device=second_device.NAME, epochs=1)))
+
+
+@pytest.mark.parametrize("rate", [1, np.float64(0.01)])
+def test_rgcls_rate_on_a_device_is_float32_whatever_the_setting_is(rate):
+    with plain_path():
+        optimiser = fr.RGCL(learning_rate=rate).build_optimizer(torch.nn.Linear(1, 1))
+    assert optimiser.param_groups[0]["lr"].dtype == torch.float32

@@ -1,6 +1,7 @@
 """A GPU's convolution: that it is exact, that the CPU's kernel agrees, and the memory it takes."""
 
 import pytest
+from quick_models import DEVICE
 
 from fastrev._utils.threads import ThreadPool
 
@@ -77,6 +78,25 @@ def test_in_float32_both_paths_differ_from_float64_by_rounding_alone(instruction
     for found, expected in zip(by_fastrev(path, *inputs), exact, strict=True):
         largest = expected[expected.isfinite()].abs().max()
         torch.testing.assert_close(found.double(), expected, atol=16 * rounding * largest, rtol=0)
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="FASTREV_DEVICE names no GPU")
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_gpu_gives_what_the_cpu_does(shape):
+    texts, *tensors = problem(*shape)
+    moved_texts = Texts(*(x.to(DEVICE) for x in texts[:-1]), texts.max_length)
+    found = by_fastrev(PaddedWords, moved_texts, *(x.to(DEVICE) for x in tensors))
+    expected = by_fastrev(PackedWords, texts, *tensors)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0, check_device=False)
+
+
+@pytest.mark.parametrize("path", [PackedWords, PaddedWords])
+def test_no_texts_give_gradients_of_zero(path):
+    texts, vectors, filters, upstream = problem([3], 4, 5)
+    no_texts = Texts(texts.tokens, *(x[:0] for x in texts[1:-1]), texts.max_length)
+    pooled, *gradients = by_fastrev(path, no_texts, vectors, filters, upstream[:0])
+    assert pooled.shape == (0, 5)
+    assert not any(gradient.any() for gradient in gradients)
 
 
 class LargestTensor(TorchDispatchMode):

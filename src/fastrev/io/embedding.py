@@ -85,11 +85,11 @@ def embed(
     identity = identity_of(name) if cache else None
     vectors = _Vectors(keys, identity)
     if not vectors.is_known.all():
+        encoder = load_model(name, device, progress=progress)
+        # Loading may have downloaded the model, or a newer revision of it.
+        if cache and (loaded_identity := identity_of(name)) != identity:
+            vectors = _Vectors(keys, loaded_identity)
         with explaining_a_full_gpu("Use a smaller batch_size, or leave out the device."):
-            encoder = load_model(name, device, progress=progress)
-            # Loading may have downloaded the model, or a newer revision of it.
-            if cache and (loaded_identity := identity_of(name)) != identity:
-                vectors = _Vectors(keys, loaded_identity)
             vectors.encode_the_rest(written[first_rows], encoder, batch_size, progress)
 
     rows = np.full(len(reviews), NO_VECTOR)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fastrev._utils.extras import import_extra
+from fastrev._utils.memory import explaining_a_full_gpu
 from fastrev._utils.terminal import printable
 from fastrev.errors import SettingError
 
@@ -69,7 +70,7 @@ def load_model(name: str, device: str | None, *, progress: bool) -> Any:
     """The model, downloaded if need be. No code that comes with it is run."""
     library = import_extra("sentence_transformers", extra="embeddings", purpose=_PURPOSE)
     try:
-        with _bars_of_loading(show=progress):
+        with _bars_of_loading(show=progress), explaining_a_full_gpu("Leave out the device."):
             return library.SentenceTransformer(
                 name,
                 device=None if device == "auto" else device or "cpu",

@@ -62,7 +62,10 @@ def _saved_and_loaded(model: Model) -> Model:
         mock.patch.dict(MODELS, {model.name(): type(model)}),
     ):
         model.save(Path(folder, "model"))
-        return load(Path(folder, "model"))
+        loaded = load(Path(folder, "model"))
+    if "device" in model.get_params():  # a file opens on the CPU, which rounds otherwise than a GPU
+        loaded.set_params(device=model.get_params()["device"])
+    return loaded
 
 
 def saving(case: Case) -> None:

@@ -216,7 +216,7 @@ class RGCL(TorchModel):
         rate: float | Tensor = self.learning_rate
         if not uses_kernels(weights[0].device):
             # The schedule changes a tensor in place, so every step stays the same program.
-            rate = torch.tensor(rate, device=weights[0].device)
+            rate = torch.tensor(rate, dtype=torch.float32, device=weights[0].device)
         return torch.optim.Adam(weights, rate, weight_decay=self.l2, fused=True)
 
     def build_scheduler(self, optimizer: "Optimizer") -> "LRScheduler":

@@ -112,6 +112,7 @@ def _filter_gradient(table: Tensor, tokens: Tensor, winners: Tensor, gradient: T
 def _vector_gradient(filters: Tensor, winners: Tensor, gradient: Tensor, max_length: int) -> Tensor:
     """out[n, t] = sum of gradient[n, f] * filters[f, k], where word k of f's winner is word t."""
     n_texts, n_filters = winners.shape
+    depth = filters.shape[2]
     device = winners.device
     # A bag is a place in a text or in its margins, and it holds the parts of filters that won it.
     n_places = max_length + 2 * _MARGIN
@@ -126,4 +127,4 @@ def _vector_gradient(filters: Tensor, winners: Tensor, gradient: Tensor, max_len
         mode="sum",
         per_sample_weights=gradient.flatten()[order // WINDOW],
     )
-    return sums.view(n_texts, n_places, -1)[:, _MARGIN:-_MARGIN]
+    return sums.view(n_texts, n_places, depth)[:, _MARGIN:-_MARGIN]
