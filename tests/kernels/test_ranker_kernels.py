@@ -174,6 +174,7 @@ def test_the_singular_vectors_span_the_leading_subspace(team):
     matrix = (matrix + rng.normal(size=matrix.shape)).astype(np.float32)
     blocks = [links.from_matrix(csr_array(rows)) for rows in np.array_split(matrix, 3)]
     found = sparse.singular_vectors(blocks, 64, rng, team, skip=1)
+    assert (found.max(0) >= -found.min(0)).all()  # the signs are not left to LAPACK
     np.testing.assert_allclose(
         np.abs(np.linalg.svd(matrix).Vh[1:4] @ found[:, :3]), np.eye(3), atol=1e-2
     )

@@ -18,6 +18,7 @@ from safetensors.numpy import load_file
 from fastrev._kernels.common import cpu
 from fastrev.core import model_file
 from fastrev.core.registry import MODELS
+from fastrev.models.ranking.ranker import sparse
 
 PREDICTIONS = Path(__file__).parent / "pinned" / "predictions.json"
 FILE_ENTRIES = Path(__file__).parent / "pinned" / "file_entries.json"
@@ -25,6 +26,11 @@ FORMAT_2_ENTRIES = Path(__file__).parent / "pinned" / "format_2_entries.json"
 FORMAT_4_NETWORK_ENTRIES = Path(__file__).parent / "pinned" / "format_4_network_entries.json"
 FORMAT_4_BLEND_ENTRIES = Path(__file__).parent / "pinned" / "format_4_blend_entries.json"
 OPTIONAL_ENTRIES = Path(__file__).parent / "pinned" / "optional_entries.json"
+
+
+def drawn_vectors(blocks, width, rng, team, skip=0):
+    n_rows = blocks[0].n_targets
+    return rng.standard_normal((n_rows, width), np.float32) / np.float32(n_rows**0.5)
 
 
 def predictions_of(name):
@@ -36,23 +42,21 @@ def predictions_of(name):
         # A convolution's maximum turns a rounding error into another winner, and many steps of
         # training then drift apart. Three large steps do not.
         model.set_params(batch_size=len(train), word_vectors="random", learning_rate=0.01)
-    model.fit(train, validation=validation)
+    with pytest.MonkeyPatch.context() as patch:
+        if name == "ranker":
+            # BLAS's rounding can move one 8-bit code of a singular vector, and the network then
+            # trains apart. Blend's and RGCL's predictions hold those vectors to their record.
+            patch.setattr(sparse, "singular_vectors", drawn_vectors)
+        model.fit(train, validation=validation)
     before = model.predict(newcomers, unknown="ignore")
     after = model.fold_in(newcomers).predict(newcomers)
     return np.r_[before[:16], after[:16]]
 
 
 def tolerance_of(name):
-    """Five times the most that a model moves between x86 with AVX2 and without AVX.
-
-    Blend and Ranker turn rounding errors into choices: the sign of a singular vector, or an entry's
-    8-bit code. They keep that tolerance only with the kernels and the BLAS that recorded them.
-    """
-    rounds_otherwise = cpu.selected() == "baseline" or sys.platform == "darwin"
-    if rounds_otherwise and name == "blend":
-        return 0.12  # Other signs act as another seed, and eight seeds moved it by 0.06 to 0.11.
-    if rounds_otherwise and name == "ranker":
-        return 0.2  # Rounding moved it by up to 0.04, and eight seeds by 0.36 or more.
+    """Five times the most that a model moves between x86 with AVX2 and without AVX."""
+    if name == "ranker" and cpu.selected() == "baseline":
+        return 0.2  # Some 8-bit codes round the other way. Another seed moves it by 0.36 or more.
     return 1e-2 if "n_filters" in quick(name).get_params() else 1e-3
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastrev._kernels.common.arrays import padded, row_slices
-from fastrev._utils.arrays import Float32s
+from fastrev._utils.arrays import Float32s, fix_signs
 from fastrev._utils.threads import ThreadPool, one_blas_thread
 from fastrev.core.model_file import ArrayReader, prefixed
 from fastrev.core.training import Size, Training
@@ -50,9 +50,8 @@ class _Whitening:
         # The mean counts here, as the covariance of equal vectors is the error of a subtraction.
         floor = _SMALLEST_VARIANCE * (variances[0] + _SMALLEST_VARIANCE**0.5 * (mean @ mean))
         scales = np.where(variances > floor, variances, np.inf) ** -0.5
-        # LAPACK's signs are arbitrary, and differ between processors.
-        largest_entries = directions[np.abs(directions).argmax(axis=0), np.arange(len(scales))]
-        directions = directions * scales * np.sign(largest_entries)
+        directions = directions * scales
+        fix_signs(directions)
         return cls(mean.astype(np.float32), directions.astype(np.float32))
 
     def __call__(self, vectors: Float32s) -> Float32s:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrev._utils.arrays import Float32s, Float64s, Int64s
+from fastrev._utils.arrays import Float32s, Float64s, Int64s, fix_signs
 from fastrev.core.training import SIDES, Training
 from fastrev.data.text.bags import adder
 
@@ -97,6 +97,7 @@ class PairSample:
             basis = np.linalg.qr(self._times_covariance(basis)).Q
         covariances, rotation = np.linalg.eigh(basis.T @ self._times_covariance(basis))
         basis = basis @ rotation[:, ::-1][:, :n_directions]
+        fix_signs(basis)
 
         squares = sum(
             np.square(side.vectors @ basis).sum(axis=0, dtype=float) for side in self._sides

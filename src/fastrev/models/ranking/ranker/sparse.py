@@ -10,7 +10,7 @@ import numpy as np
 from fastrev._kernels.common.arrays import aligned_zeros, even_cuts, row_slices
 from fastrev._kernels.models import sparse
 from fastrev._kernels.models.tables import Links
-from fastrev._utils.arrays import Float32s, Float64s
+from fastrev._utils.arrays import Float32s, Float64s, fix_signs
 from fastrev._utils.threads import ThreadPool
 from fastrev.data.text.bags import adder
 from fastrev.models.ranking.ranker.links import from_matrix
@@ -88,7 +88,9 @@ def singular_vectors(
     # Rotate within the subspace that was found, to order its directions by falling variance.
     rotation = np.linalg.eigh(basis.T @ _times_gram(blocks, basis, team)).eigenvectors[:, ::-1]
     rotation = rotation[:, skip : skip + width]
-    return _times(basis, np.pad(rotation, ((0, 0), (0, width - rotation.shape[1]))), team)
+    vectors = _times(basis, np.pad(rotation, ((0, 0), (0, width - rotation.shape[1]))), team)
+    fix_signs(vectors)
+    return vectors
 
 
 def _times_gram(blocks: list[Links], basis: Float32s, team: ThreadPool) -> Float32s:
