@@ -18,7 +18,8 @@ def usual_losses(module: nn.Module, batch: TrainingBatch) -> Losses:
     else:
         encodings = graph_encodings(module, batch.graph)
         scores = graph_scores(module, encodings, (batch.users, batch.items))
-    mse = nn.functional.mse_loss(scores, batch.ratings)
+    # PyTorch 2.11 has no gradient for this loss if the scores are in float64 and the ratings not.
+    mse = nn.functional.mse_loss(scores.float(), batch.ratings)
     return Losses(total=mse, mse=mse)
 
 
