@@ -84,4 +84,5 @@ nav:
   - Working on fastrev:
       - Architecture: architecture.md
       - Development: development.md
+      - Platforms: platforms.md
       - Changelog: changelog.md
