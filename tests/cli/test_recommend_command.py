@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from helpers import run_command
 from typer.testing import CliRunner
 
 import fastrev as fr
@@ -44,3 +45,10 @@ def test_a_list_of_exclusions_is_neither_missed_nor_overwritten(model):
         listed("recommend m user1 --exclude sold_out.json")
     with pytest.raises(fr.FastrevError, match=r"sold_out\.json"):
         listed("recommend m user1 --exclude sold_out.json --out sold_out.json")
+
+
+def test_ids_that_look_like_patterns_or_variables_stay_as_typed(tmp_path):
+    users = ["*", "%PATH%", "$PATH", "~"]
+    fr.Bias().fit(fr.Reviews.from_arrays(users, list("abcd"), [1, 2, 3, 4])).save(tmp_path / "m")
+    done = run_command("recommend", "m", *users, "-n", 1, "--json", cwd=tmp_path)
+    assert [row["user"] for row in json.loads(done.stdout)] == users

@@ -84,7 +84,8 @@ def main() -> None:
             # A pipe gets the bytes that a file would, whatever the system's encoding and line ends.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
-        app(prog_name="fastrev")
+        # On Windows, Typer would expand patterns and variables even in quotes, and even in ids.
+        app(prog_name="fastrev", windows_expand_args=False)
     except (FastrevError, OSError, MemoryError) as error:
         message = printable(error) or "There is not enough memory."  # Python's own has no text
         sys.exit(f"{type(error).__name__}: {message}")
